@@ -1,0 +1,34 @@
+"""A fast linear-chain CRF for pulling names, places and fields out of text."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from fewlabel.crf.evaluation import evaluate
+    from fewlabel.crf.model import Model, load
+    from fewlabel.runtime.errors import InputError, TooBigError
+    from fewlabel.training.train import train
+
+__all__ = ["InputError", "Model", "TooBigError", "evaluate", "load", "train"]
+
+# Imported on first use, so that `fewlabel --help` need not wait for Numba.
+_HOMES = {
+    "InputError": "runtime.errors",
+    "Model": "crf.model",
+    "TooBigError": "runtime.errors",
+    "evaluate": "crf.evaluation",
+    "load": "crf.model",
+    "train": "training.train",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return importlib.import_module("importlib.metadata").version(__name__)
+    if name not in _HOMES:
+        raise AttributeError(f"module 'fewlabel' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"fewlabel.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,34 @@
+"""`fewlabel eval`"""
+
+from typing import Annotated
+
+from typer import Argument
+
+import fewlabel
+from fewlabel.cli import options
+from fewlabel.cli.display import print_scores
+
+
+def evaluate(
+    model: options.ModelPath,
+    gold: Annotated[str, Argument(metavar="GOLD", help="Labelled token columns.")],
+    mode: options.Mode = "conlleval",
+    partial: options.Partial = False,
+    threads: options.Threads = 0,
+    format: options.Format = "auto",
+    encoding: options.Encoding = None,
+    label_column: options.LabelColumn = None,
+    as_json: options.Json = False,
+) -> None:
+    """Score a model on labelled data."""
+    scores = fewlabel.evaluate(
+        fewlabel.load(model),
+        gold,
+        mode=mode,
+        partial=partial,
+        format=format,
+        encoding=encoding,
+        label_column=label_column,
+        threads=threads,
+    )
+    print_scores(scores, as_json)

@@ -1,0 +1,43 @@
+"""The `fewlabel` command."""
+
+from typing import Annotated
+
+import typer
+
+import fewlabel
+from fewlabel.cli import demo, evaluate, inspect, presets, process, score, tag, train
+
+# Plain help: Rich's takes longer to import than the rest of the command takes to run.
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+app.command("demo")(demo.demo)
+app.command("train")(train.train)
+app.command("tag")(tag.tag)
+app.command("eval")(evaluate.evaluate)
+app.command("score")(score.score)
+app.command("inspect")(inspect.inspect)
+app.command("presets")(presets.presets)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"fewlabel {fewlabel.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Train and run CRF taggers that pull names, places and fields out of text."""
+
+
+def main() -> None:
+    process.run(lambda: app(prog_name="fewlabel"))

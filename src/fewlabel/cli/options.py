@@ -1,0 +1,26 @@
+"""Options that several commands share, so that each has one name and one meaning."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+ModelPath = Annotated[str, Argument(metavar="MODEL", help="A model file.")]
+Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+Threads = Annotated[int, Option(metavar="N", help="Threads to use; 0 for all cores.")]
+Format = Annotated[str, Option(metavar="NAME", help="auto, columns, tabs, spaces, csv or conllu.")]
+Encoding = Annotated[
+    str | None, Option(metavar="NAME", help="Of files with no BOM, if it is not UTF-8.")
+]
+LabelColumn = Annotated[
+    str | None,
+    Option(metavar="N", help="From 0, or a CoNLL-U name such as xpos. [default: the last; upos]"),
+]
+SchemeName = Annotated[
+    str, Option(metavar="NAME", help="auto, iob1, iob2, bioes, bilou, bmes or plain.")
+]
+Partial = Annotated[
+    bool, Option("--partial", help="Read ? and A|B as partial labels under plain tags too.")
+]
+Mode = Annotated[
+    str, Option(metavar="NAME", help="conlleval, or strict to count only legally spelled spans.")
+]

@@ -1,0 +1,55 @@
+"""`fewlabel tag`"""
+
+import contextlib
+from typing import Annotated
+
+from typer import Argument, Option
+
+import fewlabel
+from fewlabel.cli import options
+from fewlabel.cli.process import write_out
+from fewlabel.runtime.files import require_distinct, write_atomically
+
+
+def tag(
+    model: options.ModelPath,
+    files: Annotated[
+        list[str] | None,
+        Argument(metavar="[FILE]...", help="Token columns. [default: standard input]"),
+    ] = None,
+    output: Annotated[
+        str | None, Option("-o", "--output", metavar="FILE", help="Write here.")
+    ] = None,
+    fixed: Annotated[
+        bool, Option("--fixed", help="Obey the last column: a label, A|B, !A for any other, or ?.")
+    ] = False,
+    confidence: Annotated[
+        bool, Option("--confidence", help="Add the probability of each path and label.")
+    ] = False,
+    marginals: Annotated[
+        bool, Option("--marginals", help="Add every label's probability.")
+    ] = False,
+    nbest: Annotated[
+        int | None, Option("-n", "--nbest", metavar="N", help="Print the N best paths.")
+    ] = None,
+    threads: options.Threads = 0,
+    format: options.Format = "auto",
+    encoding: options.Encoding = None,
+) -> None:
+    """Add a column of predicted labels to token columns."""
+    from fewlabel.crf.tagging import GridTagger, tag_files
+    from fewlabel.formats.columns import Reading
+    from fewlabel.formats.tagged import Style
+
+    detail, ranked = 2 if marginals else int(confidence), nbest is not None
+    style = Style(detail, ranked, verbatim=not (detail or ranked))
+    tagger = GridTagger(
+        fewlabel.load(model).parameters, style, 1 if nbest is None else nbest, fixed
+    )
+    with contextlib.ExitStack() as stack:
+        write = write_out
+        if output not in (None, "-"):
+            require_distinct(str(output), model)
+            write = stack.enter_context(write_atomically(str(output))).write  # type: ignore[assignment]
+        for text in tag_files(tagger, files or ["-"], Reading(format, encoding), threads):
+            write(text)

@@ -1,0 +1,123 @@
+"""`fewlabel train`"""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+import fewlabel
+from fewlabel.cli import options
+from fewlabel.cli.display import print_json
+from fewlabel.cli.watching import gentle_interrupt, progress_bar
+from fewlabel.runtime.errors import count
+from fewlabel.runtime.files import require_distinct, require_writable
+from fewlabel.training.settings import MAX_PASSES, PATIENCE, TOLERANCE
+
+if TYPE_CHECKING:
+    from fewlabel.optimize.control import Progress
+
+
+def describe(report: dict[str, Any]) -> str:
+    features = f"preset {report['preset']}" if report["preset"] else "the template"
+    dev = f" Dev score {100 * report['dev_score']:.2f}." if "dev_score" in report else ""
+    return (
+        f"Trained on {count(report['sequences'], 'sequence')}, {count(report['tokens'], 'token')} and "
+        f"{count(report['labels'], 'label')} ({report['scheme']}), with {features} and C = {report['c']}.\n"
+        f"{count(report['features'], 'feature')}; objective {report['objective']:,.2f} at pass "
+        f"{report['passes']}, after {report['seconds']:.2f} s.{dev}\n"
+        f"{report['stopped'][0].upper()}{report['stopped'][1:]}."
+    )
+
+
+def train(
+    output: Annotated[str, Option("-o", "--output", metavar="MODEL", help="The model to write.")],
+    data: Annotated[
+        list[str] | None,
+        Argument(metavar="[DATA]...", help="Labelled files. [default: standard input]"),
+    ] = None,
+    template: Annotated[
+        str | None, Option(metavar="FILE", help="A CRF++ feature template.")
+    ] = None,
+    preset: Annotated[
+        str | None, Option(metavar="NAME", help="See `fewlabel presets`. [default: by the data]")
+    ] = None,
+    c: Annotated[
+        float | None,
+        Option(
+            "-c",
+            "--cost",
+            metavar="C",
+            help="Higher fits closer; inf is no L2 penalty. [default: 1 with a template, else by the preset]",
+        ),
+    ] = None,
+    l1: Annotated[float, Option("--l1", metavar="X", help="The L1 penalty.")] = 0.0,
+    min_count: Annotated[
+        int, Option("-f", "--min-count", metavar="N", help="Drop features seen fewer times.")
+    ] = 1,
+    weights: Annotated[
+        str,
+        Option(
+            metavar="KIND", help="auto, dense, or observed: only for labels seen with a feature."
+        ),
+    ] = "auto",
+    scheme: options.SchemeName = "auto",
+    partial: options.Partial = False,
+    init: Annotated[
+        str | None, Option(metavar="MODEL", help="Start from this model's weights.")
+    ] = None,
+    dev: Annotated[
+        str | None, Option(metavar="FILE", help="Stop when this no longer scores better.")
+    ] = None,
+    patience: Annotated[int, Option(metavar="N", help="Passes to wait for that.")] = PATIENCE,
+    tolerance: Annotated[
+        float,
+        Option(metavar="X", help="How near the optimum to stop, as a share of the objective."),
+    ] = TOLERANCE,
+    max_passes: Annotated[
+        int, Option(metavar="N", help="Stop after this many passes.")
+    ] = MAX_PASSES,
+    optimiser: Annotated[str, Option(metavar="NAME", help="auto or lbfgs.")] = "auto",
+    threads: options.Threads = 0,
+    seed: Annotated[int, Option(metavar="N", help="For the order of visits to sequences.")] = 0,
+    format: options.Format = "auto",
+    encoding: options.Encoding = None,
+    label_column: options.LabelColumn = None,
+    as_json: options.Json = False,
+) -> None:
+    """Train a tagger on labelled token columns."""
+    require_writable(output)
+    require_distinct(output, *(data or []), template, dev)
+    with gentle_interrupt() as was_pressed, progress_bar(tolerance) as show:
+
+        def watch(progress: "Progress") -> bool:
+            pressed = was_pressed()
+            show(progress)
+            return pressed
+
+        model = fewlabel.train(
+            data or ["-"],
+            template=template,
+            preset=preset,
+            c=c,
+            l1=l1,
+            min_count=min_count,
+            weights=weights,
+            scheme=scheme,
+            partial=partial,
+            init=init,
+            dev=dev,
+            patience=patience,
+            tolerance=tolerance,
+            max_passes=max_passes,
+            optimiser=optimiser,
+            threads=threads,
+            seed=seed,
+            format=format,
+            encoding=encoding,
+            label_column=label_column,
+            watch=watch,
+        )
+        model.save(output)
+    if as_json:
+        print_json(model.report)
+    else:
+        print(f"{describe(model.report)}\nSaved {output}")

@@ -1,0 +1,1 @@
+"""The model, its files, decoding, and the terms of the objective."""

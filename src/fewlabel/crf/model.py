@@ -1,0 +1,274 @@
+"""A trained model, as Python programs use it."""
+
+import functools
+import itertools
+import math
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from fewlabel.crf import model_file
+from fewlabel.crf.constraints import Choice, masks_of_sets, read_choices
+from fewlabel.crf.decoding import Decoding, require_path_count
+from fewlabel.crf.parameters import Parameters
+from fewlabel.crf.span_windows import SpanWindows
+from fewlabel.formats import container
+from fewlabel.formats.source import name_of, read_array, read_bytes
+from fewlabel.lattice.types import Masks
+from fewlabel.runtime.arrays import F32, I64, U8, cut_evenly
+from fewlabel.runtime.errors import InputError, quote, require_choice
+from fewlabel.runtime.files import PathLike, write_atomically
+from fewlabel.runtime.threads import run_shards, thread_count
+from fewlabel.text.spans import Spans, find_spans
+from fewlabel.text.strings import as_array
+from fewlabel.text.tokens import (
+    Column,
+    Row,
+    flatten,
+    place_in_lists,
+    require_same_bounds,
+    split,
+    tokens_from_rows,
+)
+
+Result = TypeVar("Result")
+Sequences = Iterable[Sequence[Row]]
+Choices = Iterable[Sequence[Choice]] | None
+
+_CHUNK_TOKENS = 1 << 15
+
+
+class Labelling(NamedTuple):
+    labels: list[str]
+    log_probability: float
+
+    @property
+    def probability(self) -> float:
+        return math.exp(self.log_probability)
+
+
+class TokenSpan(NamedTuple):
+    """Tokens `start` to `end`, the end exclusive. `score` is the probability of this very span."""
+
+    start: int
+    end: int
+    label: str
+    score: float
+
+
+class Model:
+    """A linear-chain CRF. It never changes, so threads may share it.
+
+    Methods take a list of sequences. A token is a string, or a tuple of cells if the model reads
+    several columns. `fixed` and `excluded` have the same shape, with for each token None, a label
+    or a collection of labels; results are then conditional on them.
+    """
+
+    def __init__(self, parameters: Parameters, report: Mapping[str, Any] | None = None) -> None:
+        self.parameters = parameters
+        self.report = dict(report or {})  # How training went.
+
+    @property
+    def labels(self) -> list[str]:
+        return list(self.parameters.labels)
+
+    @property
+    def scheme(self) -> str:
+        return self.parameters.scheme.name
+
+    def __repr__(self) -> str:
+        features = len(self.parameters.nodes) + len(self.parameters.edges)
+        return f"<fewlabel.Model: {len(self.labels)} labels ({self.scheme}), {features:,} features>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickle, (model_file.to_bytes(self.parameters, self.report),)
+
+    def save(self, path: PathLike) -> None:
+        with write_atomically(path) as file:
+            file.write(model_file.to_bytes(self.parameters, self.report))
+
+    def tag(
+        self, sequences: Sequences, fixed: Choices = None, excluded: Choices = None
+    ) -> list[list[str]]:
+        """The most probable labels of each sequence."""
+
+        def best(decoding: Decoding, _first: int) -> list[list[str]]:
+            return self._names(decoding.best_paths().labels[0], decoding.bounds)
+
+        return self._decode(best, sequences, fixed, excluded)
+
+    def nbest(
+        self, sequences: Sequences, n: int, fixed: Choices = None, excluded: Choices = None
+    ) -> list[list[Labelling]]:
+        """The `n` most probable labellings of each sequence, or as many as it has."""
+        require_path_count(n)
+
+        def best(decoding: Decoding, _first: int) -> list[list[Labelling]]:
+            paths = decoding.best_paths(n)
+            ranks = [self._names(labels, decoding.bounds) for labels in paths.labels]
+            return [
+                [Labelling(ranks[k][s], log) for k, log in enumerate(logs) if log > -math.inf]
+                for s, logs in enumerate(decoding.log_probabilities(paths.scores).T.tolist())
+            ]
+
+        return self._decode(best, sequences, fixed, excluded)
+
+    def marginals(
+        self, sequences: Sequences, fixed: Choices = None, excluded: Choices = None
+    ) -> list[F32]:
+        """For each sequence, [tokens, labels] probabilities in the order of `labels`."""
+
+        def marginals(decoding: Decoding, _first: int) -> list[F32]:
+            table = decoding.marginals()[:, : len(self.parameters.labels)].copy()
+            return [table[first:last] for first, last in itertools.pairwise(decoding.bounds)]
+
+        return self._decode(marginals, sequences, fixed, excluded)
+
+    def log_probability(
+        self, sequences: Sequences, labels: Iterable[Sequence[Choice]]
+    ) -> list[float]:
+        """Of each sequence's having these labels, which may be partial, as `fixed` may."""
+        rows, bounds = flatten(sequences, "tokens")
+        masks = self._masks(bounds, labels, None)
+
+        def measure(decoding: Decoding, first: int) -> list[float]:
+            own = masks.part(first, first + int(decoding.bounds[-1]))
+            return list(decoding.log_probability_of(own).tolist())
+
+        return self._decode_rows(measure, rows, bounds, None)
+
+    def probability(self, sequences: Sequences, labels: Iterable[Sequence[Choice]]) -> list[float]:
+        return [math.exp(log) for log in self.log_probability(sequences, labels)]
+
+    def spans(
+        self, sequences: Sequences, fixed: Choices = None, excluded: Choices = None
+    ) -> list[list[TokenSpan]]:
+        """The spans in the most probable labels of each sequence."""
+        events = self._span_windows
+
+        def best(decoding: Decoding, _first: int) -> list[list[TokenSpan]]:
+            bounds = decoding.bounds
+            spans = find_spans(events.tags, decoding.best_paths().labels[0], bounds)
+            cuts = np.searchsorted(spans.starts, bounds)
+            origins = np.repeat(bounds[:-1], np.diff(cuts))
+            found = zip(
+                (spans.starts - origins).tolist(),
+                (spans.ends - origins).tolist(),
+                [events.tags.type_names[kind] for kind in spans.types.tolist()],
+                decoding.span_probabilities(spans, events).tolist(),
+                strict=True,
+            )
+            return split(list(map(TokenSpan._make, found)), cuts)
+
+        return self._decode(best, sequences, fixed, excluded)
+
+    def span_probability(self, tokens: Sequence[Row], start: int, end: int, label: str) -> float:
+        """That `tokens[start:end]` of one sequence, no more and no less, is a span of this type."""
+        events = self._span_windows
+        require_choice("the span's type", label, events.tags.type_names)
+        if not 0 <= start < end <= len(tokens):
+            raise InputError(
+                f"the span is {start} to {end}; keep it within the {len(tokens)} tokens"
+            )
+        kind = np.array([events.tags.type_names.index(label)], np.int32)
+        span = Spans(np.array([start]), np.array([end]), kind)
+        found = self._decode(
+            lambda decoding, _first: decoding.span_probabilities(span, events).tolist(), [tokens]
+        )
+        return float(found[0])
+
+    @functools.cached_property
+    def _span_windows(self) -> SpanWindows:
+        model = self.parameters
+        return SpanWindows(model.scheme, model.labels, model.constrained)
+
+    def _names(self, labels: Any, bounds: I64) -> list[list[str]]:
+        return split(list(map(self.parameters.labels.__getitem__, labels.tolist())), bounds)
+
+    def _masks(self, bounds: I64, fixed: Choices, excluded: Choices) -> Masks:
+        numbers, place = self.parameters.label_numbers, functools.partial(place_in_lists, bounds)
+
+        def read(choices: Choices, absent: Choice) -> list[frozenset[int]]:
+            cells: list[Choice] = [None] * int(bounds[-1])
+            if choices is not None:
+                cells, own_bounds = flatten(choices, "labels")
+                require_same_bounds(bounds, own_bounds, "labels")
+            column = Column.of([absent if cell is None else cell for cell in cells])
+            return Column(column.ids, read_choices(column, numbers, place)).cells()
+
+        pairs = Column.of(list(zip(read(fixed, None), read(excluded, ()), strict=True)))
+        sets = [wanted - unwanted for wanted, unwanted in pairs.values]
+        return masks_of_sets(pairs, sets, len(numbers))
+
+    def _decode(
+        self,
+        job: Callable[[Decoding, int], list[Result]],
+        sequences: Sequences,
+        fixed: Choices = None,
+        excluded: Choices = None,
+    ) -> list[Result]:
+        rows, bounds = flatten(sequences, "tokens")
+        masks = None if fixed is None and excluded is None else self._masks(bounds, fixed, excluded)
+        return self._decode_rows(job, rows, bounds, masks)
+
+    def _decode_rows(
+        self,
+        job: Callable[[Decoding, int], list[Result]],
+        rows: list[Row],
+        bounds: I64,
+        masks: Masks | None,
+    ) -> list[Result]:
+        """Run `job` on each chunk, with the number of its first token, and join the results."""
+        model, cuts = self.parameters, cut_evenly(bounds, len(rows) // _CHUNK_TOKENS).tolist()
+
+        def run(chunk: int) -> list[Result]:
+            own = bounds[cuts[chunk] : cuts[chunk + 1] + 1]
+            first, last = int(own[0]), int(own[-1])
+            tokens = tokens_from_rows(rows[first:last], own - first, model.width, cuts[chunk])
+            own_masks = masks and masks.part(first, last)
+            return job(Decoding(model, model.batch(tokens), tokens.place, own_masks), first)
+
+        if len(cuts) == 2:
+            return run(0)
+        return list(itertools.chain(*run_shards(run, len(cuts) - 1, thread_count(None))))
+
+
+def is_model_file(path: PathLike) -> bool:
+    """Whether a file starts as a model does. Standard input cannot be looked at twice."""
+    return os.path.isfile(path) and container.is_container(as_array(next(read_bytes(path), b"")))
+
+
+def read_model(data: U8, name: str) -> Model:
+    if not container.is_container(data):
+        start = quote(data[:24].tobytes().decode("ascii", "replace")) if len(data) else "nothing"
+        raise InputError(
+            f"{name}: this is not a model (it starts with {start}); give a file that "
+            "`fewlabel train` wrote"
+        )
+    try:
+        return Model(*model_file.from_bytes(data, name))
+    except InputError:
+        raise
+    except (
+        container.Damaged,
+        LookupError,
+        TypeError,
+        ValueError,
+        AttributeError,
+        RecursionError,
+    ) as error:
+        cause = error if isinstance(error, container.Damaged) else "its description is unreadable"
+        raise InputError(
+            f"{name}: this model is damaged ({cause}); copy or train it again"
+        ) from None
+
+
+def load(path: PathLike) -> Model:
+    """Open a model file."""
+    return read_model(read_array(path), name_of(path))
+
+
+def _unpickle(data: bytes) -> Model:
+    return read_model(as_array(data), "the pickled model")

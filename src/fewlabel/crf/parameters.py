@@ -1,0 +1,108 @@
+"""Everything that a trained model knows."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from fewlabel.features.expansion import Expander
+from fewlabel.features.template import Template
+from fewlabel.features.vocabulary import Vocabulary
+from fewlabel.lattice.layout import make_layout, nonzero_cells, put_cells, thrifty_table
+from fewlabel.lattice.types import Batch, Layout, Table
+from fewlabel.runtime.arrays import F32, I32, I64, Flags, aligned_zeros
+from fewlabel.text.schemes import Scheme
+from fewlabel.text.tokens import Tokens
+
+
+def legal_moves(scheme: Scheme, labels: Sequence[str], constrained: bool) -> Flags | None:
+    return scheme.legal_moves(labels) if constrained and scheme.has_spans else None
+
+
+@dataclass(frozen=True)
+class Parameters:
+    labels: Sequence[str]
+    scheme: Scheme
+    constrained: bool  # Whether sequences that the scheme forbids are ruled out.
+    template: Template
+    nodes: Vocabulary
+    edges: Vocabulary
+    layout: Layout
+    weights: F32
+    # What the training data was like: "spaced_tokens", "label_column" and "partial".
+    habits: Mapping[str, Any] = field(default_factory=dict)
+
+    @functools.cached_property
+    def label_numbers(self) -> dict[str, int]:
+        return {label: number for number, label in enumerate(self.labels)}
+
+    @functools.cached_property
+    def _expander(self) -> Expander:
+        return Expander(self.template)
+
+    @functools.cached_property
+    def width(self) -> int:
+        return self.template.width
+
+    def batch(self, tokens: Tokens) -> Batch:
+        nodes, edges = self._expander.expand(tokens)
+        return Batch(tokens.bounds, self.nodes.features(nodes), self.edges.features(edges))
+
+    def compacted(self) -> "Parameters":
+        """The same model without its zeros, if they are most of it."""
+        if 4 * np.count_nonzero(self.weights) > len(self.weights):
+            return self
+        n_labels = len(self.labels)
+        node_cells, node_values = nonzero_cells(self.layout.nodes, self.weights)
+        edge_cells, edge_values = nonzero_cells(self.layout.edges, self.weights)
+        node_rows, node_cells = _close_up(node_cells, n_labels, 0)
+        edge_rows, edge_cells = _close_up(edge_cells, n_labels**2, 1)
+        layout = make_layout(
+            thrifty_table(len(edge_rows) * n_labels, n_labels, edge_cells),
+            thrifty_table(len(node_rows), n_labels, node_cells),
+            legal_moves(self.scheme, self.labels, self.constrained),
+        )
+        weights = aligned_zeros(layout.size)
+        put_cells(layout.nodes, weights, node_cells, node_values)
+        put_cells(layout.edges, weights, edge_cells, edge_values)
+        nodes, edges = self.nodes.select(node_rows), self.edges.select(edge_rows[1:] - 1)
+        return replace(self, nodes=nodes, edges=edges, layout=layout, weights=weights)
+
+    def weights_from(self, other: "Parameters") -> F32:
+        """Another model's weights in this one's layout, matched by feature and label name."""
+        n_labels = len(self.labels)
+        labels = np.array([self.label_numbers.get(label, -1) for label in other.labels], np.int32)
+        features = np.concatenate(([0], self.edges.find(other.edges.keys) + 1))
+        known = np.concatenate(([True], features[1:] > 0))[:, None] & (labels >= 0)
+        edge_rows = np.where(known, features[:, None] * n_labels + labels, -1).ravel()
+        weights = aligned_zeros(self.layout.size)
+        for own, theirs, rows in (
+            (self.layout.nodes, other.layout.nodes, self.nodes.find(other.nodes.keys)),
+            (self.layout.edges, other.layout.edges, edge_rows),
+        ):
+            _copy_table(theirs, other.weights, rows.astype(np.int64), labels, own, weights)
+        return weights
+
+
+def _close_up(cells: I64, width: int, always: int) -> tuple[I64, I64]:
+    """The rows that have a cell, with the first `always` in any case; and the cells renumbered."""
+    rows, columns = np.divmod(cells, width)
+    used = np.bincount(rows, minlength=always) > 0
+    used[:always] = True
+    return np.flatnonzero(used), (np.cumsum(used) - 1)[rows] * width + columns
+
+
+def _copy_table(source: Table, old: F32, rows: I64, labels: I32, target: Table, new: F32) -> None:
+    n_labels = target.n_labels
+    if all(table.n_rows == table.dense_rows and not len(table.live) for table in (source, target)):
+        matrix = old[source.offset : source.end].reshape(-1, source.n_labels)[rows >= 0]
+        wide = np.zeros((len(matrix), n_labels), np.float32)
+        wide[:, labels[labels >= 0]] = matrix[:, labels >= 0]
+        new[target.offset : target.end].reshape(-1, n_labels)[rows[rows >= 0]] = wide
+        return
+    cells, values = nonzero_cells(source, old)
+    row, label = rows[cells // source.n_labels], labels[cells % source.n_labels]
+    known = (row >= 0) & (label >= 0)
+    put_cells(target, new, (row * n_labels + label)[known], values[known])

@@ -1,0 +1,65 @@
+"""A span as an event in the lattice, so that it has a probability."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fewlabel.lattice.layout import make_masks
+from fewlabel.lattice.types import Windows
+from fewlabel.runtime.arrays import I64, offsets
+from fewlabel.text.schemes import BEGIN, END, INSIDE, SINGLE, Scheme
+from fewlabel.text.spans import Spans
+
+# Each type has six sets of labels. Four are its own, by whether they always close and always open
+# a span. The others are those that do not run on into it from before, or on from it after.
+_CLOSES, _OPENS, _BEFORE, _AFTER, _SETS = 1, 2, 4, 5, 6
+
+
+class SpanWindows:
+    """The windows in which tokens form a span exactly, as conlleval would read it.
+
+    A span opens either with a label that always opens one, or with one that continues nothing. It
+    closes likewise. The four combinations exclude one another, so their probabilities add up.
+    """
+
+    def __init__(self, scheme: Scheme, labels: Sequence[str], constrained: bool) -> None:
+        self.tags = roles, types, names = scheme.tags(labels)
+        opens, closes = np.isin(roles, (BEGIN, SINGLE)), np.isin(roles, (END, SINGLE))
+        sets = []
+        for kind in range(len(names)):
+            own = types == kind
+            sets += [own & a & b for a in (~opens, opens) for b in (~closes, closes)]
+            sets += [~own | closes, ~own | opens]
+        self._first_set = len(labels) + 1
+        self._masks = make_masks(np.empty(0, np.int32), len(labels), [*map(np.flatnonzero, sets)])
+        legal_only = constrained and scheme.name != "iob1"
+        self._openings = (
+            [True] if legal_only or not np.isin(roles, (INSIDE, END)).any() else [True, False]
+        )
+        self._closings = [True] if closes.any() else []
+        if not closes[types >= 0].all() and not (legal_only and scheme.marks_ends):
+            self._closings.append(False)
+
+    def windows(self, spans: Spans, bounds: I64) -> tuple[Windows, I64]:
+        """The windows, and the span that each belongs to."""
+        ways = np.array([(a, b) for a in self._openings for b in self._closings], np.bool_)
+        owner = np.repeat(np.arange(len(spans.starts)), len(ways))
+        opens, closes = np.tile(ways.reshape(-1, 2).T, len(spans.starts))
+        starts, ends = spans.starts[owner], spans.ends[owner]
+        sequence = np.searchsorted(bounds, starts, side="right")
+        before, after = (
+            ~opens & (starts > bounds[sequence - 1]),
+            ~closes & (ends < bounds[sequence]),
+        )
+        order = np.argsort(starts - before, kind="stable")
+        owner, opens, closes, starts, ends, before, after = (
+            each[order] for each in (owner, opens, closes, starts, ends, before, after)
+        )
+        lengths = ends + after - starts + before
+        cuts = offsets(lengths)
+        kinds = np.zeros(cuts[-1], np.int32)
+        kinds[cuts[:-1] + before] += _OPENS * opens
+        kinds[cuts[1:] - 1 - after] += _CLOSES * closes
+        kinds[cuts[:-1][before]], kinds[cuts[1:][after] - 1] = _BEFORE, _AFTER
+        ids = kinds + np.repeat(self._first_set + _SETS * spans.types[owner], lengths)
+        return Windows(starts - before, cuts, self._masks._replace(ids=ids.astype(np.int32))), owner

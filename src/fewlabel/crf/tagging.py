@@ -1,0 +1,108 @@
+"""Tagging column files as they stream past."""
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fewlabel.crf.constraints import masks_of_choices
+from fewlabel.crf.decoding import Decoding, require_path_count
+from fewlabel.crf.parameters import Parameters
+from fewlabel.formats.columns import ColumnFile, Reading, grid_tokens, require_width
+from fewlabel.formats.grid import Grid
+from fewlabel.formats.source import require_readable
+from fewlabel.formats.tagged import Answers, Style, most_bytes, write_tagged
+from fewlabel.runtime.arrays import U8
+from fewlabel.runtime.errors import TooBigError, count, log, quote
+from fewlabel.runtime.files import PathLike
+from fewlabel.runtime.memory import describe_bytes, fits
+from fewlabel.runtime.threads import stream_map, thread_count
+from fewlabel.text.strings import Strings, pack
+
+_NO_MARGINALS = np.empty((0, 0), np.float32)
+
+
+@dataclass(frozen=True)
+class GridTagger:
+    model: Parameters
+    style: Style
+    paths: int = 1
+    fixed: bool = False  # Obey the last column.
+
+    def __post_init__(self) -> None:
+        require_path_count(self.paths)
+
+    @functools.cached_property
+    def _names(self) -> Strings:
+        return pack(self.model.labels)
+
+    def __call__(self, grid: Grid) -> U8:
+        model, style = self.model, self.style
+        needs = f"the model reads {model.width}" + (" and --fixed one more" if self.fixed else "")
+        require_width(grid, model.width + self.fixed, needs)
+        if not fits(size := most_bytes(grid.cells, self._names, self.paths, style)):
+            raise TooBigError(
+                f"{grid.place(0)}: {count(self.paths, 'path')} from here on would take "
+                f"{describe_bytes(size)} at once; ask for fewer, or for less detail"
+            )
+        tokens, masks = grid_tokens(grid, range(model.width)), None
+        if self.fixed:
+            masks = masks_of_choices(grid.column(-1), model.label_numbers, grid.place)
+        decoding = Decoding(model, model.batch(tokens), grid.place, masks)
+        paths = decoding.best_paths(self.paths)
+        probabilities = np.zeros_like(paths.scores)
+        if not style.verbatim and (style.ranked or style.detail):
+            probabilities = np.exp(decoding.log_probabilities(paths.scores))
+            probabilities[paths.scores == -np.inf] = -1
+        marginals = decoding.marginals() if style.detail else _NO_MARGINALS
+        answers = Answers(self._names, paths.labels, probabilities, marginals)
+        return write_tagged(grid.cells, answers, style)
+
+
+def _running_text(grid: Grid, model: Parameters) -> str | None:
+    """A warning, if some row looks like a sentence rather than a token."""
+    widths = grid.widths
+    if not len(widths) or widths.max() <= model.width + 1:
+        return None
+    row = int(np.argmax(widths > model.width + 1))
+    if widths.min() == widths.max() and (
+        len(widths) > 2 or model.habits.get("columns", 0) >= widths[0] - 1
+    ):
+        return None
+    return (
+        f"{grid.place(row)}: {quote(' '.join(grid.row(row)))} looks like running text, of which only "
+        f"the first {count(model.width, 'word')} will be read; put each token on a line of its own"
+    )
+
+
+def _tag_file(tagger: GridTagger, path: PathLike, reading: Reading, threads: int) -> Iterator[U8]:
+    file, model = ColumnFile(path, reading), tagger.model
+    if reading.format == "auto" and model.width == 1 and model.habits.get("spaced_tokens"):
+        file.take_lines_as_tokens()
+
+    def tag_piece(cut: Callable[[], Grid]) -> tuple[U8, str | None]:
+        grid = cut()
+        return tagger(grid), _running_text(grid, model)
+
+    warned = False
+    for text, warning in stream_map(tag_piece, file.pieces(), threads):
+        if warning and not warned:
+            log.warning(warning)
+            warned = True
+        yield text
+
+
+def tag_files(
+    tagger: GridTagger, paths: Sequence[PathLike], reading: Reading, threads: int | None
+) -> Iterator[U8 | bytes]:
+    """The files' rows with their labels, piece by piece."""
+    for path in paths:
+        require_readable(path)
+    ending = b"\n\n"
+    for path in paths:
+        if ending != b"\n\n":  # Lest one file's last sequence run on into the next one's first.
+            yield b"\n"
+        for text in _tag_file(tagger, path, reading, thread_count(threads)):
+            ending = (ending + text[-2:].tobytes())[-2:]
+            yield text

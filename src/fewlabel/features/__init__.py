@@ -1,0 +1,1 @@
+"""Tokens to integer feature arrays: templates, transforms and presets."""

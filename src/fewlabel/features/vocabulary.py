@@ -1,0 +1,185 @@
+"""Numbering features: from their keys to rows of weights."""
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+
+from fewlabel.features.expansion import ABSENT, Expansion
+from fewlabel.lattice.cpu.gradient import count_rows
+from fewlabel.lattice.types import NO_FEATURES, NO_VALUES, Features
+from fewlabel.runtime.arrays import F32, I32, I64, U64, Flags
+from fewlabel.runtime.jit import inline, kernel
+from fewlabel.runtime.simd import multiply_high, prefetch
+from fewlabel.runtime.threads import stream_map
+from fewlabel.text.strings import Strings, fingerprints
+
+_CHUNK = 1 << 16  # Keys made at a time: few enough to be still in the cache when looked up.
+_LOOKAHEAD = 24
+
+
+@inline
+def _home(slots: U64, key: np.uint64) -> int:
+    return np.int64(multiply_high(key * np.uint64(0x9E3779B97F4A7C15), len(slots)))
+
+
+@inline
+def _slot(slots: U64, keys: U64, k: int) -> int:
+    """Where `keys[k]` is, or the free slot where it would go. A slot is a key and its row + 1."""
+    prefetch(slots, 2 * _home(slots, keys[min(k + _LOOKAHEAD, len(keys) - 1)]))
+    slot = _home(slots, keys[k])
+    while slots[np.uint64(slot), 0] != keys[k] and slots[np.uint64(slot), 1]:
+        slot = slot + 1 if slot + 1 < len(slots) else 0
+    return slot
+
+
+@kernel
+def _find(slots: U64, keys: U64, rows: I32) -> None:
+    for k in range(len(keys)):
+        rows[k] = np.int64(slots[np.uint64(_slot(slots, keys, k)), 1]) - 1
+
+
+@kernel
+def _add(slots: U64, keys: U64, size: int, rows: I32, fresh: I64) -> int:
+    """Find the keys, numbering new ones from `size` on and listing those. Returns how many."""
+    added = 0
+    for k in range(len(keys)):
+        slot = np.uint64(_slot(slots, keys, k))
+        if not slots[slot, 1] and keys[k] != ABSENT:
+            fresh[added] = k
+            added += 1
+            slots[slot, 0], slots[slot, 1] = keys[k], size + added
+        rows[k] = np.int64(slots[slot, 1]) - 1
+    return added
+
+
+@kernel
+def _fill(slots: U64, keys: U64) -> None:
+    for k in range(len(keys)):
+        slot = _slot(slots, keys, k)
+        slots[slot, 0], slots[slot, 1] = keys[k], k + 1
+
+
+def _hash_table(keys: U64, room: int) -> U64:
+    slots = np.zeros((2 * room + 1, 2), np.uint64)
+    _fill(slots, keys)
+    return slots
+
+
+@kernel
+def _renumber(features: Features, numbers: I32) -> int:
+    """In place, drop the rows below 0, after mapping them by `numbers` if there are any."""
+    rows, values = features.rows, features.values
+    kept = low = 0
+    for t in range(len(features.starts) - 1):
+        high = features.starts[t + 1]
+        for k in range(np.uint64(low), np.uint64(high)):
+            row = numbers[rows[k]] if len(numbers) and rows[k] >= 0 else rows[k]
+            rows[np.uint64(kept)] = row
+            if len(values):
+                values[np.uint64(kept)] = values[k]
+            kept += row >= 0
+        low, features.starts[t + 1] = high, kept
+    return kept
+
+
+def renumber(features: Features, numbers: I32 = NO_FEATURES.rows) -> Features:
+    """Token by token, the rows that are 0 or more. The arrays of `features` are reused."""
+    kept = _renumber(features, numbers)
+    return Features(features.starts, features.rows[:kept], features.values[:kept])
+
+
+def _chunks(expansion: Expansion) -> list[tuple[int, int]]:
+    tokens, step = int(expansion.inputs.bounds[-1]), max(1, _CHUNK // expansion.lines)
+    return [(first, min(first + step, tokens)) for first in range(0, tokens, step)]
+
+
+def _room_for(expansion: Expansion) -> Features:
+    size = int(expansion.inputs.bounds[-1]) * expansion.lines
+    values = np.empty(size, np.float32) if expansion.valued else NO_VALUES
+    return Features(np.arange(0, size + 1, expansion.lines), np.empty(size, np.int32), values)
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """The features that a model knows, in the order of its rows."""
+
+    keys: U64
+    names: Strings
+
+    @classmethod
+    def of(cls, names: Strings) -> "Vocabulary":
+        return cls(np.ascontiguousarray(fingerprints(names)[:, 0]), names)
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    @functools.cached_property
+    def _slots(self) -> U64:
+        return _hash_table(self.keys, len(self.keys))
+
+    def select(self, rows: I64 | Flags) -> "Vocabulary":
+        return Vocabulary(self.keys[rows], self.names.take(rows))
+
+    def find(self, keys: U64) -> I32:
+        """The row of each key, or -1."""
+        rows = np.empty(len(keys), np.int32)
+        _find(self._slots, keys, rows)
+        return rows
+
+    def features(self, expansion: Expansion) -> Features:
+        if not expansion.lines:
+            return NO_FEATURES
+        found = _room_for(expansion)
+        for first, last in _chunks(expansion):
+            own = slice(first * expansion.lines, last * expansion.lines)
+            keys, found.values[own] = expansion.keys(first, last)
+            _find(self._slots, keys, found.rows[own])
+        return renumber(found)
+
+
+NO_VOCABULARY = Vocabulary(
+    np.empty(0, np.uint64), Strings(np.empty(0, np.uint8), np.zeros(1, np.int64))
+)
+
+
+def by_frequency(features: Features, size: int, min_count: int) -> tuple[Features, I64]:
+    """Renumber rows from the commonest, which keeps those together in the cache; drop the rare.
+
+    Also returns the old number of each new row.
+    """
+    counts = count_rows(features.rows, size)
+    # 16 bits, for which NumPy's stable sort takes linear time.
+    order = np.argsort(~np.minimum(counts, 65535).astype(np.uint16), kind="stable")
+    order = order[counts[order] >= max(1, min_count)]
+    numbers = np.full(size, -1, np.int32)
+    numbers[order] = np.arange(len(order))
+    return renumber(features, numbers), order
+
+
+def learn_vocabulary(
+    expansion: Expansion, min_count: int, threads: int
+) -> tuple[Vocabulary, Features, I64]:
+    """The features seen often enough; where they occur; and the line that first gave each."""
+    if not expansion.lines:
+        return NO_VOCABULARY, NO_FEATURES, np.empty(0, np.int64)
+    found, chunks = _room_for(expansion), _chunks(expansion)
+    keys, places = [NO_VOCABULARY.keys], [np.empty(0, np.int64)]
+    slots, size = np.empty((0, 2), np.uint64), 0
+    made = stream_map(lambda chunk: expansion.keys(*chunk), chunks, min(threads, 2))
+    values: F32
+    for (first, last), (chunk_keys, values) in zip(chunks, made, strict=True):
+        if 3 * (size + len(chunk_keys)) > 2 * len(slots):
+            slots = _hash_table(np.concatenate(keys), 2 * (size + len(chunk_keys)))
+        own = slice(first * expansion.lines, last * expansion.lines)
+        fresh = np.empty(len(chunk_keys), np.int64)
+        fresh = fresh[: _add(slots, chunk_keys, size, found.rows[own], fresh)]
+        found.values[own] = values
+        keys.append(chunk_keys[fresh])
+        places.append(fresh + own.start)
+        size += len(fresh)
+    del slots
+    features, order = by_frequency(renumber(found), size, min_count)
+    examples = np.concatenate(places)[order]
+    vocabulary = Vocabulary(np.concatenate(keys)[order], expansion.names(examples))
+    return vocabulary, features, examples % expansion.lines

@@ -1,0 +1,1 @@
+"""Files to tokens and back; one module a format."""

@@ -1,0 +1,180 @@
+"""Column files: a token a line, and an empty line after each sequence."""
+
+import functools
+import itertools
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from fewlabel.formats import grid as grids
+from fewlabel.formats.grid import Grid, cut_grid
+from fewlabel.formats.pieces import last_sequence_end, whole_sequences
+from fewlabel.formats.source import gather, name_of, read_utf8
+from fewlabel.formats.spreadsheet import csv_to_tabs, find_delimiter, without_header
+from fewlabel.runtime.errors import InputError, count, quote, require_choice
+from fewlabel.runtime.files import PathLike
+from fewlabel.text.tokens import Corpus, Tokens
+
+FORMATS = {
+    "columns": (grids.TABS_IF_ANY, grids.DOCUMENT_MARKS),
+    "tabs": (grids.TABS, grids.DOCUMENT_MARKS),
+    "spaces": (grids.BLANKS, grids.DOCUMENT_MARKS),
+    "csv": (grids.TABS, grids.DOCUMENT_MARKS),
+    "conllu": (grids.TABS, grids.CONLLU_MARKS),
+}
+CONLLU_COLUMNS = ("form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
+
+_SAMPLE_BYTES = 1 << 14
+_CONLLU_START = re.compile(r"(?:#.*\n|\s*\n)*1(?:-\d+)?(?:\t[^\t\n]+){9}\s*(?:\n|$)")
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How to read a file, where its name and first bytes cannot say."""
+
+    format: str = "auto"
+    encoding: str | None = None
+    label_column: str | None = None  # A number from 0, or the name of a CoNLL-U column.
+
+    def __post_init__(self) -> None:
+        require_choice("the format", self.format, ("auto", *FORMATS))
+
+
+class ColumnFile:
+    """A file whose format is settled by its start, to be read once, whole or in pieces."""
+
+    def __init__(self, path: PathLike, reading: Reading) -> None:
+        self.name, self.format = name_of(path), reading.format
+        self.label_column = reading.label_column
+        blocks = read_utf8(path, reading.encoding)
+        first = b""
+        for block in blocks:
+            first += block
+            if len(first) >= _SAMPLE_BYTES or last_sequence_end(first.lstrip()):
+                break
+        self._sample = first[:_SAMPLE_BYTES].decode(errors="ignore")
+        self._blocks: Iterator[bytes] = itertools.chain([first], blocks)
+        if self.format == "auto" and self._is_conllu():
+            self.format = "conllu"
+        elif self.format in ("auto", "csv"):
+            delimiter = find_delimiter(self._sample, self.name, self.format == "csv")
+            self.format = "csv" if delimiter else "columns"
+            if delimiter:
+                self._blocks = csv_to_tabs(self._blocks, delimiter, self.name)
+        if self.format != "conllu":
+            first = without_header(next(self._blocks), self.name)
+            self._blocks = itertools.chain([first], self._blocks)
+        if reading.format == "auto" and self.format == "columns":
+            self._require_one_reading()
+
+    def _is_conllu(self) -> bool:
+        named = self.name.lower().removesuffix(".gz").endswith(".conllu")
+        return named or bool(_CONLLU_START.match(self._sample))
+
+    def _sample_rows(self) -> list[str]:
+        lines = (line.strip(" \t") for line in self._sample.split("\n")[:-1])
+        return [line for line in lines if line and not line.startswith("-DOCSTART-")]
+
+    def _require_one_reading(self) -> None:
+        rows = self._sample_rows()
+        by_blanks = {len(re.split("[ \t]+", row)) for row in rows}
+        by_tabs = {len(re.split("[ \t]*\t[ \t]*", row)) for row in rows}
+        if (
+            len(rows) >= 20
+            and len(by_blanks) == 1
+            and 1 < min(by_tabs) <= max(by_tabs) < min(by_blanks)
+        ):
+            raise InputError(
+                f"{self.name}:1: every row has both tabs and spaces, as in {quote(rows[0])}; pass "
+                "--format spaces if spaces separate columns, or --format tabs if tokens hold them"
+            )
+
+    def take_lines_as_tokens(self) -> None:
+        """For one column of tokens that may hold spaces, where no tab shows it."""
+        if self.format == "columns" and any(" " not in row for row in self._sample_rows()):
+            self.format = "tabs"
+
+    def pieces(self) -> Iterator[Callable[[], Grid]]:
+        """The file in pieces of whole sequences, each cut into cells by the thread that calls it."""
+        for text, line in whole_sequences(self._blocks, self.name):
+            yield functools.partial(cut_grid, text, *FORMATS[self.format], self.name, line)
+
+    def read(self) -> Grid:
+        return cut_grid(gather(self._blocks, self.name), *FORMATS[self.format], self.name)
+
+
+def require_width(grid: Grid, least: int, purpose: str) -> None:
+    if len(grid) and (short := grid.widths < least).any():
+        row = int(short.argmax())
+        raise InputError(
+            f"{grid.place(row)}: found {count(grid.widths[row], 'column')} in "
+            f"{quote(' '.join(grid.row(row)))}, but {purpose}; separate columns with tabs or "
+            "spaces, and write _ in an empty cell"
+        )
+
+
+def uneven_rows(grid: Grid) -> Iterator[str]:
+    """A message for each row whose number of columns is not the usual one."""
+    if not len(grid):
+        raise InputError(f"{grid.name}: found no tokens; give a file with a token on each line")
+    widths = grid.widths
+    # On a tie, the wider: a short row is the commoner slip.
+    usual = int(widths.max() - np.bincount(widths)[::-1].argmax())
+    for row in np.flatnonzero(widths != usual).tolist():
+        yield (
+            f"{grid.place(row)}: found {count(widths[row], 'column')} in "
+            f"{quote(' '.join(grid.row(row)))}, but most rows have {usual}; mend or remove the "
+            "line (tokens may hold spaces only where tabs separate the columns)"
+        )
+
+
+def require_even_width(grid: Grid) -> int:
+    """The number of columns, which every row must have."""
+    if problem := next(uneven_rows(grid), None):
+        raise InputError(problem)
+    return int(grid.cells.rows[1])
+
+
+def grid_tokens(grid: Grid, columns: Iterable[int]) -> Tokens:
+    # The place keeps only line numbers, so that the text and its cells can be freed.
+    name, first_line, lines = grid.name, grid.first_line, grid.cells.lines
+    return Tokens(
+        grid.cells.bounds,
+        [grid.column(number) for number in columns],
+        lambda token: f"{name}:{first_line + int(lines[token])}",
+    )
+
+
+def _label_column(file: ColumnFile, width: int) -> int:
+    wanted = file.label_column
+    if file.format == "conllu" and (wanted or "upos").lower() in CONLLU_COLUMNS[1:width]:
+        return CONLLU_COLUMNS.index((wanted or "upos").lower())
+    if wanted is None:
+        return width - 1
+    if wanted.isdecimal() and 0 < int(wanted) < width:
+        return int(wanted)
+    names = f", or one of {', '.join(CONLLU_COLUMNS[1:])}" if file.format == "conllu" else ""
+    raise InputError(
+        f"{file.name}: the label column {wanted!r} is not in this file; give --label-column a "
+        f"number from 1 to {width - 1}{names}"
+    )
+
+
+def grid_corpus(file: ColumnFile, grid: Grid, columns: int | None = None) -> Corpus:
+    """Labelled rows, with their first `columns` columns, or with all that come before the label."""
+    width = require_even_width(grid)
+    require_width(grid, 2, "each row needs a token and a label")
+    label = _label_column(file, width)
+    if columns is not None and columns > label:
+        raise InputError(
+            f"{grid.place(0)}: found {count(label, 'column')} before the label, but the model reads "
+            f"{columns}; give the columns that it was trained on"
+        )
+    return Corpus(grid_tokens(grid, range(columns or label)), grid.column(label))
+
+
+def read_corpus(path: PathLike, reading: Reading) -> Corpus:
+    file = ColumnFile(path, reading)
+    return grid_corpus(file, file.read())

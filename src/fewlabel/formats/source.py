@@ -1,0 +1,122 @@
+"""From a path or standard input to UTF-8 with plain line ends."""
+
+import contextlib
+import gzip
+import io
+import os
+import sys
+import zlib
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import webencodings
+
+from fewlabel.runtime.arrays import U8
+from fewlabel.runtime.errors import InputError, TooBigError
+from fewlabel.runtime.files import PathLike
+from fewlabel.runtime.memory import describe_bytes
+from fewlabel.text.strings import as_array
+
+STANDARD_INPUT = "-"
+BLOCK_BYTES = 1 << 18
+# Of text that must be held at once, after unzipping: a training file, or one sequence.
+MAX_BYTES = 1_000_000_000
+_GZIP = b"\x1f\x8b"
+
+
+def name_of(path: PathLike) -> str:
+    return "standard input" if path == STANDARD_INPUT else os.fspath(path)
+
+
+def _open(path: PathLike) -> Any:
+    if path == STANDARD_INPUT:
+        # A reader of our own, which a thread may still be waiting in when the program ends.
+        return open(sys.stdin.fileno(), "rb", closefd=False)
+    try:
+        return open(path, "rb")
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}; check the path") from None
+
+
+def require_readable(path: PathLike) -> None:
+    if (path != STANDARD_INPUT and not os.path.exists(path)) or os.path.isdir(path):
+        _open(path)
+
+
+def read_bytes(path: PathLike) -> Iterator[bytes]:
+    """The file's bytes, unzipped, in blocks. From a pipe, a block is whatever has come."""
+    with contextlib.ExitStack() as stack:
+        stream = stack.enter_context(_open(path))
+        if stream.peek(2)[:2] == _GZIP:
+            stream = stack.enter_context(gzip.open(stream))
+        read = stream.read if os.path.isfile(path) else stream.read1
+        try:
+            while block := read(BLOCK_BYTES):
+                yield block
+        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+            raise InputError(
+                f"{name_of(path)}: the gzip file is damaged ({error}); copy it again"
+            ) from None
+
+
+def read_utf8(path: PathLike, encoding: str | None = None) -> Iterator[bytes]:
+    """The file's text in blocks. A BOM decides the encoding; without one, `encoding` or UTF-8."""
+    try:
+        decoder = webencodings.IncrementalDecoder(encoding or "utf-8", errors="strict")
+    except LookupError:
+        raise InputError(
+            f"the encoding {encoding!r} is unknown; try utf-8, gb18030, big5 or windows-1258"
+        ) from None
+    line_ends = io.IncrementalNewlineDecoder(None, translate=True)
+    line = 1
+    blocks = read_bytes(path)
+    block = b"start"
+    while block:
+        block = next(blocks, b"")
+        try:
+            text = line_ends.decode(decoder.decode(block, final=not block), final=not block)
+        except UnicodeDecodeError as error:
+            line += error.object[: error.start].count(b"\n")
+            raise InputError(
+                f"{name_of(path)}:{line}: these bytes are not {error.encoding}; name the file's "
+                "encoding with --encoding (such as gb18030 or windows-1258), or save it as UTF-8"
+            ) from None
+        if "\0" in text:
+            line += text.count("\n", 0, text.index("\0"))
+            raise InputError(
+                f"{name_of(path)}:{line}: found a NUL, so this is not plain text; save it as "
+                "UTF-8 text, or if it is UTF-16 with no BOM pass --encoding utf-16le"
+            )
+        line += text.count("\n")
+        yield text.encode()
+
+
+def require_small(size: int, name: str) -> None:
+    if size > MAX_BYTES:
+        raise TooBigError(
+            f"{name}: more than {describe_bytes(MAX_BYTES)} of text would be held at once; "
+            "split it into several files, with an empty line after each sequence"
+        )
+
+
+def gather(blocks: Iterable[bytes], name: str) -> bytes:
+    kept, size = [], 0
+    for block in blocks:
+        size += len(block)
+        require_small(size, name)
+        kept.append(block)
+    return b"".join(kept)
+
+
+def read_text(path: PathLike, encoding: str | None = None) -> str:
+    return gather(read_utf8(path, encoding), name_of(path)).decode()
+
+
+def read_array(path: PathLike) -> U8:
+    """A whole binary file. It is read, not mapped, so that replacing the file harms no one."""
+    if os.path.isfile(path):
+        with _open(path) as file:
+            if file.peek(2)[:2] != _GZIP:
+                return np.fromfile(file, np.uint8)
+    return as_array(gather(read_bytes(path), name_of(path)))

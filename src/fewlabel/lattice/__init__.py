@@ -1,0 +1,1 @@
+"""Array kernels of the linear chain. Nothing here knows a string."""

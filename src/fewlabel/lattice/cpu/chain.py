@@ -1,0 +1,126 @@
+"""The transition matrices in force at a position, and the scratch space that holds them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fewlabel.lattice.cpu.tables import read_row, value_at
+from fewlabel.lattice.types import Features, Masks, Table
+from fewlabel.runtime.arrays import F32, LANES, aligned_zeros, padded
+from fewlabel.runtime.jit import helper, inline
+from fewlabel.runtime.simd import Vector, exp, largest, load, maximum, splat, store
+
+# Scaled probabilities stay above FLOOR and transition factors are lifted by 1 / FLOOR, so that a
+# product of three is never denormal, which would be both slow and imprecise.
+FLOOR = 2.0**-60
+LOG_FLOOR = float(np.log(FLOOR))
+
+# The matrices, each [W, W].
+PLAIN = 0  # The plain transition weights.
+SCORES = 1  # Those, plus a position's edge features, and -inf for forbidden moves.
+SCORES_BACK = 2  # Transposed.
+FACTORS = 3  # exp(SCORES - their maximum) / FLOOR.
+FACTORS_BACK = 4
+PAIRS = 5  # The probability of each pair of labels at a position.
+COUNTS = 6  # Those, summed over positions.
+
+
+class Chain(NamedTuple):
+    """What scores a pair of labels. Each thread has its own, for the sake of `matrices`."""
+
+    weights: F32
+    table: Table
+    edges: Features
+    moves: F32
+    matrices: F32
+
+
+def make_matrices(n_labels: int) -> F32:
+    return aligned_zeros(COUNTS + 1, padded(n_labels), padded(n_labels))
+
+
+@inline
+def clear(matrix: F32) -> None:
+    for row in range(len(matrix)):
+        for block in range(0, matrix.shape[1], LANES):
+            store(matrix, row, block, splat(0))
+
+
+@inline
+def has_edges(chain: Chain) -> bool:
+    return len(chain.edges.rows) > 0
+
+
+@helper
+def move_to(chain: Chain, token: int, exponentiate: bool) -> float:
+    """Set the matrices for the step into `token`, or the plain ones for -1. Returns the maximum."""
+    n_labels, width = chain.table.n_labels, chain.moves.shape[1]
+    plain, scores = chain.matrices[PLAIN], chain.matrices[SCORES]
+    best = splat(-np.inf)
+    for i in range(n_labels):
+        for block in range(0, width, LANES):
+            store(scores, i, block, load(plain, i, block))
+        if token >= 0:
+            for k in range(chain.edges.starts[token], chain.edges.starts[token + 1]):
+                row = (chain.edges.rows[k] + 1) * n_labels + i
+                value = value_at(chain.edges, k)
+                read_row(chain.weights, chain.table, row, value, np.float32(0), scores, i)
+        for block in range(0, width, LANES):
+            allowed = load(scores, i, block) + load(chain.moves, i, block)
+            store(scores, i, block, allowed)
+            best = maximum(best, allowed)
+    top = largest(best)
+    if not exponentiate:
+        _transpose(scores, chain.matrices[SCORES_BACK], n_labels)
+        return top
+    factors = chain.matrices[FACTORS]
+    for i in range(n_labels):
+        for block in range(0, width, LANES):
+            relative = maximum(load(scores, i, block) - splat(top), splat(LOG_FLOOR))
+            store(factors, i, block, exp(relative) * splat(1 / FLOOR))
+    _transpose(factors, chain.matrices[FACTORS_BACK], n_labels)
+    return top
+
+
+@inline
+def _transpose(source: F32, target: F32, n_labels: int) -> None:
+    for j in range(np.uint64(n_labels)):
+        for i in range(np.uint64(n_labels)):
+            target[j, i] = source[i, j]
+
+
+@helper
+def start_chain(chain: Chain, dead_zone: float, exponentiate: bool) -> float:
+    """Read the plain transitions from the weights. Returns their maximum."""
+    plain = chain.matrices[PLAIN]
+    clear(plain[: chain.table.n_labels])
+    for i in range(chain.table.n_labels):
+        read_row(chain.weights, chain.table, i, np.float32(1), dead_zone, plain, i)
+    return move_to(chain, np.int64(-1), exponentiate)
+
+
+@inline
+def mask_of(masks: Masks, token: int, n_labels: int) -> int:
+    return np.int64(masks.ids[token]) if len(masks.ids) else n_labels
+
+
+@inline
+def allowed_scores(scores: F32, t: int, block: int, sets: F32, mask: int, moves: F32) -> Vector:
+    """A token's scores, with -inf for what its mask or its place in the sequence rules out."""
+    allowed = load(scores, t, block) + load(sets, mask, block)
+    if t == 0:
+        allowed += load(moves, len(moves) - 2, block)
+    if t == len(scores) - 1:
+        allowed += load(moves, len(moves) - 1, block)
+    return allowed
+
+
+@inline
+def allowed_score(scores: F32, t: int, j: int, sets: F32, mask: int, moves: F32) -> float:
+    """One lane of `allowed_scores`."""
+    allowed = np.float64(scores[t, j]) + sets[mask, j]
+    if t == 0:
+        allowed += moves[len(moves) - 2, j]
+    if t == len(scores) - 1:
+        allowed += moves[len(moves) - 1, j]
+    return allowed

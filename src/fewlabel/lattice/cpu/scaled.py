@@ -1,0 +1,207 @@
+"""Forward-backward on scaled float32 probabilities: the fast way, which knows when it has failed.
+
+With emissions e and transition factors M, and each row normalised to sum to 1:
+
+    forward[t]  ~ e[t] * (forward[t - 1] M)
+    backward[t] ~ e[t] * ahead[t],   ahead[t] = M backward[t + 1]
+    p(y[t] = j) ~ forward[t, j] ahead[t, j]
+
+Small numbers are raised to FLOOR, not flushed to 0, so a path that the range of float32 would hide
+shows in the sums. A raised emission shows in its own marginal; a raised message or factor adds at
+most FLOOR / z of the total, where z is the marginals' normaliser. Where either could matter, the
+caller is told to use logarithms.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fewlabel.lattice.cpu.chain import (
+    FACTORS,
+    FACTORS_BACK,
+    FLOOR,
+    LOG_FLOOR,
+    Chain,
+    allowed_scores,
+    has_edges,
+    mask_of,
+    move_to,
+)
+from fewlabel.lattice.types import Masks
+from fewlabel.runtime.arrays import F32, F64, LANES, aligned_zeros, padded
+from fewlabel.runtime.jit import helper, inline
+from fewlabel.runtime.simd import (
+    exp,
+    largest,
+    load,
+    maximum,
+    minimum,
+    splat,
+    store,
+    total,
+    where_less,
+)
+
+EMISSIONS, FORWARD, BACKWARD, AHEAD = range(4)
+_MOST_DOUBT = 1e-7  # The share of a token's probability that may be owed to the floor.
+
+
+class Messages(NamedTuple):
+    """One thread's room for one sequence."""
+
+    scaled: F32  # [4, tokens, W]
+    norms: F32  # [tokens]: the normaliser of `forward`, and then 1 / z.
+    logs: F64  # [tokens, L], for the exact way.
+    rows: F64  # [2, L], likewise.
+
+
+def make_messages(tokens: int, n_labels: int) -> Messages:
+    scaled = aligned_zeros(AHEAD + 1, tokens, padded(n_labels))
+    logs = np.empty((tokens + 2, n_labels))
+    return Messages(scaled, np.empty(tokens, np.float32), logs[2:], logs[:2])
+
+
+@inline
+def _multiply(rows: F32, t: int, matrix: F32, n_labels: int, out: F32, at: int) -> None:
+    """out[at] = rows[t] @ matrix. Rows past L are 0, so several can be taken at a time."""
+    at_row = np.uint64(t)
+    block = 0
+    while block + LANES < out.shape[1]:
+        a0 = a1 = b0 = b1 = splat(0)
+        for i in range(0, n_labels, 2):
+            even, odd = splat(rows[at_row, np.uint64(i)]), splat(rows[at_row, np.uint64(i + 1)])
+            a0 += even * load(matrix, i, block)
+            b0 += even * load(matrix, i, block + LANES)
+            a1 += odd * load(matrix, i + 1, block)
+            b1 += odd * load(matrix, i + 1, block + LANES)
+        store(out, at, block, a0 + a1)
+        store(out, at, block + LANES, b0 + b1)
+        block += 2 * LANES
+    if block < out.shape[1]:
+        a0 = a1 = b0 = b1 = splat(0)
+        for i in range(0, n_labels, 4):
+            a0 += splat(rows[at_row, np.uint64(i)]) * load(matrix, i, block)
+            a1 += splat(rows[at_row, np.uint64(i + 1)]) * load(matrix, i + 1, block)
+            b0 += splat(rows[at_row, np.uint64(i + 2)]) * load(matrix, i + 2, block)
+            b1 += splat(rows[at_row, np.uint64(i + 3)]) * load(matrix, i + 3, block)
+        store(out, at, block, (a0 + a1) + (b0 + b1))
+
+
+@inline
+def _dot(a: F32, b: F32, t: int) -> float:
+    sums = splat(0)
+    for block in range(0, a.shape[1], LANES):
+        sums += load(a, t, block) * load(b, t, block)
+    return total(sums)
+
+
+@inline
+def _emit(emissions: F32, incoming: F32, t: int, out: F32) -> float:
+    """out[t] = emissions[t] * incoming[t], normalised. Returns the normaliser."""
+    norm = _dot(emissions, incoming, t)
+    scale = splat(np.float32(1) / norm)
+    for block in range(0, out.shape[1], LANES):
+        emission = load(emissions, t, block)
+        floor = minimum(emission, splat(FLOOR))
+        store(out, t, block, maximum(emission * load(incoming, t, block) * scale, floor))
+    return norm
+
+
+@helper
+def scaled_posterior(
+    chain: Chain, top: float, scores: F32, masks: Masks, first: int, messages: Messages
+) -> float:
+    """log Z of the sequence that starts at token `first`, or NaN if it cannot be trusted.
+
+    `top` is the greatest plain transition score. Afterwards, the marginals are
+    `forward * ahead * norms`.
+    """
+    n_labels, length, width = chain.table.n_labels, len(scores), scores.shape[1]
+    emissions, ahead = messages.scaled[EMISSIONS], messages.scaled[AHEAD]
+    forward, backward = messages.scaled[FORWARD], messages.scaled[BACKWARD]
+    factors, factors_back = chain.matrices[FACTORS], chain.matrices[FACTORS_BACK]
+    log_z = 0.0
+    for t in range(length):
+        mask = mask_of(masks, first + t, n_labels)
+        tops = splat(-np.inf)
+        for block in range(0, width, LANES):
+            allowed = allowed_scores(scores, t, block, masks.sets, mask, chain.moves)
+            store(emissions, t, block, allowed)
+            tops = maximum(tops, allowed)
+        best = largest(tops)
+        log_z += best
+        for block in range(0, width, LANES):
+            allowed = load(emissions, t, block)
+            emission = exp(maximum(allowed - splat(best), splat(LOG_FLOOR)))
+            store(emissions, t, block, where_less(splat(-np.inf), allowed, emission, splat(0)))
+
+    for block in range(0, width, LANES):
+        store(forward, 0, block, splat(1 / FLOOR))
+        store(ahead, length - 1, block, splat(1 / FLOOR))
+    # The two directions share a loop so that each runs while the other waits for its sums.
+    for t in range(length):
+        back = length - 1 - t
+        if t > 0:
+            log_z += move_to(chain, first + t, np.bool_(True)) if has_edges(chain) else top
+            _multiply(forward, t - 1, factors, n_labels, forward, t)
+            if has_edges(chain):
+                move_to(chain, first + back + 1, np.bool_(True))
+            _multiply(backward, back + 1, factors_back, n_labels, ahead, back)
+        messages.norms[t] = _emit(emissions, forward, t, forward)
+        _emit(emissions, ahead, back, backward)
+
+    product = 1.0
+    for t in range(length):
+        masses = doubts = splat(0)
+        for block in range(0, width, LANES):
+            mass = load(forward, t, block) * load(ahead, t, block)
+            masses += mass
+            doubts += where_less(load(emissions, t, block), splat(2 * FLOOR), mass, splat(0))
+        z = total(masses)
+        if not total(doubts) + 1 <= _MOST_DOUBT * z:  # z is lifted by 1 / FLOOR, hence the 1.
+            return np.nan
+        product *= messages.norms[t] * FLOOR
+        messages.norms[t] = np.float32(1) / z
+        if not 1e-250 < product < 1e250:
+            log_z += math.log(product)
+            product = 1.0
+    return log_z + math.log(product)
+
+
+@helper
+def add_scaled_pairs(
+    messages: Messages, first: int, last: int, factors: F32, n_labels: int, scale: float, out: F32
+) -> None:
+    """out[i, j] += scale * p(y[t - 1] = i, y[t] = j), summed over `first <= t < last`.
+
+    The emissions must by now have given way to `forward * norms`.
+    """
+    before, backward = messages.scaled[EMISSIONS], messages.scaled[BACKWARD]
+    for start in range(first, last, 64):  # Few enough rows to stay in the nearest cache.
+        for block in range(0, out.shape[1], LANES):
+            for i in range(0, n_labels, 4):
+                s0 = s1 = s2 = s3 = splat(0)
+                for t in range(start, min(start + 64, last)):
+                    after, row = load(backward, t, block), np.uint64(t - 1)
+                    s0 += splat(before[row, np.uint64(i)]) * after
+                    s1 += splat(before[row, np.uint64(i + 1)]) * after
+                    s2 += splat(before[row, np.uint64(i + 2)]) * after
+                    s3 += splat(before[row, np.uint64(i + 3)]) * after
+                for k, sums in ((i, s0), (i + 1, s1), (i + 2, s2), (i + 3, s3)):
+                    pairs = sums * load(factors, k, block) * splat(scale * FLOOR)
+                    store(out, k, block, load(out, k, block) + pairs)
+
+
+@helper
+def add_scaled_marginals(messages: Messages, scale: float, out: F32) -> None:
+    """Add `scale` times the marginals to `out`, and make ready for `add_scaled_pairs`."""
+    forward, ahead = messages.scaled[FORWARD], messages.scaled[AHEAD]
+    before = messages.scaled[EMISSIONS]
+    for t in range(len(out)):
+        norm = splat(messages.norms[t] * np.float32(1 / FLOOR))
+        for block in range(0, out.shape[1], LANES):
+            weighted = load(forward, t, block) * norm
+            store(before, t, block, weighted)
+            marginals = weighted * load(ahead, t, block) * splat(scale * FLOOR)
+            store(out, t, block, load(out, t, block) + marginals)

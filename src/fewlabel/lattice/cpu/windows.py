@@ -1,0 +1,69 @@
+"""The probability that a stretch of tokens takes given labels."""
+
+import math
+
+import numpy as np
+
+from fewlabel.lattice.cpu.chain import Chain, start_chain
+from fewlabel.lattice.cpu.exact import log_backward, walk_forward
+from fewlabel.lattice.cpu.scaled import AHEAD, BACKWARD, FORWARD, Messages, scaled_posterior
+from fewlabel.lattice.types import Masks, Windows
+from fewlabel.runtime.arrays import F32, F64, I64
+from fewlabel.runtime.jit import inline, kernel
+
+
+@inline
+def _keep_marginals(chain: Chain, first: int, length: int, messages: Messages) -> None:
+    """After `log_backward`, put the marginals where the scaled way would have."""
+    for t in range(length):
+        if t > 0:
+            walk_forward(chain, first + t, messages.logs[t], messages.rows)
+        for j in range(chain.table.n_labels):
+            if t == 0:
+                messages.rows[0, j] = math.exp(messages.logs[0, j])
+            messages.scaled[FORWARD, t, j] = messages.rows[0, j]
+            messages.scaled[AHEAD, t, j] = messages.norms[t] = 1
+
+
+@kernel
+def window_probabilities(
+    chain: Chain,
+    bounds: I64,
+    scores: F32,
+    masks: Masks,
+    messages: Messages,
+    windows: Windows,
+    out: F64,
+) -> None:
+    """Start from a window's first marginals and walk forward, dropping the labels it rules out."""
+    n_labels, scaled = chain.table.n_labels, messages.scaled
+    rows, logs = messages.rows, messages.logs
+    top = start_chain(chain, np.float32(0), np.bool_(True))
+    w = 0
+    for s in range(len(bounds) - 1):
+        first, last = bounds[s], bounds[s + 1]
+        if w == len(out) or windows.firsts[w] >= last:
+            continue
+        log_z = scaled_posterior(chain, top, scores[first:last], masks, first, messages)
+        exact = math.isnan(log_z)
+        if exact:
+            log_z = log_backward(chain, scores[first:last], masks, first, logs)
+            _keep_marginals(chain, first, last - first, messages)
+        while w < len(out) and windows.firsts[w] < last:
+            t = windows.firsts[w] - first
+            for j in range(n_labels):
+                rows[0, j] = scaled[FORWARD, t, j] * scaled[AHEAD, t, j] * messages.norms[t]
+            for k in range(windows.bounds[w], windows.bounds[w + 1]):
+                if k > windows.bounds[w]:
+                    t += 1
+                    for j in range(0 if exact else n_labels):
+                        logs[t, j] = math.log(scaled[BACKWARD, t, j])
+                    walk_forward(chain, first + t, logs[t], rows)
+                for j in range(n_labels):
+                    if windows.masks.sets[windows.masks.ids[k], j] < 0:
+                        rows[0, j] = 0
+            mass = 0.0
+            for j in range(n_labels if log_z > -np.inf else 0):
+                mass += rows[0, j]
+            out[w] = min(mass, 1.0)
+            w += 1

@@ -1,0 +1,1 @@
+"""Tokens, spans, tag schemes and scoring."""

@@ -1,0 +1,164 @@
+"""Tag schemes: how labels such as B-PER spell spans, and which sequences of them are legal."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from fewlabel.runtime.arrays import I32, I64, Flags
+from fewlabel.runtime.errors import InputError, quote, require_choice
+from fewlabel.text.tokens import Column
+
+UNKNOWN = "?"
+EITHER = "|"
+
+OUTSIDE, BEGIN, INSIDE, END, SINGLE = range(5)
+_ROLES = {"B": BEGIN, "I": INSIDE, "M": INSIDE, "E": END, "L": END, "S": SINGLE, "U": SINGLE}
+_SPAN_LABEL = re.compile(r"([BIMELSU])(?:([-_])(.+))?", re.IGNORECASE | re.ASCII)
+
+
+class Tags(NamedTuple):
+    """Some labels, taken apart. Type -1 is outside any span."""
+
+    roles: I32
+    types: I32
+    type_names: list[str]
+
+
+@dataclass(frozen=True)
+class Scheme:
+    name: str
+    letters: str  # For BEGIN, INSIDE, END and SINGLE, as far as the scheme has them.
+
+    @property
+    def has_spans(self) -> bool:
+        return bool(self.letters)
+
+    @property
+    def marks_ends(self) -> bool:
+        return len(self.letters) == 4
+
+    def parse(self, label: str) -> tuple[int, str]:
+        """A label's role and type. Under plain tags, every token is a span of its own."""
+        if label == "O" or (self.has_spans and label == "o"):
+            return OUTSIDE, ""
+        if self.has_spans and (match := _SPAN_LABEL.fullmatch(label)):
+            return _ROLES[match[1].upper()], match[3] or ""
+        return SINGLE, label
+
+    def tags(self, labels: Sequence[str]) -> Tags:
+        parsed = [self.parse(label) for label in labels]
+        names = sorted({name for role, name in parsed if role != OUTSIDE})
+        numbers = {name: k for k, name in enumerate(names)}
+        types = [-1 if role == OUTSIDE else numbers[name] for role, name in parsed]
+        roles = np.array([role for role, _ in parsed], np.int32)
+        return Tags(roles, np.array(types, np.int32), names)
+
+    def with_role(self, label: str, role: int) -> str:
+        letter = self.letters[role - BEGIN]
+        return (letter.lower() if label[0].islower() else letter) + label[1:]
+
+    def legal_moves(self, labels: Sequence[str]) -> Flags:
+        """[L + 2, L]: whether label j may follow label i, open a sequence, and close one."""
+        roles, types, _ = self.tags([*labels, "O"])  # Beyond either end, all is outside.
+        same = types[:, None] == types
+        if self.name == "iob1":
+            follows = (roles != BEGIN) | same
+        elif self.name == "iob2":
+            follows = (roles != INSIDE) | same
+        else:
+            opened, continues = np.isin(roles, (BEGIN, INSIDE)), np.isin(roles, (INSIDE, END))
+            follows = np.where(opened[:, None], continues & same, ~continues)
+        return np.vstack((follows[:, :-1], follows[:-1, -1]))
+
+
+PLAIN = Scheme("plain", "")
+SCHEMES = {
+    scheme.name: scheme
+    for scheme in (
+        Scheme("iob2", "BI"),
+        Scheme("iob1", "BI"),
+        Scheme("bioes", "BIES"),
+        Scheme("bilou", "BILU"),
+        Scheme("bmes", "BMES"),
+        PLAIN,
+    )
+}
+
+
+def named_scheme(name: str) -> Scheme:
+    require_choice("the scheme", name.lower(), SCHEMES)
+    return SCHEMES[name.lower()]
+
+
+def alternatives(cell: str) -> list[str]:
+    """The labels that a partial label allows, or none if it allows all."""
+    return [] if cell == UNKNOWN else cell.split(EITHER)
+
+
+def recognise(
+    labels: Column, bounds: I64, place: Callable[[int], str], name: str = "auto"
+) -> Scheme:
+    """The scheme that the labels are in. One that is named is checked against them."""
+    cell_of = {
+        label: k
+        for k, cell in reversed(list(enumerate(labels.values)))
+        for label in alternatives(cell)
+    }
+    matches = {label: _SPAN_LABEL.fullmatch(label) for label in cell_of if label not in ("O", "o")}
+    scheme = _guess(matches) if name == "auto" else named_scheme(name)
+    if not scheme.has_spans:
+        return scheme
+
+    spellings: dict[tuple[int, str], str] = {}
+    type_spellings: dict[str, str] = {}
+    counts = labels.counts()
+    for label in sorted(cell_of, key=lambda label: (-counts[cell_of[label]], cell_of[label])):
+        role, kind = scheme.parse(label)
+        match = matches.get(label)
+        twin = spellings.setdefault((role, kind.casefold()), label)
+        if role != OUTSIDE and not (match and match[1].upper() in scheme.letters):
+            prefixes = ", ".join(f"{letter}-" for letter in scheme.letters)
+            problem = f"is not {scheme.name.upper()}; write O, or a type after one of {prefixes}"
+        elif twin != label:
+            problem = f"is also spelled {quote(twin)}; keep to one spelling"
+        elif (other := type_spellings.setdefault(kind.casefold(), kind)) != kind:
+            problem = f"has a type that is also spelled {quote(other)}; keep to one spelling"
+        else:
+            continue
+        raise InputError(
+            f"{place(labels.first_token(cell_of[label]))}: the label {quote(label)} {problem}, "
+            "or pass --scheme plain to take all labels as they are"
+        )
+    if name == "auto" and scheme.name == "iob2" and _opens_with_inside(labels, bounds):
+        return SCHEMES["iob1"]
+    return scheme
+
+
+def _guess(matches: dict[str, re.Match[str] | None]) -> Scheme:
+    found = [match for match in matches.values() if match]
+    typed = [match for match in found if match[2]]
+    # A few strays among typed labels are mistakes. Bare letters may be tags of any other kind.
+    if 2 * len(typed) > len(matches):
+        found = typed
+    elif not found or len(found) < len(matches):
+        return PLAIN
+    letters = {match[1].upper() for match in found}
+    if not typed and not ("B" in letters and letters & set("IEL")):
+        return PLAIN
+    if "B" not in letters and not (letters == {"I"} or letters in ({"S"}, {"U"})):
+        return PLAIN
+    return max(SCHEMES.values(), key=lambda scheme: len(letters & set(scheme.letters)))
+
+
+def _opens_with_inside(labels: Column, bounds: I64) -> bool:
+    """Whether spans that follow no span of their type mostly start with I, as in IOB1."""
+    roles, types, _ = SCHEMES["iob2"].tags(labels.values)
+    sure = np.array([alternatives(cell) == [cell] for cell in labels.values])[labels.ids]
+    roles, types = roles[labels.ids], types[labels.ids]
+    opens = np.concatenate(([True], (types[1:] != types[:-1]) & sure[:-1], [False]))
+    opens[bounds] = True
+    opening = roles[opens[:-1] & sure]
+    return bool((opening == INSIDE).sum() > (opening == BEGIN).sum())

@@ -1,0 +1,176 @@
+"""Many strings as one array of bytes, so that kernels can read, hash and write them."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fewlabel.runtime.arrays import I32, I64, U8, U64, Integers, offsets
+from fewlabel.runtime.jit import inline, kernel
+from fewlabel.runtime.simd import multiply_high
+
+# Bytes that are not UTF-8 pass through unharmed, as CRF++'s models need.
+_ERRORS = "surrogateescape"
+_PRIME = np.uint64(2**61 - 1)
+_BASE = np.uint64(0x0F3A_9C55_61D2_7B4B)
+
+
+class Strings(NamedTuple):
+    """String k is `data[starts[k]:starts[k + 1] - 1]`: each is followed by a NUL."""
+
+    data: U8
+    starts: I64
+
+    @property
+    def size(self) -> int:
+        return len(self.starts) - 1
+
+    def text(self, k: int) -> str:
+        return decode(self.data[self.starts[k] : self.starts[k + 1] - 1])
+
+    def to_list(self) -> list[str]:
+        texts = decode(self.data).split("\0")[:-1]
+        return texts if len(texts) == self.size else [self.text(k) for k in range(self.size)]
+
+    def take(self, which: Integers) -> "Strings":
+        return cut(self.data, self.starts[which], self.starts[1:][which] - 1)
+
+
+def encode(text: str) -> bytes:
+    try:
+        return text.encode("utf-8", _ERRORS)
+    except UnicodeEncodeError:  # Half of a surrogate pair, as a cut JSON string may hold.
+        return text.encode("utf-8", "replace")
+
+
+def decode(data: U8 | bytes) -> str:
+    return str(memoryview(data), "utf-8", _ERRORS)
+
+
+def as_array(data: bytes) -> U8:
+    # A writable copy: Numba would compile each kernel once more for read-only arrays.
+    return np.frombuffer(bytearray(data), np.uint8)
+
+
+@kernel
+def _find_ends(data: U8, starts: I64) -> int:
+    found = starts[0] = 0
+    for k in range(len(data)):
+        if data[k] == 0:
+            found += 1
+            starts[min(found, len(starts) - 1)] = k + 1
+    return found
+
+
+def pack(texts: Sequence[str]) -> Strings:
+    data = as_array(encode("\0".join(texts) + "\0") if texts else b"")
+    starts = np.empty(len(texts) + 1, np.int64)
+    if _find_ends(data, starts) != len(texts):
+        starts = offsets([len(encode(text)) + 1 for text in texts])
+    return Strings(data, starts)
+
+
+def concatenate(parts: Sequence[Strings]) -> Strings:
+    if len(parts) == 1:
+        return parts[0]
+    shifts = offsets([len(part.data) for part in parts])
+    starts = [part.starts[:-1] + shift for part, shift in zip(parts, shifts, strict=False)]
+    data = np.concatenate([part.data for part in parts])
+    return Strings(data, np.concatenate([*starts, shifts[-1:]]))
+
+
+@inline
+def copy_bytes(source: U8, first: int, last: int, out: U8, at: int) -> int:
+    """Copy `source[first:last]` to `out[at:]`. Returns where it ends there."""
+    for k in range(last - first):
+        out[np.uint64(at + k)] = source[np.uint64(first + k)]
+    return at + last - first
+
+
+@kernel
+def _cut(data: U8, firsts: I64, lasts: I64, out: Strings) -> None:
+    for k in range(len(firsts)):
+        out.data[copy_bytes(data, firsts[k], lasts[k], out.data, out.starts[k])] = 0
+
+
+def cut(data: U8, firsts: I64, lasts: I64) -> Strings:
+    """The strings `data[firsts[k]:lasts[k]]`."""
+    starts = offsets(lasts - firsts + 1)
+    out = Strings(np.empty(starts[-1], np.uint8), starts)
+    _cut(data, firsts, lasts, out)
+    return out
+
+
+@inline
+def multiply_add(a: np.uint64, b: np.uint64, c: np.uint64) -> np.uint64:
+    """(a b + c) mod (2^61 - 1), for operands below that."""
+    low = a * b
+    folded = (low & _PRIME) + (multiply_high(a, b) << np.uint64(3) | low >> np.uint64(61)) + c
+    folded = (folded & _PRIME) + (folded >> np.uint64(61))
+    return folded - _PRIME if folded >= _PRIME else folded
+
+
+@kernel
+def _fingerprint(strings: Strings, out: U64) -> None:
+    for k in range(len(out)):
+        key, shift = np.uint64(0), np.uint64(1)
+        for at in range(strings.starts[k], strings.starts[k + 1] - 1):
+            key = multiply_add(key, _BASE, np.uint64(strings.data[at]) + np.uint64(1))
+            shift = multiply_add(shift, _BASE, np.uint64(0))
+        out[k, 0], out[k, 1] = key, shift
+
+
+def fingerprints(strings: Strings) -> U64:
+    """[strings, 2]: each one's polynomial hash, and the factor that makes room for it.
+
+    The key of a + b is `multiply_add(key(a), factor(b), key(b))`, so the key of a feature is known
+    without building its name. Model files hold these keys: the constants are part of the format.
+    """
+    out = np.empty((strings.size, 2), np.uint64)
+    _fingerprint(strings, out)
+    return out
+
+
+@inline
+def _same(data: U8, a: int, b: int, length: int) -> bool:
+    for k in range(length):  # noqa: SIM110
+        if data[np.uint64(a + k)] != data[np.uint64(b + k)]:
+            return False
+    return True
+
+
+@kernel
+def _intern(data: U8, firsts: I64, lasts: I64, slots: I32, ids: I32, examples: I64) -> int:
+    """Returns the number of distinct strings, or -1 if `slots` is too small for them."""
+    wrap, distinct = np.uint64(len(slots) - 1), 0
+    for k in range(len(firsts)):
+        first, length = firsts[k], lasts[k] - firsts[k]
+        mixed = np.uint64(length)
+        for at in range(first, first + length):
+            mixed = (mixed ^ np.uint64(data[np.uint64(at)])) * np.uint64(0x9E3779B97F4A7C15)
+        slot = mixed >> np.uint64(32) & wrap
+        while slots[slot]:
+            other = examples[slots[slot] - 1]
+            if lasts[other] - firsts[other] == length and _same(data, firsts[other], first, length):
+                break
+            slot = slot + np.uint64(1) & wrap
+        if not slots[slot]:
+            if 2 * distinct >= len(slots):
+                return -1
+            examples[distinct] = k
+            distinct += 1
+            slots[slot] = distinct
+        ids[k] = slots[slot] - 1
+    return distinct
+
+
+def intern(data: U8, firsts: I64, lasts: I64) -> tuple[I32, Strings]:
+    """Number the strings `data[firsts[k]:lasts[k]]` in order of first appearance."""
+    ids = np.empty(len(firsts), np.int32)
+    size = 1 << min(17, (2 * len(ids)).bit_length())
+    while True:
+        examples = np.empty(size // 2 + 1, np.int64)
+        distinct = _intern(data, firsts, lasts, np.zeros(size, np.int32), ids, examples)
+        if distinct >= 0:
+            return ids, cut(data, firsts[examples[:distinct]], lasts[examples[:distinct]])
+        size *= 4

@@ -1,0 +1,177 @@
+"""Sequences of tokens, held by column."""
+
+import functools
+import itertools
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from fewlabel.runtime.arrays import I32, I64, offsets
+from fewlabel.runtime.errors import InputError, count, quote
+from fewlabel.text.strings import Strings
+
+Item = TypeVar("Item")
+# A token from Python: its text, or its cells. A cell is text, or a number or vector of numbers.
+Row = str | Sequence[Any]
+
+
+class Column:
+    """Token t holds value number `ids[t]`. Work on values is done once, however often they recur."""
+
+    def __init__(self, ids: I32, values: Strings | Sequence[Any]) -> None:
+        self.ids = ids
+        self._values = values
+
+    @classmethod
+    def of(cls, cells: Sequence[Any]) -> "Column":
+        try:
+            numbers = dict(zip(dict.fromkeys(cells), itertools.count()))
+        except TypeError:  # Vectors cannot be hashed, and seldom recur.
+            return cls(np.arange(len(cells), dtype=np.int32), cells)
+        return cls(np.fromiter(map(numbers.get, cells), np.int32, len(cells)), list(numbers))
+
+    @functools.cached_property
+    def values(self) -> Sequence[Any]:
+        return self._values.to_list() if isinstance(self._values, Strings) else self._values
+
+    @property
+    def size(self) -> int:
+        return self._values.size if isinstance(self._values, Strings) else len(self._values)
+
+    def first_token(self, value: int) -> int:
+        return int(np.argmax(self.ids == value))
+
+    def first_non_text(self) -> int | None:
+        """The number of the first value that is not a string."""
+        if isinstance(self._values, Strings) or set(map(type, self._values)) <= {str}:
+            return None
+        return next((k for k, value in enumerate(self._values) if not isinstance(value, str)), None)
+
+    def counts(self) -> I64:
+        return np.bincount(self.ids, minlength=self.size)
+
+    def cells(self) -> list[Any]:
+        return list(map(self.values.__getitem__, self.ids.tolist()))
+
+
+def join_columns(parts: Sequence[Column]) -> Column:
+    if len(parts) == 1:
+        return parts[0]
+    merged = Column.of([value for part in parts for value in part.values])
+    shifts = offsets([part.size for part in parts])
+    ids = [merged.ids[shift:][part.ids] for part, shift in zip(parts, shifts, strict=False)]
+    return Column(np.concatenate(ids), merged.values)
+
+
+def split(items: list[Item], bounds: I64) -> list[list[Item]]:
+    return [items[first:last] for first, last in itertools.pairwise(bounds.tolist())]
+
+
+def place_in_lists(bounds: I64, token: int, first: int = 0) -> str:
+    sequence = int(np.searchsorted(bounds, token, side="right")) - 1
+    return f"sequence {first + sequence}, token {token - bounds[sequence]}"
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """Sequence s has the tokens `bounds[s]` to `bounds[s + 1]`."""
+
+    bounds: I64
+    columns: Sequence[Column]
+    place: Callable[[int], str]  # Where a token came from, for messages.
+
+    def __len__(self) -> int:
+        return int(self.bounds[-1])
+
+
+@dataclass(frozen=True)
+class Corpus:
+    tokens: Tokens
+    labels: Column
+
+
+def join_corpora(parts: Sequence[Corpus]) -> Corpus:
+    """One corpus of several that have the same columns."""
+    if len(parts) == 1:
+        return parts[0]
+    tokens = [part.tokens for part in parts]
+    shifts = offsets([len(part) for part in tokens])
+
+    def place(token: int) -> str:
+        part = int(np.searchsorted(shifts, token, side="right")) - 1
+        return tokens[part].place(token - int(shifts[part]))
+
+    bounds = offsets(np.concatenate([np.diff(part.bounds) for part in tokens]))
+    columns = [join_columns(each) for each in zip(*(part.columns for part in tokens), strict=True)]
+    return Corpus(Tokens(bounds, columns, place), join_columns([part.labels for part in parts]))
+
+
+def flatten(sequences: Iterable[Sequence[Item]], what: str) -> tuple[list[Item], I64]:
+    """The items of a list of sequences, and the bounds of those."""
+    items: list[Item] = []
+    ends = [0]
+    for sequence in sequences:
+        if isinstance(sequence, str | bytes | dict) or not isinstance(sequence, Iterable):
+            raise InputError(
+                f"expected a list of sequences of {what}, but item {len(ends) - 1} is "
+                f"{quote(str(sequence))}; put each sequence in a list of its own"
+            )
+        items.extend(sequence)
+        ends.append(len(items))
+    return items, np.array(ends, np.int64)
+
+
+def tokens_from_rows(rows: list[Row], bounds: I64, width: int | None, first: int = 0) -> Tokens:
+    """The first `width` cells of each row; or all of them, when every row must have as many.
+
+    Messages number the sequences from `first`.
+    """
+    place = functools.partial(place_in_lists, bounds, first=first)
+    if width in (None, 1) and set(map(type, rows)) <= {str}:
+        return Tokens(bounds, [Column.of(rows)], place)
+    cells = [(row,) if isinstance(row, str) else row for row in rows]
+    for token, row in enumerate(cells):
+        if not isinstance(row, tuple | list | np.ndarray):
+            raise InputError(
+                f"{place(token)}: found a {type(row).__name__}; a token is a string, or a tuple "
+                "with a cell for each column"
+            )
+        if len(row) != len(cells[0]) if width is None else len(row) < width:
+            raise InputError(
+                f"{place(token)}: found {count(len(row), 'cell')} where "
+                f"{width or len(cells[0])} are needed; give each token as a tuple of that many"
+            )
+    wanted = range(len(cells[0]) if width is None else width)
+    return Tokens(bounds, [Column.of([row[k] for row in cells]) for k in wanted], place)
+
+
+def require_text(column: Column, place: Callable[[int], str], what: str) -> None:
+    if (odd := column.first_non_text()) is not None:
+        raise InputError(
+            f"{place(column.first_token(odd))}: {what} is a {type(column.values[odd]).__name__}; "
+            "give it as a string"
+        )
+
+
+def require_same_bounds(tokens: I64, others: I64, what: str) -> None:
+    if len(tokens) != len(others):
+        raise InputError(
+            f"found {count(len(tokens) - 1, 'sequence')} of tokens but {len(others) - 1:,} of "
+            f"{what}; give one for each"
+        )
+    if (differs := tokens != others).any():
+        s = int(differs.argmax()) - 1
+        raise InputError(
+            f"sequence {s} has {count(tokens[s + 1] - tokens[s], 'token')} but "
+            f"{others[s + 1] - others[s]:,} {what}; give one for each token"
+        )
+
+
+def labels_from_lists(sequences: Iterable[Sequence[str]], bounds: I64) -> Column:
+    cells, label_bounds = flatten(sequences, "labels")
+    require_same_bounds(bounds, label_bounds, "labels")
+    labels = Column.of(cells)
+    require_text(labels, functools.partial(place_in_lists, bounds), "the label")
+    return Column(labels.ids, [str(label) for label in labels.values])

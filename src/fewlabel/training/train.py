@@ -1,0 +1,179 @@
+"""`fewlabel.train`."""
+
+import math
+import os
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from fewlabel.crf import solve
+from fewlabel.crf.model import Model, load
+from fewlabel.features.template import Template, parse_template, preset_template, read_template
+from fewlabel.formats.columns import Reading, read_corpus
+from fewlabel.formats.objects import corpus_from_objects
+from fewlabel.lattice.layout import weight_count
+from fewlabel.optimize.control import Control, Penalty, Progress, Stopped
+from fewlabel.runtime.errors import InputError, count, require_choice
+from fewlabel.runtime.files import PathLike
+from fewlabel.runtime.jit import stopwatch
+from fewlabel.runtime.threads import thread_count
+from fewlabel.text.schemes import recognise
+from fewlabel.text.tokens import Corpus, join_corpora
+from fewlabel.training import defaults
+from fewlabel.training.early_stopping import EarlyStopping
+from fewlabel.training.gold import read_gold
+from fewlabel.training.prepare import Recipe, prepare
+from fewlabel.training.settings import MAX_PASSES, PATIENCE, TOLERANCE
+from fewlabel.training.weights import KINDS
+
+Data = PathLike | Iterable[PathLike] | Iterable[Sequence[Any]]
+
+
+def _read(data: Data, labels: Iterable[Sequence[str]] | None, reading: Reading) -> Corpus:
+    items: list[Any] = [data] if isinstance(data, str | os.PathLike) else list(data)
+    if (
+        labels is not None
+        or not items
+        or not all(isinstance(item, str | os.PathLike) for item in items)
+    ):
+        return corpus_from_objects(items, labels)
+    parts = [read_corpus(path, reading) for path in items]
+    for part in parts:
+        if len(part.tokens.columns) != len(parts[0].tokens.columns):
+            raise InputError(
+                f"{part.tokens.place(0)}: found {count(len(part.tokens.columns), 'column')} before "
+                f"the label, but {items[0]} has {len(parts[0].tokens.columns)}; give files alike"
+            )
+    return join_corpora(parts)
+
+
+def _given_template(
+    template: PathLike | None, preset: str | None, encoding: str | None
+) -> Template | None:
+    if template is not None and preset is not None:
+        raise InputError("found both a template and a preset; give one of them")
+    if isinstance(template, str) and "\n" in template:
+        return parse_template(template, "the template")
+    if template is not None:
+        return read_template(template, encoding)
+    return None if preset is None else preset_template(preset)
+
+
+def _require_ranges(c: float | None, **others: float) -> None:
+    if c is not None and not c >= 1e-12:
+        raise InputError(f"c is {c}; give a number above 0, or inf for no L2 penalty")
+    for name, value in others.items():
+        if not 0 <= value < math.inf:
+            raise InputError(f"{name} is {value}; give a number that is 0 or more")
+
+
+def train(
+    data: Data,
+    labels: Iterable[Sequence[str]] | None = None,
+    *,
+    template: PathLike | None = None,
+    preset: str | None = None,
+    c: float | None = None,
+    l1: float = 0.0,
+    min_count: int = 1,
+    weights: str = "auto",
+    scheme: str = "auto",
+    partial: bool = False,
+    init: Model | PathLike | None = None,
+    dev: Data | None = None,
+    patience: int = PATIENCE,
+    tolerance: float = TOLERANCE,
+    max_passes: int = MAX_PASSES,
+    optimiser: str = "auto",
+    threads: int | None = None,
+    seed: int = 0,
+    format: str = "auto",
+    encoding: str | None = None,
+    label_column: str | None = None,
+    watch: Callable[[Progress], bool | None] | None = None,
+) -> Model:
+    """Train a tagger. The options are those of `fewlabel train`.
+
+    `data` is one or more column files, or sequences of rows such as `("Huế", "B-LOC")`, or
+    sequences of tokens with `labels` beside them. `template` is a path or, if it has a line break,
+    the text. `watch` is called after each pass, and ends training by returning True.
+    """
+    _require_ranges(
+        c,
+        l1=l1,
+        min_count=min_count,
+        patience=patience,
+        tolerance=tolerance,
+        max_passes=max_passes,
+        seed=seed,
+    )
+    require_choice("weights", weights, KINDS)
+    require_choice("the optimiser", optimiser, solve.OPTIMISERS)
+    reading, cores = Reading(format, encoding, label_column), thread_count(threads)
+    given = _given_template(template, preset, encoding)
+    earlier = init if init is None or isinstance(init, Model) else load(init)
+    corpus = _read(data, labels, reading)
+    held_out = None if dev is None else _read(dev, None, reading)
+
+    tokens = corpus.tokens
+    found = recognise(corpus.labels, tokens.bounds, tokens.place, scheme)
+    if given is None and earlier is not None:
+        given, preset = earlier.parameters.template, earlier.report.get("preset")
+        c = earlier.report.get("c") if c is None else c
+        constrained = earlier.parameters.constrained or scheme != "auto"
+    else:
+        preset = preset or (None if given else defaults.suitable_preset(corpus, found))
+        given = given or preset_template(str(preset))
+        constrained = preset is not None or scheme != "auto"
+    if c is None:
+        c = defaults.PRESET_COST if preset else defaults.TEMPLATE_COST
+    penalty = Penalty(l1, 1 / float(c))
+    if held_out and len(held_out.tokens.columns) < given.width:
+        raise InputError(
+            f"{held_out.tokens.place(0)}: found too few columns; give the training data's"
+        )
+
+    gold = read_gold(corpus, found, partial, constrained)
+    kind = "dense" if weights == "auto" and not preset else weights
+    recipe = Recipe(given, found, constrained, kind, min_count)
+    dataset, model = prepare(
+        tokens, gold, recipe, cores, lambda each: solve.bytes_needed(each, penalty, optimiser)
+    )
+    stopper = held_out and EarlyStopping(model, held_out, partial, max(1, patience), cores)
+
+    def after_pass(progress: Progress) -> Stopped | None:
+        reason = stopper(progress) if stopper else None
+        return Stopped.INTERRUPTED if watch and watch(progress) else reason
+
+    start = earlier and model.weights_from(earlier.parameters)
+    control = Control(tolerance, max_passes, cores, after_pass)
+    with stopwatch() as seconds:
+        outcome = solve.solve(dataset, penalty, control, start, seed, optimiser)
+    report: dict[str, Any] = {"seconds": seconds()}
+    if stopper and stopper.passes > 0:
+        report |= {"dev_score": stopper.score, "dev_pass": stopper.passes}
+        if stopper.passes < outcome.passes:
+            objective = solve.objective_at(dataset, penalty, stopper.weights, cores)
+            outcome = outcome._replace(weights=stopper.weights, objective=objective)
+    report |= {
+        "method": "supervised",
+        "objective": outcome.objective,
+        "stopped": str(outcome.stopped),
+        "passes": outcome.passes,
+        "preset": preset,
+        "c": c if math.isfinite(float(c)) else "inf",  # JSON has no infinity.
+        "l1": l1,
+        "scheme": found.name,
+        "sequences": len(tokens.bounds) - 1,
+        "tokens": len(tokens),
+        "labels": len(gold.labels),
+        "features": len(model.nodes) + len(model.edges),
+        "weights": weight_count(model.layout.nodes) + weight_count(model.layout.edges),
+    }
+    habits = {
+        "columns": len(tokens.columns),
+        "spaced_tokens": any(" " in str(word).strip() for word in tokens.columns[0].values),
+        "label_column": label_column,
+        "partial": partial,
+    }
+    return Model(replace(model, weights=outcome.weights, habits=habits).compacted(), report)

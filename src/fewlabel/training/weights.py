@@ -1,0 +1,67 @@
+"""Which weights a model gets: one for every feature and label, or only for the pairs seen."""
+
+import numpy as np
+
+from fewlabel.lattice.layout import dense_table, thrifty_table
+from fewlabel.lattice.types import Batch, Features, Masks, Table
+from fewlabel.runtime.arrays import I64, Integers, owners, ranges
+
+KINDS = ("auto", "dense", "observed")
+# Up to this many, a preset's weights are dense: more accurate, and no slower.
+MOST_DENSE = 60_000_000
+# A few megabytes of whole rows cost nothing, and make the common features quick.
+SPARE = 1 << 21
+
+
+def cells_at(features: Features, tokens: I64, outcomes: Integers, width: int) -> I64:
+    """`row * width + outcome` for each feature of each of some tokens."""
+    lengths = features.starts[tokens + 1] - features.starts[tokens]
+    whole = len(tokens) == len(features.starts) - 1 and (np.diff(tokens) == 1).all()
+    rows = features.rows if whole else features.rows[ranges(features.starts[tokens], lengths)]
+    cells = rows.astype(np.int64)
+    cells *= width
+    cells += np.repeat(outcomes.astype(np.int32), lengths)
+    return cells
+
+
+def distinct(cells: I64) -> I64:
+    cells.sort()
+    return cells[np.concatenate(([True], cells[1:] != cells[:-1]))[: len(cells)]]
+
+
+def labelled_pairs(bounds: I64, gold: Masks, n_labels: int) -> tuple[I64, I64]:
+    """The tokens whose label and previous label are both known, and those as `i * L + j`."""
+    ids, sequence = gold.ids.astype(np.int64), owners(bounds)
+    known = (sequence[1:] == sequence[:-1]) & (ids[1:] < n_labels) & (ids[:-1] < n_labels)
+    return np.flatnonzero(known) + 1, (ids[:-1] * n_labels + ids[1:])[known]
+
+
+def dense_tables(
+    n_nodes: int, n_edges: int, n_labels: int, transitions: bool
+) -> tuple[Table, Table]:
+    edges = dense_table((n_edges + 1) * n_labels, n_labels, 0 if transitions else n_labels)
+    return edges, dense_table(n_nodes, n_labels)
+
+
+def observed_tables(
+    batch: Batch, gold: Masks, n_nodes: int, n_edges: int, n_labels: int, transitions: bool
+) -> tuple[Table, Table]:
+    """A feature has weights for the labels that it was seen with; plain transitions have all."""
+    sure, either = np.flatnonzero(gold.ids < n_labels), np.flatnonzero(gold.ids > n_labels)
+    which, choices = np.nonzero(gold.sets[gold.ids[either]] == 0)
+    tokens, labels = (
+        np.concatenate((sure, either[which])),
+        np.concatenate((gold.ids[sure], choices)),
+    )
+    node_cells = np.empty(0, np.int64)
+    if n_nodes:
+        node_cells = distinct(cells_at(batch.nodes, tokens, labels, n_labels))
+    square = n_labels**2
+    edge_cells = np.arange(square if transitions else 0)
+    if n_edges:
+        seen = cells_at(batch.edges, *labelled_pairs(batch.bounds, gold, n_labels), square)
+        edge_cells = np.concatenate((edge_cells, square + distinct(seen)))
+    return (
+        thrifty_table((n_edges + 1) * n_labels, n_labels, edge_cells, SPARE),
+        thrifty_table(n_nodes, n_labels, node_cells, SPARE),
+    )

@@ -1,0 +1,155 @@
+"""Dynamic programs against enumeration, and gradients against finite differences."""
+
+import numpy as np
+import pytest
+from naive import all_paths, log_sum, probabilities, random_masks, random_problem
+
+from fewlabel.lattice.cpu.lattice import CpuLattice
+from fewlabel.lattice.layout import dense_table, make_layout
+from fewlabel.lattice.types import NO_VALUES, Batch, Features, Windows
+from fewlabel.runtime.arrays import offsets
+
+SEEDS = range(42)
+# The last two lie far outside what exp can hold in float32.
+SCALES = [1, 8, 60, 3000]
+
+
+def loaded(problem, **options):
+    lattice = CpuLattice(problem.batch, problem.layout, **options)
+    lattice.load(problem.weights)
+    return lattice
+
+
+def cases(scale):
+    for seed in SEEDS:
+        problem = random_problem(seed, scale)
+        for masks in (None, problem.masks):
+            yield problem, masks
+
+
+@pytest.mark.parametrize("scale", SCALES)
+def test_marginals_and_partition(scale):
+    for problem, masks in cases(scale):
+        marginals, log_z = loaded(problem).marginals(masks)
+        for s, (first, last) in enumerate(problem.sequences):
+            paths = all_paths(problem, first, last, masks)
+            assert log_z[s] == pytest.approx(log_sum(paths.values()), abs=1e-5 * scale)
+            expected = np.zeros((last - first, problem.layout.n_labels))
+            for path, probability in probabilities(paths).items():
+                expected[np.arange(len(path)), list(path)] += probability
+            if paths:
+                np.testing.assert_allclose(
+                    marginals[first:last, : expected.shape[1]], expected, atol=2e-6 * scale
+                )
+
+
+@pytest.mark.parametrize("scale", SCALES)
+@pytest.mark.parametrize("count", [1, 2, 40])
+def test_best_paths(scale, count):
+    for problem, masks in cases(scale):
+        found = loaded(problem).best_paths(masks, count)
+        for s, (first, last) in enumerate(problem.sequences):
+            paths = all_paths(problem, first, last, masks)
+            expected = sorted(paths.values(), reverse=True)[:count]
+            listed = [tuple(labels[first:last]) for labels in found.labels[: len(expected)]]
+            assert len(set(listed)) == len(expected)
+            np.testing.assert_allclose([paths[p] for p in listed], expected, atol=1e-5 * scale)
+            missing = [-np.inf] * (count - len(expected))
+            np.testing.assert_allclose(found.scores[:, s], expected + missing, atol=1e-5 * scale)
+
+
+def test_ties_go_to_the_lowest_label():
+    problem = random_problem(6, scale=0, forbid=False)
+    assert not loaded(problem).best_paths(None, 1).labels.any()
+
+
+@pytest.mark.parametrize("scale", SCALES)
+def test_window_probabilities(scale):
+    rng = np.random.default_rng(0)
+    for problem, masks in cases(scale):
+        stretches = [
+            (first, last, start, int(rng.integers(start, last)) + 1)
+            for first, last in problem.sequences
+            for start in range(first, last)
+        ]
+        bounds = offsets([end - start for *_, start, end in stretches])
+        own = random_masks(rng, bounds[-1], problem.layout.n_labels)
+        windows = Windows(np.array([start for *_, start, _ in stretches]), bounds, own)
+        found = loaded(problem).window_probabilities(masks, windows)
+        for w, (first, last, start, end) in enumerate(stretches):
+            sets = own.sets[own.ids[bounds[w] : bounds[w + 1]]]
+            expected = sum(
+                probability
+                for path, probability in probabilities(
+                    all_paths(problem, first, last, masks)
+                ).items()
+                if all(sets[k, j] == 0 for k, j in enumerate(path[start - first : end - first]))
+            )
+            assert found[w] == pytest.approx(expected, abs=2e-6 * scale)
+
+
+@pytest.mark.parametrize("scale", [1, 60])
+def test_gradient_of_log_partition(scale):
+    rng = np.random.default_rng(0)
+    checked = 0
+    for problem, masks in cases(scale):
+        lattice = loaded(problem, learns=True)
+        if not np.isfinite(lattice.expect(masks, -2.0)).all():
+            continue
+        gradient = np.zeros_like(problem.weights)
+        lattice.gradient(gradient)
+        assert not gradient[problem.weights == 0].any()  # Absent weights stay absent.
+
+        direction = rng.normal(size=len(gradient)) * (problem.weights != 0)
+        above, below = (
+            sum(
+                log_sum(
+                    all_paths(problem, *ends, masks, problem.weights + step * direction).values()
+                )
+                for ends in problem.sequences
+            )
+            for step in (1e-5, -1e-5)
+        )
+        assert gradient @ direction == pytest.approx(-2 * (above - below) / 2e-5, abs=1e-4 * scale)
+        checked += 1
+    assert checked > len(SEEDS)
+
+
+def two_label_chain(length, stay, emission):
+    """Every token leans to label 0 by `emission`, and keeping a label is worth `stay`."""
+    nodes = Features(np.arange(length + 1), np.zeros(length, np.int32), NO_VALUES)
+    layout = make_layout(dense_table(2, 2), dense_table(1, 2))
+    weights = np.zeros(layout.size, np.float32)
+    weights[[0, 3]] = stay
+    weights[layout.nodes.offset] = emission
+    lattice = CpuLattice(Batch(np.array([0, length]), nodes), layout)
+    lattice.load(weights)
+    return lattice
+
+
+@pytest.mark.parametrize("stay", [1.5, 200.0])
+def test_a_million_tokens_match_the_transfer_matrix(stay):
+    length, emission = 1_000_000, 0.25
+    lattice = two_label_chain(length, stay, emission)
+    marginals, log_z = lattice.marginals(None)
+    half = np.exp([emission / 2, 0])
+    values, vectors = np.linalg.eigh(np.exp(stay * (np.eye(2) - 1)) * np.outer(half, half))
+    expected = (length - 1) * (np.log(values[-1]) + stay) + 2 * np.log(abs(half @ vectors[:, -1]))
+    assert log_z[0] == pytest.approx(expected, rel=1e-7)
+    np.testing.assert_allclose(marginals[length // 2, :2], vectors[:, -1] ** 2, atol=1e-6)
+    np.testing.assert_allclose(marginals.sum(axis=1), 1, atol=1e-6)
+    best = lattice.best_paths(None, 2)
+    assert not best.labels[0].any()
+    assert best.scores[0, 0] == pytest.approx((length - 1) * stay + length * emission)
+    assert best.scores[0, 0] - best.scores[1, 0] == pytest.approx(stay + emission)
+
+
+@pytest.mark.parametrize("scale", [1e10, 1e37])
+def test_absurd_weights_stay_finite(scale):
+    for seed in SEEDS:
+        problem = random_problem(seed, scale, forbid=False)
+        lattice = loaded(problem)
+        marginals, log_z = lattice.marginals(None)
+        assert np.isfinite(log_z).all()
+        np.testing.assert_allclose(marginals.sum(axis=1), 1, atol=1e-5)
+        assert np.isfinite(lattice.best_paths(None, 1).scores).all()
