@@ -14,6 +14,7 @@ def evaluate(
     gold: Annotated[str, Argument(metavar="GOLD", help="Labelled token columns.")],
     mode: options.Mode = "conlleval",
     partial: options.Partial = False,
+    device: options.Device = "cpu",
     threads: options.Threads = 0,
     format: options.Format = "auto",
     encoding: options.Encoding = None,
@@ -22,7 +23,7 @@ def evaluate(
 ) -> None:
     """Score a model on labelled data."""
     scores = fewlabel.evaluate(
-        fewlabel.load(model),
+        fewlabel.load(model, device),
         gold,
         mode=mode,
         partial=partial,

@@ -32,6 +32,7 @@ def tag(
     nbest: Annotated[
         int | None, Option("-n", "--nbest", metavar="N", help="Print the N best paths.")
     ] = None,
+    device: options.Device = "cpu",
     threads: options.Threads = 0,
     format: options.Format = "auto",
     encoding: options.Encoding = None,
@@ -44,7 +45,7 @@ def tag(
     detail, ranked = 2 if marginals else int(confidence), nbest is not None
     style = Style(detail, ranked, verbatim=not (detail or ranked))
     tagger = GridTagger(
-        fewlabel.load(model).parameters, style, 1 if nbest is None else nbest, fixed
+        fewlabel.load(model, device).parameters, style, 1 if nbest is None else nbest, fixed
     )
     with contextlib.ExitStack() as stack:
         write = write_out

@@ -20,11 +20,11 @@ def describe(report: dict[str, Any]) -> str:
     features = f"preset {report['preset']}" if report["preset"] else "the template"
     dev = f" Dev score {100 * report['dev_score']:.2f}." if "dev_score" in report else ""
     return (
-        f"Trained on {count(report['sequences'], 'sequence')}, {count(report['tokens'], 'token')} and "
-        f"{count(report['labels'], 'label')} ({report['scheme']}), with {features} and C = {report['c']}.\n"
-        f"{count(report['features'], 'feature')}; objective {report['objective']:,.2f} at pass "
-        f"{report['passes']}, after {report['seconds']:.2f} s.{dev}\n"
-        f"{report['stopped'][0].upper()}{report['stopped'][1:]}."
+        f"Trained on {count(report['sequences'], 'sequence')}, {count(report['tokens'], 'token')} "
+        f"and {count(report['labels'], 'label')} ({report['scheme']}), with {features} and C = "
+        f"{report['c']}.\n{count(report['features'], 'feature')}; objective "
+        f"{report['objective']:,.2f} at pass {report['passes']}, after {report['seconds']:.2f} "
+        f"s.{dev}\n{report['stopped'][0].upper()}{report['stopped'][1:]}."
     )
 
 
@@ -46,7 +46,8 @@ def train(
             "-c",
             "--cost",
             metavar="C",
-            help="Higher fits closer; inf is no L2 penalty. [default: 1 with a template, else by the preset]",
+            help="Higher fits closer; inf is no L2 penalty. [default: 1 with a template, else by "
+            "the preset]",
         ),
     ] = None,
     l1: Annotated[float, Option("--l1", metavar="X", help="The L1 penalty.")] = 0.0,
@@ -76,6 +77,7 @@ def train(
         int, Option(metavar="N", help="Stop after this many passes.")
     ] = MAX_PASSES,
     optimiser: Annotated[str, Option(metavar="NAME", help="auto or lbfgs.")] = "auto",
+    device: options.Device = "cpu",
     threads: options.Threads = 0,
     seed: Annotated[int, Option(metavar="N", help="For the order of visits to sequences.")] = 0,
     format: options.Format = "auto",
@@ -109,6 +111,7 @@ def train(
             tolerance=tolerance,
             max_passes=max_passes,
             optimiser=optimiser,
+            device=device,
             threads=threads,
             seed=seed,
             format=format,

@@ -16,6 +16,7 @@ from fewlabel.lattice.types import NO_FEATURES
 from fewlabel.optimize.control import Control, Outcome, Penalty, Progress, Stopped
 from fewlabel.optimize.vectors import sum_shards
 from fewlabel.runtime.arrays import F32, I64, aligned_zeros, cut_evenly, padded
+from fewlabel.runtime.jit import float32
 from fewlabel.runtime.threads import run_shards
 
 VECTORS = 3
@@ -32,7 +33,7 @@ _PARTIAL_CAUTION = 5  # With partial labels the loss is not convex, and the gap 
 
 
 def group_sequences(bounds: I64, n_labels: int) -> I64:
-    """Short sequences share a group, so that their L x L residuals do not outweigh their tokens'."""
+    """Short sequences share a group, lest their L x L residuals outweigh their tokens'."""
     stretch = bounds // max(1, n_labels // 2)
     return np.flatnonzero(np.concatenate(([True], np.diff(stretch)[:-1] > 0, [True])))
 
@@ -88,7 +89,7 @@ class _Ascent:
             self._data.batch,
             self._data.gold,
             self.beliefs,
-            dual.Step(action, *map(np.float32, (self._cost, dead_zone, self.boldness))),
+            dual.Step(action, *map(float32, (self._cost, dead_zone, self.boldness))),
             dual.make_room(int(self.lengths[order].max()), layout.n_labels),
             self._unshrunk,
         )
@@ -105,13 +106,14 @@ class _Ascent:
 
     def run_pass(self, order: I64) -> None:
         self._visit(order, dual.STEP, self._unshrunk)
-        vectors = (self._unshrunk, self._centre, self.weights)
-        settings = np.float32([self._cost * self._penalty.l1, self._pull, self.momentum])
-        absolute, square, distance = sum_shards(
-            lambda first, last: dual.recentre(*(each[first:last] for each in vectors), *settings),
-            len(self.weights),
-            self._threads,
-        )
+        dead_zone, pull = float32(self._cost * self._penalty.l1), float32(self._pull)
+
+        def recentre(first: int, last: int) -> tuple[float, float, float]:
+            raw, centre = self._unshrunk[first:last], self._centre[first:last]
+            weights = self.weights[first:last]
+            return dual.recentre(raw, centre, weights, dead_zone, pull, float32(self.momentum))
+
+        absolute, square, distance = sum_shards(recentre, len(self.weights), self._threads)
         self.penalty = self._penalty.value(absolute, square)
         # The pull is a force that the true objective lacks; this is the energy left in it.
         self.centre_gap = distance * (self._pull / self._cost) ** 2 / (2 * self._curvature)

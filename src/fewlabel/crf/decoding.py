@@ -7,7 +7,6 @@ import numpy as np
 
 from fewlabel.crf.parameters import Parameters
 from fewlabel.crf.span_windows import SpanWindows
-from fewlabel.lattice.cpu.lattice import CpuLattice
 from fewlabel.lattice.types import Batch, Masks, Paths
 from fewlabel.runtime.arrays import F32, F64
 from fewlabel.runtime.errors import InputError
@@ -27,8 +26,7 @@ class Decoding:
         masks: Masks | None = None,
     ) -> None:
         self.bounds, self._place, self._masks = batch.bounds, place, masks
-        self._lattice = CpuLattice(batch, model.layout)
-        self._lattice.load(model.weights)
+        self._lattice = model.lattice(batch)
 
     def _require_paths(self, scores: F64) -> None:
         if len(scores) and scores.min() == -np.inf:

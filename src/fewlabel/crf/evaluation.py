@@ -52,9 +52,10 @@ def _warn_of_strangers(model: Parameters, gold: Corpus) -> None:
     ]
     if strange:
         log.warning(
-            f"{gold.tokens.place(gold.labels.first_token(strange[0]))}: the model never saw the label "
-            f"{quote(gold.labels.values[strange[0]])}; {np.isin(gold.labels.ids, strange).sum():,} "
-            "tokens have such labels, and count as errors"
+            f"{gold.tokens.place(gold.labels.first_token(strange[0]))}: the model never saw the "
+            f"label {quote(gold.labels.values[strange[0]])}; "
+            f"{np.isin(gold.labels.ids, strange).sum():,} tokens have such labels, and count as "
+            "errors"
         )
 
 

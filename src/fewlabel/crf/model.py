@@ -5,6 +5,7 @@ import itertools
 import math
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -12,6 +13,7 @@ import numpy as np
 from fewlabel.crf import model_file
 from fewlabel.crf.constraints import Choice, masks_of_sets, read_choices
 from fewlabel.crf.decoding import Decoding, require_path_count
+from fewlabel.crf.devices import open_device
 from fewlabel.crf.parameters import Parameters
 from fewlabel.crf.span_windows import SpanWindows
 from fewlabel.formats import container
@@ -265,9 +267,11 @@ def read_model(data: U8, name: str) -> Model:
         ) from None
 
 
-def load(path: PathLike) -> Model:
+def load(path: PathLike, device: str = "cpu") -> Model:
     """Open a model file."""
-    return read_model(read_array(path), name_of(path))
+    hardware = open_device(device)
+    model = read_model(read_array(path), name_of(path))
+    return Model(replace(model.parameters, device=hardware), model.report)
 
 
 def _unpickle(data: bytes) -> Model:

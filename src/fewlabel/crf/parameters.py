@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from fewlabel.crf.devices import CPU, Device
 from fewlabel.features.expansion import Expander
 from fewlabel.features.template import Template
 from fewlabel.features.vocabulary import Vocabulary
 from fewlabel.lattice.layout import make_layout, nonzero_cells, put_cells, thrifty_table
-from fewlabel.lattice.types import Batch, Layout, Table
+from fewlabel.lattice.types import Batch, Lattice, Layout, Table
 from fewlabel.runtime.arrays import F32, I32, I64, Flags, aligned_zeros
 from fewlabel.text.schemes import Scheme
 from fewlabel.text.tokens import Tokens
@@ -33,6 +34,7 @@ class Parameters:
     weights: F32
     # What the training data was like: "spaced_tokens", "label_column" and "partial".
     habits: Mapping[str, Any] = field(default_factory=dict)
+    device: Device = CPU  # Where it decodes.
 
     @functools.cached_property
     def label_numbers(self) -> dict[str, int]:
@@ -49,6 +51,15 @@ class Parameters:
     def batch(self, tokens: Tokens) -> Batch:
         nodes, edges = self._expander.expand(tokens)
         return Batch(tokens.bounds, self.nodes.features(nodes), self.edges.features(edges))
+
+    @functools.cached_property
+    def _placed_weights(self) -> Any:
+        return self.device.place(self.weights)
+
+    def lattice(self, batch: Batch) -> Lattice:
+        lattice = self.device.lattice(batch, self.layout)
+        lattice.load(self._placed_weights)
+        return lattice
 
     def compacted(self) -> "Parameters":
         """The same model without its zeros, if they are most of it."""

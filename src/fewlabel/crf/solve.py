@@ -5,6 +5,7 @@ import functools
 import numpy as np
 
 from fewlabel.crf import ascent
+from fewlabel.crf.devices import CPU, Device
 from fewlabel.crf.likelihood import Dataset, likelihood_term, loss_and_gradient
 from fewlabel.lattice.cpu.gradient import count_rows
 from fewlabel.lattice.cpu.lattice import CpuLattice, edge_copies
@@ -31,7 +32,7 @@ def _lbfgs_bytes(data: Dataset) -> int:
     return 4 * (vectors + edge_copies(layout) * layout.nodes.offset + per_token + index)
 
 
-def bytes_needed(data: Dataset, penalty: Penalty, optimiser: str) -> int:
+def bytes_needed(data: Dataset, penalty: Penalty, optimiser: str, device: Device = CPU) -> int:
     # The messages of the longest sequence: 7 float32 a label, and a float64.
     messages = int(np.diff(data.batch.bounds).max()) * padded(data.layout.n_labels) * 36
     suits = _suits_ascent(data, penalty, optimiser)
@@ -44,7 +45,7 @@ def _curvatures(features: Features, n_rows: int) -> F64:
     squares = counts
     if len(features.values):
         squares = np.bincount(features.rows, np.square(features.values, dtype=float), n_rows)
-    return 0.3 * squares / counts**0.7  # type: ignore[no-any-return]
+    return 0.3 * squares / counts**0.7
 
 
 def _metric(data: Dataset, penalty: Penalty) -> F32:
@@ -73,6 +74,7 @@ def solve(
     start: F32 | None = None,
     seed: int = 0,
     optimiser: str = "auto",
+    device: Device = CPU,
 ) -> Outcome:
     """Minimise the penalised likelihood, from `start` or from zeros."""
     origin = aligned_zeros(data.layout.size) if start is None else start

@@ -71,8 +71,9 @@ def _running_text(grid: Grid, model: Parameters) -> str | None:
     ):
         return None
     return (
-        f"{grid.place(row)}: {quote(' '.join(grid.row(row)))} looks like running text, of which only "
-        f"the first {count(model.width, 'word')} will be read; put each token on a line of its own"
+        f"{grid.place(row)}: {quote(' '.join(grid.row(row)))} looks like running text, of which "
+        f"only the first {count(model.width, 'word')} will be read; put each token on a line of "
+        "its own"
     )
 
 

@@ -8,8 +8,8 @@ import numpy as np
 from fewlabel.features.expansion import ABSENT, Expansion
 from fewlabel.lattice.cpu.gradient import count_rows
 from fewlabel.lattice.types import NO_FEATURES, NO_VALUES, Features
-from fewlabel.runtime.arrays import F32, I32, I64, U64, Flags
-from fewlabel.runtime.jit import inline, kernel
+from fewlabel.runtime.arrays import F32, I32, I64, U64
+from fewlabel.runtime.jit import inline, int64, kernel
 from fewlabel.runtime.simd import multiply_high, prefetch
 from fewlabel.runtime.threads import stream_map
 from fewlabel.text.strings import Strings, fingerprints
@@ -20,7 +20,7 @@ _LOOKAHEAD = 24
 
 @inline
 def _home(slots: U64, key: np.uint64) -> int:
-    return np.int64(multiply_high(key * np.uint64(0x9E3779B97F4A7C15), len(slots)))
+    return int64(multiply_high(key * np.uint64(0x9E3779B97F4A7C15), len(slots)))
 
 
 @inline
@@ -36,7 +36,7 @@ def _slot(slots: U64, keys: U64, k: int) -> int:
 @kernel
 def _find(slots: U64, keys: U64, rows: I32) -> None:
     for k in range(len(keys)):
-        rows[k] = np.int64(slots[np.uint64(_slot(slots, keys, k)), 1]) - 1
+        rows[k] = int64(slots[np.uint64(_slot(slots, keys, k)), 1]) - 1
 
 
 @kernel
@@ -49,7 +49,7 @@ def _add(slots: U64, keys: U64, size: int, rows: I32, fresh: I64) -> int:
             fresh[added] = k
             added += 1
             slots[slot, 0], slots[slot, 1] = keys[k], size + added
-        rows[k] = np.int64(slots[slot, 1]) - 1
+        rows[k] = int64(slots[slot, 1]) - 1
     return added
 
 
@@ -118,7 +118,7 @@ class Vocabulary:
     def _slots(self) -> U64:
         return _hash_table(self.keys, len(self.keys))
 
-    def select(self, rows: I64 | Flags) -> "Vocabulary":
+    def select(self, rows: I64) -> "Vocabulary":
         return Vocabulary(self.keys[rows], self.names.take(rows))
 
     def find(self, keys: U64) -> I32:

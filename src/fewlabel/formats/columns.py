@@ -97,7 +97,7 @@ class ColumnFile:
             self.format = "tabs"
 
     def pieces(self) -> Iterator[Callable[[], Grid]]:
-        """The file in pieces of whole sequences, each cut into cells by the thread that calls it."""
+        """Pieces of whole sequences, each cut into cells by the thread that calls it."""
         for text, line in whole_sequences(self._blocks, self.name):
             yield functools.partial(cut_grid, text, *FORMATS[self.format], self.name, line)
 
@@ -169,8 +169,8 @@ def grid_corpus(file: ColumnFile, grid: Grid, columns: int | None = None) -> Cor
     label = _label_column(file, width)
     if columns is not None and columns > label:
         raise InputError(
-            f"{grid.place(0)}: found {count(label, 'column')} before the label, but the model reads "
-            f"{columns}; give the columns that it was trained on"
+            f"{grid.place(0)}: found {count(label, 'column')} before the label, but the model "
+            f"reads {columns}; give the columns that it was trained on"
         )
     return Corpus(grid_tokens(grid, range(columns or label)), grid.column(label))
 

@@ -36,7 +36,7 @@ class Cells(NamedTuple):
 
 @inline
 def _is_blank(byte: int) -> bool:
-    return byte == _SPACE or byte == _TAB
+    return (byte == _SPACE) | (byte == _TAB)
 
 
 @inline

@@ -6,7 +6,7 @@ import numpy as np
 
 from fewlabel.formats.grid import Cells
 from fewlabel.runtime.arrays import F32, F64, I32, U8
-from fewlabel.runtime.jit import helper, inline, kernel
+from fewlabel.runtime.jit import helper, inline, int64, kernel, unsigned
 from fewlabel.text.strings import Strings, copy_bytes
 
 _NEWLINE, _TAB, _SPACE, _HASH, _SLASH, _DOT, _ZERO = b"\n\t #/.0"
@@ -29,7 +29,7 @@ class Style(NamedTuple):
 
 @inline
 def _put(byte: int, out: U8, at: int) -> int:
-    out[np.uint64(at)] = byte
+    out[unsigned(at)] = byte
     return at + 1
 
 
@@ -37,14 +37,14 @@ def _put(byte: int, out: U8, at: int) -> int:
 def _put_digits(number: int, digits: int, out: U8, at: int) -> int:
     rest = np.uint32(number)
     for k in range(digits):
-        out[np.uint64(at + digits - 1 - k)] = _ZERO + rest % np.uint32(10)
+        out[unsigned(at + digits - 1 - k)] = _ZERO + rest % np.uint32(10)
         rest = np.uint32(rest // np.uint32(10))
     return at + digits
 
 
 @inline
 def _put_probability(probability: float, out: U8, at: int) -> int:
-    millionths = np.int64(probability * 1e6 + 0.5)
+    millionths = int64(probability * 1e6 + 0.5)
     at = _put(_DOT, out, _put(_ZERO + (millionths >= 1_000_000), out, at))
     return _put_digits(millionths, 6, out, at)
 
@@ -95,9 +95,9 @@ def _write(cells: Cells, answers: Answers, style: Style, out: U8) -> int:
                     for cell in range(first, last):
                         at = copy_bytes(data, cells.firsts[cell], cells.lasts[cell], out, at)
                         at = _put(gap, out, at)
-                at = _put_label(answers, t, answers.labels[rank, t], out, at)
+                at = _put_label(answers, t, int64(answers.labels[rank, t]), out, at)
                 for label in range(len(answers.names.starts) - 1 if style.detail > 1 else 0):
-                    at = _put_label(answers, t, np.int32(label), out, _put(gap, out, at))
+                    at = _put_label(answers, t, label, out, _put(gap, out, at))
                 if not style.verbatim:
                     at = _put(_NEWLINE, out, at)
             if not style.verbatim:

@@ -1,4 +1,4 @@
-"""What all optimisers share: the penalty, how they are watched, and how they say why they stopped."""
+"""What optimisers share: the penalty, how they are watched, and why they stop."""
 
 import enum
 from collections.abc import Callable

@@ -7,7 +7,7 @@ import numpy as np
 
 from fewlabel.optimize.control import Penalty
 from fewlabel.runtime.arrays import F32, F64, LANES, aligned_zeros
-from fewlabel.runtime.jit import kernel
+from fewlabel.runtime.jit import float32, kernel
 from fewlabel.runtime.simd import (
     absolute,
     load,
@@ -44,7 +44,7 @@ def sum_shards(job: Callable[[int, int], Result], size: int, threads: int) -> F6
     parts = run_shards(
         lambda k: job(k * _SHARD, min(size, (k + 1) * _SHARD)), -(-size // _SHARD), threads
     )
-    return np.sum(np.array(parts, np.float64), axis=0)  # type: ignore[no-any-return]
+    return np.sum(np.array(parts, np.float64), axis=0)
 
 
 @kernel
@@ -177,13 +177,13 @@ class CpuVectors:
 
         Returns its penalty, and the change in the objective that the slope predicts.
         """
-        arguments = (self._direction, np.float32(length), self._penalty.l1 > 0, self.trial)
+        arguments = (self._direction, float32(length), self._penalty.l1 > 0, self.trial)
         size, square, slope = self._sum(lambda *ends: _advance(self._state, *arguments, *ends))
         return self._penalty.value(size, square), slope
 
     def accept(self, slot: int, used: int) -> Products:
         """Move to `trial`, whose gradient is `loss_gradient`, and store the pair in `slot`."""
-        l1, l2 = map(np.float32, self._penalty)
+        l1, l2 = map(float32, self._penalty)
 
         def accept_part(first: int, last: int) -> F64:
             dots = np.zeros((4, used + 1))
@@ -198,5 +198,5 @@ class CpuVectors:
     def combine(self, own: float, of_steps: F64, of_turns: F64) -> float:
         """Set the direction to `steps' a + D (own g + turns' b)`. Returns its slope."""
         factors = np.array([of_steps, of_turns], np.float32)
-        arguments = (factors, np.float32(own), self._penalty.l1 > 0, self._direction)
+        arguments = (factors, float32(own), self._penalty.l1 > 0, self._direction)
         return float(self._sum(lambda *ends: _combine(self._state, *arguments, *ends)))

@@ -13,12 +13,20 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core import event
 from numba.core.caching import FunctionCache
 
 from fewlabel.runtime.errors import log
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+# NumPy's scalar types, as kernels use them: to fix a width, to spare an index the check for being
+# negative, or to keep Numba from compiling a helper anew for each constant that it is called with.
+float32: Callable[[Any], float] = cast(Any, np.float32)
+int64: Callable[[Any], int] = cast(Any, np.int64)
+unsigned: Callable[[Any], int] = cast(Any, np.uint64)
+YES, NO = cast(tuple[bool, bool], (np.True_, np.False_))
 
 _PACKAGE = Path(__file__).parent.parent
 _OPTIONS = {

@@ -44,7 +44,7 @@ def encode(text: str) -> bytes:
 
 
 def decode(data: U8 | bytes) -> str:
-    return str(memoryview(data), "utf-8", _ERRORS)
+    return bytes(data).decode("utf-8", _ERRORS)
 
 
 def as_array(data: bytes) -> U8:

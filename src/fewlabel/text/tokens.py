@@ -18,7 +18,7 @@ Row = str | Sequence[Any]
 
 
 class Column:
-    """Token t holds value number `ids[t]`. Work on values is done once, however often they recur."""
+    """Token t holds value number `ids[t]`. Work on a value is done once for all its tokens."""
 
     def __init__(self, ids: I32, values: Strings | Sequence[Any]) -> None:
         self.ids = ids

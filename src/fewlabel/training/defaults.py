@@ -8,7 +8,7 @@ from fewlabel.text.tokens import Corpus
 from fewlabel.training.gold import vague_tokens
 
 TEMPLATE_COST = 1.0  # As in CRF++.
-PRESET_COST = 5.0
+PRESET_COSTS = {"default": 20.0, "characters": 2.0, "fields": 30.0, "tagged": 2.0}
 
 
 def suitable_preset(corpus: Corpus, scheme: Scheme) -> str:

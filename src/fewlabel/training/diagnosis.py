@@ -30,7 +30,8 @@ def _conflicts(corpus: Corpus) -> Iterator[str]:
         if (
             corpus.labels.ids[earlier : earlier + last - first] != corpus.labels.ids[first:last]
         ).any():
-            yield f"{tokens.place(first)}: this sequence has other labels at {tokens.place(earlier)}"
+            here, there = tokens.place(first), tokens.place(earlier)
+            yield f"{here}: this sequence has other labels at {there}"
 
 
 def _illegal(corpus: Corpus, scheme: Scheme) -> Iterator[str]:
@@ -38,8 +39,8 @@ def _illegal(corpus: Corpus, scheme: Scheme) -> Iterator[str]:
     for token in changed.tolist():
         found, meant = (column.values[column.ids[token]] for column in (corpus.labels, mended))
         yield (
-            f"{corpus.tokens.place(token)}: {quote(found)} is not legal {scheme.name.upper()} here; "
-            f"it is read as {quote(meant)}"
+            f"{corpus.tokens.place(token)}: {quote(found)} is not legal {scheme.name.upper()} "
+            f"here; it is read as {quote(meant)}"
         )
 
 
@@ -54,8 +55,8 @@ def _long(grid: Grid) -> Iterator[str]:
     bounds = grid.cells.bounds
     for s in np.flatnonzero(np.diff(bounds) > _LONG).tolist():
         yield (
-            f"{grid.place(bounds[s])}: a sequence of {bounds[s + 1] - bounds[s]:,} tokens; an empty "
-            "line after each sentence makes training quicker"
+            f"{grid.place(bounds[s])}: a sequence of {bounds[s + 1] - bounds[s]:,} tokens; an "
+            "empty line after each sentence makes training quicker"
         )
 
 

@@ -3,7 +3,6 @@
 import numpy as np
 
 from fewlabel.crf.parameters import Parameters
-from fewlabel.lattice.cpu.lattice import CpuLattice
 from fewlabel.optimize.control import Progress, Stopped
 from fewlabel.text.scoring import score_labels
 from fewlabel.text.tokens import Column, Corpus
@@ -16,7 +15,7 @@ class EarlyStopping:
         self, model: Parameters, dev: Corpus, partial: bool, patience: int, threads: int
     ) -> None:
         self._model, self._dev, self._partial, self._patience = model, dev, partial, patience
-        self._lattice = CpuLattice(model.batch(dev.tokens), model.layout, threads)
+        self._lattice = model.device.lattice(model.batch(dev.tokens), model.layout, threads)
         self.weights = np.zeros(model.layout.size, np.float32)
         self.score, self.passes = -1.0, 0
 
@@ -29,7 +28,8 @@ class EarlyStopping:
         )
         score = scores.f1 if model.scheme.has_spans else scores.accuracy
         if score >= self.score:  # On a tie, the weights nearer the optimum.
-            self.score, self.passes, self.weights[:] = score, progress.passes, progress.weights
+            self.score, self.passes = score, progress.passes
+            self.weights[:] = model.device.fetch(progress.weights)
         # A run that is slow to rise is given longer.
         waited = progress.passes - self.passes >= max(self._patience, self.passes // 2)
         return Stopped.DEV if waited else None

@@ -67,8 +67,9 @@ def read_gold(corpus: Corpus, scheme: Scheme, partial: bool, constrained: bool) 
             first = int(changed[0])
             log.warning(
                 f"{place(first)}: {quote(corpus.labels.values[corpus.labels.ids[first]])} is not "
-                f"legal {scheme.name.upper()} here, and is read as {quote(column.values[column.ids[first]])}; "
-                f"{count(len(changed), 'label')} mended in all"
+                f"legal {scheme.name.upper()} here, and is read as "
+                f"{quote(column.values[column.ids[first]])}; {count(len(changed), 'label')} mended "
+                "in all"
             )
     used = [cell for cell, uses in zip(column.values, column.counts(), strict=True) if uses]
     names = {label for cell in used for label in (alternatives(cell) if partial else [cell])}

@@ -79,8 +79,9 @@ def prepare(
         if shares:
             line, features, weights = max(shares, key=lambda share: share.weights)
             what = (
-                f"{line.place}: the template {quote(line.text)} makes {count(features, 'feature')}, "
-                f"which with {count(n_labels, 'label')} is up to {weights:,} weights"
+                f"{line.place}: the template {quote(line.text)} makes "
+                f"{count(features, 'feature')}, which with {count(n_labels, 'label')} is up to "
+                f"{weights:,} weights"
             )
         remedy = "pass --weights observed, or " if dense else ""
         raise _refusal(size, what, f"{remedy}drop rare features with --min-count 2")

@@ -1,4 +1,4 @@
-"""Defaults that the library and the command line share. It imports nothing, for the latter's sake."""
+"""Defaults shared with the command line, whose help must not wait for imports."""
 
 TOLERANCE = 5e-4
 MAX_PASSES = 2000

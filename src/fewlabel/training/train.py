@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from fewlabel.crf import solve
+from fewlabel.crf.devices import open_device
 from fewlabel.crf.model import Model, load
 from fewlabel.features.template import Template, parse_template, preset_template, read_template
 from fewlabel.formats.columns import Reading, read_corpus
@@ -85,6 +86,7 @@ def train(
     tolerance: float = TOLERANCE,
     max_passes: int = MAX_PASSES,
     optimiser: str = "auto",
+    device: str = "cpu",
     threads: int | None = None,
     seed: int = 0,
     format: str = "auto",
@@ -110,6 +112,7 @@ def train(
     require_choice("weights", weights, KINDS)
     require_choice("the optimiser", optimiser, solve.OPTIMISERS)
     reading, cores = Reading(format, encoding, label_column), thread_count(threads)
+    hardware = open_device(device)
     given = _given_template(template, preset, encoding)
     earlier = init if init is None or isinstance(init, Model) else load(init)
     corpus = _read(data, labels, reading)
@@ -126,7 +129,7 @@ def train(
         given = given or preset_template(str(preset))
         constrained = preset is not None or scheme != "auto"
     if c is None:
-        c = defaults.PRESET_COST if preset else defaults.TEMPLATE_COST
+        c = defaults.PRESET_COSTS.get(str(preset), defaults.TEMPLATE_COST)
     penalty = Penalty(l1, 1 / float(c))
     if held_out and len(held_out.tokens.columns) < given.width:
         raise InputError(
@@ -137,18 +140,23 @@ def train(
     kind = "dense" if weights == "auto" and not preset else weights
     recipe = Recipe(given, found, constrained, kind, min_count)
     dataset, model = prepare(
-        tokens, gold, recipe, cores, lambda each: solve.bytes_needed(each, penalty, optimiser)
+        tokens,
+        gold,
+        recipe,
+        cores,
+        lambda each: solve.bytes_needed(each, penalty, optimiser, hardware),
     )
+    model = replace(model, device=hardware)
     stopper = held_out and EarlyStopping(model, held_out, partial, max(1, patience), cores)
 
     def after_pass(progress: Progress) -> Stopped | None:
         reason = stopper(progress) if stopper else None
         return Stopped.INTERRUPTED if watch and watch(progress) else reason
 
-    start = earlier and model.weights_from(earlier.parameters)
+    start = None if earlier is None else model.weights_from(earlier.parameters)
     control = Control(tolerance, max_passes, cores, after_pass)
     with stopwatch() as seconds:
-        outcome = solve.solve(dataset, penalty, control, start, seed, optimiser)
+        outcome = solve.solve(dataset, penalty, control, start, seed, optimiser, hardware)
     report: dict[str, Any] = {"seconds": seconds()}
     if stopper and stopper.passes > 0:
         report |= {"dev_score": stopper.score, "dev_pass": stopper.passes}

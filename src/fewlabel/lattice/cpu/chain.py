@@ -7,7 +7,7 @@ import numpy as np
 from fewlabel.lattice.cpu.tables import read_row, value_at
 from fewlabel.lattice.types import Features, Masks, Table
 from fewlabel.runtime.arrays import F32, LANES, aligned_zeros, padded
-from fewlabel.runtime.jit import helper, inline
+from fewlabel.runtime.jit import float32, helper, inline, int64, unsigned
 from fewlabel.runtime.simd import Vector, exp, largest, load, maximum, splat, store
 
 # Scaled probabilities stay above FLOOR and transition factors are lifted by 1 / FLOOR, so that a
@@ -64,7 +64,7 @@ def move_to(chain: Chain, token: int, exponentiate: bool) -> float:
             for k in range(chain.edges.starts[token], chain.edges.starts[token + 1]):
                 row = (chain.edges.rows[k] + 1) * n_labels + i
                 value = value_at(chain.edges, k)
-                read_row(chain.weights, chain.table, row, value, np.float32(0), scores, i)
+                read_row(chain.weights, chain.table, row, value, float32(0), scores, i)
         for block in range(0, width, LANES):
             allowed = load(scores, i, block) + load(chain.moves, i, block)
             store(scores, i, block, allowed)
@@ -84,8 +84,8 @@ def move_to(chain: Chain, token: int, exponentiate: bool) -> float:
 
 @inline
 def _transpose(source: F32, target: F32, n_labels: int) -> None:
-    for j in range(np.uint64(n_labels)):
-        for i in range(np.uint64(n_labels)):
+    for j in range(unsigned(n_labels)):
+        for i in range(unsigned(n_labels)):
             target[j, i] = source[i, j]
 
 
@@ -95,13 +95,13 @@ def start_chain(chain: Chain, dead_zone: float, exponentiate: bool) -> float:
     plain = chain.matrices[PLAIN]
     clear(plain[: chain.table.n_labels])
     for i in range(chain.table.n_labels):
-        read_row(chain.weights, chain.table, i, np.float32(1), dead_zone, plain, i)
-    return move_to(chain, np.int64(-1), exponentiate)
+        read_row(chain.weights, chain.table, i, float32(1), dead_zone, plain, i)
+    return move_to(chain, int64(-1), exponentiate)
 
 
 @inline
 def mask_of(masks: Masks, token: int, n_labels: int) -> int:
-    return np.int64(masks.ids[token]) if len(masks.ids) else n_labels
+    return int64(masks.ids[token]) if len(masks.ids) else n_labels
 
 
 @inline

@@ -21,7 +21,7 @@ from fewlabel.lattice.cpu.scaled import Messages, make_messages
 from fewlabel.lattice.cpu.tables import add_to_row, live_bits, score_tokens, shrink, value_at
 from fewlabel.lattice.types import Batch, Features, Masks, Table
 from fewlabel.runtime.arrays import F32, F64, I64, LANES, aligned_zeros, padded
-from fewlabel.runtime.jit import helper, inline, kernel
+from fewlabel.runtime.jit import YES, float32, helper, inline, int64, kernel, unsigned
 from fewlabel.runtime.simd import (
     Vector,
     absolute,
@@ -59,9 +59,9 @@ class Beliefs(NamedTuple):
 
 class Step(NamedTuple):
     action: int
-    cost: np.float32  # C
-    dead_zone: np.float32  # C times the L1 penalty.
-    boldness: np.float32  # A factor on h.
+    cost: float  # C
+    dead_zone: float  # C times the L1 penalty.
+    boldness: float  # A factor on h.
 
 
 class Room(NamedTuple):
@@ -79,7 +79,8 @@ class Room(NamedTuple):
 def make_room(tokens: int, n_labels: int) -> Room:
     width = padded(n_labels)
     return Room(
-        *aligned_zeros(2, tokens, width),
+        aligned_zeros(tokens, width),
+        aligned_zeros(tokens, width),
         np.empty(tokens, np.float32),
         aligned_zeros(n_labels, width),
         aligned_zeros(2 * _SLOTS, width),
@@ -148,8 +149,8 @@ def _node_norm(table: Table, features: Features, first: int, changes: F32, room:
                     part = value * changes[t, table.labels[entry]]
                     sparse_norm += part * part
                 continue
-            slot = np.uint64(row if row < _SLOTS else _SLOTS + (row & (_SLOTS - 1)))
-            held = -np.int64(tenants[slot] == row)
+            slot = unsigned(row if row < _SLOTS else _SLOTS + (row & (_SLOTS - 1)))
+            held = -int64(tenants[slot] == row)
             tenants[slot] = row
             for block in range(0, changes.shape[1], LANES):
                 change = keep(splat(value) * load(changes, t, block), live_bits(table, row, block))
@@ -161,9 +162,9 @@ def _node_norm(table: Table, features: Features, first: int, changes: F32, room:
 
 @inline
 def _drop_slight(sizes: F32) -> None:
-    least = np.float32(0)
+    least = float32(0)
     for t in range(len(sizes)):
-        least = max(least, sizes[t] * np.float32(_SLIGHT))
+        least = max(least, sizes[t] * float32(_SLIGHT))
     for t in range(len(sizes)):
         sizes[t] = sizes[t] if sizes[t] > least else 0
 
@@ -190,7 +191,7 @@ def _residuals(
     counts, loss = chain.matrices[COUNTS][: chain.table.n_labels], 0.0
     clear(changes)
     clear(counts)
-    for sign in (np.float32(1), np.float32(-1)):
+    for sign in (float32(1), float32(-1)):
         masks = Masks(gold.ids[: 0 if sign > 0 else len(gold.ids)], gold.sets)
         for s in range(len(bounds) - 1):
             own = slice(bounds[s] - bounds[0], bounds[s + 1] - bounds[0])
@@ -226,7 +227,7 @@ def visit(
 ) -> None:
     """Visit groups at `chain.weights`, and move the weights `out`. There are no edge features."""
     features, pair_changes = batch.nodes, chain.matrices[COUNTS][: nodes.n_labels]
-    top = start_chain(chain, step.dead_zone, np.bool_(True))
+    top = start_chain(chain, step.dead_zone, YES)
     for group in order:
         bounds = batch.bounds[beliefs.groups[group] : beliefs.groups[group + 1] + 1]
         first, length = bounds[0], bounds[-1] - bounds[0]
@@ -242,12 +243,12 @@ def visit(
         if step.action == MEASURE:
             continue
 
-        fraction = np.float32(1)
+        fraction = float32(1)
         if step.action == STEP:
             _drop_slight(sizes)
             norm += _node_norm(nodes, features, first, changes, room)
             curvature *= step.boldness
-            fraction = np.float32(curvature / (curvature + step.cost * norm + 1e-30))
+            fraction = float32(curvature / (curvature + step.cost * norm + 1e-30))
         scale = -step.cost * fraction
         for t in range(length):
             if sizes[t] > 0:
@@ -259,7 +260,7 @@ def visit(
         for i in range(nodes.n_labels):
             _add_row(pairs, fraction, pair_changes, i)
             add_to_row(out, chain.table, i, scale, pair_changes, i)
-        top = start_chain(chain, step.dead_zone, np.bool_(True))
+        top = start_chain(chain, step.dead_zone, YES)
 
 
 @kernel

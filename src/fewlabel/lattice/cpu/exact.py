@@ -23,7 +23,7 @@ from fewlabel.lattice.cpu.chain import (
 )
 from fewlabel.lattice.types import Masks
 from fewlabel.runtime.arrays import F32, F64
-from fewlabel.runtime.jit import helper
+from fewlabel.runtime.jit import NO, helper
 
 
 @helper
@@ -45,7 +45,7 @@ def log_backward(chain: Chain, scores: F32, masks: Masks, first: int, logs: F64)
     log_z = 0.0
     for t in range(length - 1, -1, -1):
         if has_edges(chain) and t + 1 < length:
-            move_to(chain, first + t + 1, np.bool_(False))
+            move_to(chain, first + t + 1, NO)
         mask, top = mask_of(masks, first + t, n_labels), -np.inf
         for j in range(n_labels):
             logs[t, j] = allowed_score(scores, t, j, masks.sets, mask, chain.moves)
@@ -70,7 +70,7 @@ def log_backward(chain: Chain, scores: F32, masks: Masks, first: int, logs: F64)
 def walk_forward(chain: Chain, token: int, logs: F64, rows: F64) -> None:
     """Carry the probabilities in `rows[0]` one step, into `token`, and leave the pairs in PAIRS."""
     if has_edges(chain):
-        move_to(chain, token, np.bool_(False))
+        move_to(chain, token, NO)
     scores, pairs = chain.matrices[SCORES], chain.matrices[PAIRS]
     for j in range(len(logs)):
         rows[1, j] = 0

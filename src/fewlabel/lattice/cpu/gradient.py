@@ -11,7 +11,7 @@ import numpy as np
 from fewlabel.lattice.cpu.tables import live_bits, sparse_offset
 from fewlabel.lattice.types import Features, Table
 from fewlabel.runtime.arrays import F32, I32, I64, LANES, offsets
-from fewlabel.runtime.jit import kernel
+from fewlabel.runtime.jit import float32, int64, kernel, unsigned
 from fewlabel.runtime.simd import keep, load, prefetch, splat, store, store_flat
 
 _RUN = 64  # Tokens summed in registers at a time; it also keeps float32 sums accurate.
@@ -70,7 +70,7 @@ def node_gradient(
             for entry in range(table.starts[sparse_row], table.starts[sparse_row + 1]):
                 one = 0.0
                 for k in range(low, high):
-                    value = where.values[k] if len(where.values) else np.float32(1)
+                    value = where.values[k] if len(where.values) else float32(1)
                     one += value * residuals[tokens[k], table.labels[entry]]
                 out[sparse_offset(table) + entry] = one
             continue
@@ -79,10 +79,10 @@ def node_gradient(
         for start in range(low, high, _RUN):
             for block in range(0, width, LANES):
                 run = splat(0)
-                for k in range(np.uint64(start), np.uint64(min(start + _RUN, high))):
-                    ahead = tokens[np.uint64(min(np.int64(k) + 24, len(tokens) - 1))]
+                for k in range(unsigned(start), unsigned(min(start + _RUN, high))):
+                    ahead = tokens[unsigned(min(int64(k) + 24, len(tokens) - 1))]
                     prefetch(residuals, ahead * width + block)
-                    value = where.values[k] if len(where.values) else np.float32(1)
+                    value = where.values[k] if len(where.values) else float32(1)
                     run += splat(value) * load(residuals, tokens[k], block)
                 store(
                     sums, 0, block, load(sums, 0, block) + keep(run, live_bits(table, row, block))

@@ -11,19 +11,19 @@ from fewlabel.lattice.cpu.tables import score_tokens
 from fewlabel.lattice.layout import free_masks
 from fewlabel.lattice.types import NO_VALUES, Batch, Features, Layout, Masks, Paths, Table, Windows
 from fewlabel.runtime.arrays import F32, F64, I64, LANES, aligned_zeros, cut_evenly, padded
-from fewlabel.runtime.jit import kernel
+from fewlabel.runtime.jit import float32, kernel
 from fewlabel.runtime.threads import run_shards
 
 _SHARD_TOKENS = 2048
 _MAX_SHARDS = 64
 # Each shard sums the edge gradient in a copy of its own; together they stay within this.
 _EDGE_COPY_WEIGHTS = 1 << 25
-_ONE = np.float32(1)
+_ONE = float32(1)
 
 
 @kernel
 def _score(weights: F32, table: Table, features: Features, first: int, out: F32) -> None:
-    score_tokens(weights, table, features, first, np.float32(0), out)
+    score_tokens(weights, table, features, first, float32(0), out)
 
 
 def edge_copies(layout: Layout) -> int:
@@ -83,7 +83,7 @@ class CpuLattice:
 
         run_shards(score, self._shards, self._threads)
 
-    def _expect(self, masks: Masks | None, scale: np.float32, out: F32, edges: bool) -> F64:
+    def _expect(self, masks: Masks | None, scale: float, out: F32, edges: bool) -> F64:
         log_z = np.empty(len(self._batch.bounds) - 1)
         run_shards(
             lambda shard: posterior.expect(
@@ -103,7 +103,7 @@ class CpuLattice:
         return log_z
 
     def expect(self, masks: Masks | None, scale: float) -> F64:
-        return self._expect(masks, np.float32(scale), self._residuals, edges=True)
+        return self._expect(masks, float32(scale), self._residuals, edges=True)
 
     def marginals(self, masks: Masks | None) -> tuple[F32, F64]:
         marginals = aligned_zeros(*self._scores.shape)

@@ -26,7 +26,7 @@ from fewlabel.lattice.cpu.scaled import (
 from fewlabel.lattice.cpu.tables import add_to_row, locate, value_at
 from fewlabel.lattice.types import Masks
 from fewlabel.runtime.arrays import F32, F64, I32, I64, LANES
-from fewlabel.runtime.jit import helper, inline, kernel
+from fewlabel.runtime.jit import YES, float32, helper, inline, int64, kernel
 from fewlabel.runtime.simd import load, splat, store
 
 
@@ -57,7 +57,7 @@ def add_path(
         chain.matrices[COUNTS, i, j] += scale
         if has_edges(chain):
             for k in range(chain.edges.starts[first + t], chain.edges.starts[first + t + 1]):
-                place = locate(chain.table, (chain.edges.rows[k] + 1) * n_labels + i, np.int64(j))
+                place = locate(chain.table, (chain.edges.rows[k] + 1) * n_labels + i, int64(j))
                 if place >= 0:
                     score += value_at(chain.edges, k) * chain.weights[place]
                     if len(edges):
@@ -107,12 +107,12 @@ def add_expectations(
         factors, pairs = chain.matrices[FACTORS], chain.matrices[PAIRS]
         if len(edges) and not has_edges(chain):
             counts = chain.matrices[COUNTS]
-            add_scaled_pairs(messages, np.int64(1), length, factors, n_labels, scale, counts)
+            add_scaled_pairs(messages, int64(1), length, factors, n_labels, scale, counts)
         elif len(edges):
             for t in range(1, length):
-                move_to(chain, first + t, np.bool_(True))
+                move_to(chain, first + t, YES)
                 clear(pairs)
-                add_scaled_pairs(messages, t, t + 1, factors, n_labels, np.float32(1), pairs)
+                add_scaled_pairs(messages, t, t + 1, factors, n_labels, float32(1), pairs)
                 _add_pairs(chain, first + t, scale, edges)
         return log_z
 
@@ -143,7 +143,7 @@ def expect(
     log_z: F64,
 ) -> None:
     """`add_expectations` for each sequence, with the transitions' counts added to `edges` too."""
-    top = start_chain(chain, np.float32(0), np.bool_(True))
+    top = start_chain(chain, float32(0), YES)
     counts = chain.matrices[COUNTS]
     clear(counts)
     for s in range(len(bounds) - 1):
@@ -154,5 +154,5 @@ def expect(
         # Emptied now and then, lest float32 sums grow too large for their terms.
         if len(edges) and (s % 64 == 63 or s == len(bounds) - 2):
             for i in range(chain.table.n_labels):
-                add_to_row(edges, chain.table, i, np.float32(1), counts, i)
+                add_to_row(edges, chain.table, i, float32(1), counts, i)
             clear(counts)

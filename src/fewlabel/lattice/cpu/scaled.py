@@ -30,7 +30,7 @@ from fewlabel.lattice.cpu.chain import (
 )
 from fewlabel.lattice.types import Masks
 from fewlabel.runtime.arrays import F32, F64, LANES, aligned_zeros, padded
-from fewlabel.runtime.jit import helper, inline
+from fewlabel.runtime.jit import YES, float32, helper, inline, unsigned
 from fewlabel.runtime.simd import (
     exp,
     largest,
@@ -65,12 +65,12 @@ def make_messages(tokens: int, n_labels: int) -> Messages:
 @inline
 def _multiply(rows: F32, t: int, matrix: F32, n_labels: int, out: F32, at: int) -> None:
     """out[at] = rows[t] @ matrix. Rows past L are 0, so several can be taken at a time."""
-    at_row = np.uint64(t)
+    at_row = unsigned(t)
     block = 0
     while block + LANES < out.shape[1]:
         a0 = a1 = b0 = b1 = splat(0)
         for i in range(0, n_labels, 2):
-            even, odd = splat(rows[at_row, np.uint64(i)]), splat(rows[at_row, np.uint64(i + 1)])
+            even, odd = splat(rows[at_row, unsigned(i)]), splat(rows[at_row, unsigned(i + 1)])
             a0 += even * load(matrix, i, block)
             b0 += even * load(matrix, i, block + LANES)
             a1 += odd * load(matrix, i + 1, block)
@@ -81,10 +81,10 @@ def _multiply(rows: F32, t: int, matrix: F32, n_labels: int, out: F32, at: int) 
     if block < out.shape[1]:
         a0 = a1 = b0 = b1 = splat(0)
         for i in range(0, n_labels, 4):
-            a0 += splat(rows[at_row, np.uint64(i)]) * load(matrix, i, block)
-            a1 += splat(rows[at_row, np.uint64(i + 1)]) * load(matrix, i + 1, block)
-            b0 += splat(rows[at_row, np.uint64(i + 2)]) * load(matrix, i + 2, block)
-            b1 += splat(rows[at_row, np.uint64(i + 3)]) * load(matrix, i + 3, block)
+            a0 += splat(rows[at_row, unsigned(i)]) * load(matrix, i, block)
+            a1 += splat(rows[at_row, unsigned(i + 1)]) * load(matrix, i + 1, block)
+            b0 += splat(rows[at_row, unsigned(i + 2)]) * load(matrix, i + 2, block)
+            b1 += splat(rows[at_row, unsigned(i + 3)]) * load(matrix, i + 3, block)
         store(out, at, block, (a0 + a1) + (b0 + b1))
 
 
@@ -100,7 +100,7 @@ def _dot(a: F32, b: F32, t: int) -> float:
 def _emit(emissions: F32, incoming: F32, t: int, out: F32) -> float:
     """out[t] = emissions[t] * incoming[t], normalised. Returns the normaliser."""
     norm = _dot(emissions, incoming, t)
-    scale = splat(np.float32(1) / norm)
+    scale = splat(float32(1) / norm)
     for block in range(0, out.shape[1], LANES):
         emission = load(emissions, t, block)
         floor = minimum(emission, splat(FLOOR))
@@ -143,10 +143,10 @@ def scaled_posterior(
     for t in range(length):
         back = length - 1 - t
         if t > 0:
-            log_z += move_to(chain, first + t, np.bool_(True)) if has_edges(chain) else top
+            log_z += move_to(chain, first + t, YES) if has_edges(chain) else top
             _multiply(forward, t - 1, factors, n_labels, forward, t)
             if has_edges(chain):
-                move_to(chain, first + back + 1, np.bool_(True))
+                move_to(chain, first + back + 1, YES)
             _multiply(backward, back + 1, factors_back, n_labels, ahead, back)
         messages.norms[t] = _emit(emissions, forward, t, forward)
         _emit(emissions, ahead, back, backward)
@@ -162,7 +162,7 @@ def scaled_posterior(
         if not total(doubts) + 1 <= _MOST_DOUBT * z:  # z is lifted by 1 / FLOOR, hence the 1.
             return np.nan
         product *= messages.norms[t] * FLOOR
-        messages.norms[t] = np.float32(1) / z
+        messages.norms[t] = float32(1) / z
         if not 1e-250 < product < 1e250:
             log_z += math.log(product)
             product = 1.0
@@ -183,11 +183,11 @@ def add_scaled_pairs(
             for i in range(0, n_labels, 4):
                 s0 = s1 = s2 = s3 = splat(0)
                 for t in range(start, min(start + 64, last)):
-                    after, row = load(backward, t, block), np.uint64(t - 1)
-                    s0 += splat(before[row, np.uint64(i)]) * after
-                    s1 += splat(before[row, np.uint64(i + 1)]) * after
-                    s2 += splat(before[row, np.uint64(i + 2)]) * after
-                    s3 += splat(before[row, np.uint64(i + 3)]) * after
+                    after, row = load(backward, t, block), unsigned(t - 1)
+                    s0 += splat(before[row, unsigned(i)]) * after
+                    s1 += splat(before[row, unsigned(i + 1)]) * after
+                    s2 += splat(before[row, unsigned(i + 2)]) * after
+                    s3 += splat(before[row, unsigned(i + 3)]) * after
                 for k, sums in ((i, s0), (i + 1, s1), (i + 2, s2), (i + 3, s3)):
                     pairs = sums * load(factors, k, block) * splat(scale * FLOOR)
                     store(out, k, block, load(out, k, block) + pairs)
@@ -199,7 +199,7 @@ def add_scaled_marginals(messages: Messages, scale: float, out: F32) -> None:
     forward, ahead = messages.scaled[FORWARD], messages.scaled[AHEAD]
     before = messages.scaled[EMISSIONS]
     for t in range(len(out)):
-        norm = splat(messages.norms[t] * np.float32(1 / FLOOR))
+        norm = splat(messages.norms[t] * float32(1 / FLOOR))
         for block in range(0, out.shape[1], LANES):
             weighted = load(forward, t, block) * norm
             store(before, t, block, weighted)

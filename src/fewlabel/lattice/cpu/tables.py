@@ -1,10 +1,8 @@
 """Reading and changing rows of the weight vector."""
 
-import numpy as np
-
 from fewlabel.lattice.types import Features, Table
 from fewlabel.runtime.arrays import F32, LANES
-from fewlabel.runtime.jit import helper, inline
+from fewlabel.runtime.jit import float32, helper, inline, int64, unsigned
 from fewlabel.runtime.simd import (
     Vector,
     keep,
@@ -31,8 +29,8 @@ def shrink(weights: Vector, dead_zone: float) -> Vector:
 
 
 @inline
-def value_at(features: Features, k: int) -> np.float32:
-    return features.values[k] if len(features.values) else np.float32(1)
+def value_at(features: Features, k: int) -> float:
+    return features.values[k] if len(features.values) else float32(1)
 
 
 @inline
@@ -44,7 +42,7 @@ def label_bits(n_labels: int, block: int) -> int:
 @inline
 def live_bits(table: Table, row: int, block: int) -> int:
     if len(table.live):
-        return np.int64(table.live[row * ((table.n_labels + LANES - 1) >> 4) + (block >> 4)])
+        return int64(table.live[row * ((table.n_labels + LANES - 1) >> 4) + (block >> 4)])
     return label_bits(table.n_labels, block)
 
 
@@ -126,8 +124,8 @@ def score_tokens(
         for block in range(0, out.shape[1], LANES):
             score = splat(0)
             origin = table.offset + block
-            for k in range(np.uint64(low), np.uint64(high)):
-                ahead = rows[np.uint64(min(np.int64(k) + LOOKAHEAD, final))]
+            for k in range(unsigned(low), unsigned(high)):
+                ahead = rows[unsigned(min(int64(k) + LOOKAHEAD, final))]
                 prefetch(weights, origin + ahead * n_labels + LANES - 1)
                 if block == 0:
                     prefetch(weights, origin + ahead * n_labels)

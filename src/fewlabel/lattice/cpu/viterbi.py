@@ -25,7 +25,7 @@ from fewlabel.lattice.cpu.chain import (
 )
 from fewlabel.lattice.types import Masks, Paths
 from fewlabel.runtime.arrays import F32, F64, I32, I64, LANES, aligned_zeros, padded
-from fewlabel.runtime.jit import helper, inline, kernel
+from fewlabel.runtime.jit import NO, float32, helper, inline, kernel, unsigned
 from fewlabel.runtime.simd import first_equal, largest, load, maximum, splat, store
 
 
@@ -65,14 +65,14 @@ def fill_trellis(chain: Chain, scores: F32, masks: Masks, first: int, best: F32)
         score += _rebase(best, t)  # First alone, lest a huge score swamp what came before.
         if t > 0:
             if has_edges(chain):
-                move_to(chain, first + t, np.bool_(False))
-            before = np.uint64(t - 1)
+                move_to(chain, first + t, NO)
+            before = unsigned(t - 1)
             for block in range(0, best.shape[1], LANES):
                 even = odd = splat(-np.inf)
                 for i in range(0, n_labels, 2):  # Past the last label, `best` is -inf.
-                    reached = splat(best[before, np.uint64(i)])
+                    reached = splat(best[before, unsigned(i)])
                     even = maximum(even, reached + load(transitions, i, block))
-                    reached = splat(best[before, np.uint64(i + 1)])
+                    reached = splat(best[before, unsigned(i + 1)])
                     odd = maximum(odd, reached + load(transitions, i + 1, block))
                 store(best, t, block, load(best, t, block) + maximum(even, odd))
             score += _rebase(best, t)
@@ -86,7 +86,7 @@ def _list_options(chain: Chain, first: int, t: int, path: I32, best: F32) -> Non
     """Put in the last row how far each label at t falls short, given the labels after t."""
     options, follows = len(best) - 1, t + 1 < len(path)
     if follows and has_edges(chain):
-        move_to(chain, first + t + 1, np.bool_(False))
+        move_to(chain, first + t + 1, NO)
     for block in range(0, best.shape[1], LANES):
         reached = load(best, t, block)
         if follows:
@@ -133,7 +133,7 @@ def best_paths(
     chain: Chain, bounds: I64, scores: F32, masks: Masks, trellis: Trellis, offset: int, out: Paths
 ) -> None:
     """Fill `out`, in which these sequences start at number `offset`."""
-    start_chain(chain, np.float32(0), np.bool_(False))
+    start_chain(chain, float32(0), NO)
     losses, count = trellis.losses, len(trellis.losses)
     for s in range(len(bounds) - 1):
         first, last = bounds[s], bounds[s + 1]

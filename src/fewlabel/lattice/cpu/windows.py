@@ -9,7 +9,7 @@ from fewlabel.lattice.cpu.exact import log_backward, walk_forward
 from fewlabel.lattice.cpu.scaled import AHEAD, BACKWARD, FORWARD, Messages, scaled_posterior
 from fewlabel.lattice.types import Masks, Windows
 from fewlabel.runtime.arrays import F32, F64, I64
-from fewlabel.runtime.jit import inline, kernel
+from fewlabel.runtime.jit import YES, float32, inline, kernel
 
 
 @inline
@@ -38,7 +38,7 @@ def window_probabilities(
     """Start from a window's first marginals and walk forward, dropping the labels it rules out."""
     n_labels, scaled = chain.table.n_labels, messages.scaled
     rows, logs = messages.rows, messages.logs
-    top = start_chain(chain, np.float32(0), np.bool_(True))
+    top = start_chain(chain, float32(0), YES)
     w = 0
     for s in range(len(bounds) - 1):
         first, last = bounds[s], bounds[s + 1]
