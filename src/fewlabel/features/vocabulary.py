@@ -94,6 +94,13 @@ def _chunks(expansion: Expansion) -> list[tuple[int, int]]:
     return [(first, min(first + step, tokens)) for first in range(0, tokens, step)]
 
 
+def _none_for(expansion: Expansion) -> Features:
+    """Edge features may be absent altogether, but every token has a list of node features."""
+    if expansion.program.skips_first:
+        return NO_FEATURES
+    return NO_FEATURES._replace(starts=np.zeros(expansion.inputs.bounds[-1] + 1, np.int64))
+
+
 def _room_for(expansion: Expansion) -> Features:
     size = int(expansion.inputs.bounds[-1]) * expansion.lines
     values = np.empty(size, np.float32) if expansion.valued else NO_VALUES
@@ -129,7 +136,7 @@ class Vocabulary:
 
     def features(self, expansion: Expansion) -> Features:
         if not expansion.lines:
-            return NO_FEATURES
+            return _none_for(expansion)
         found = _room_for(expansion)
         for first, last in _chunks(expansion):
             own = slice(first * expansion.lines, last * expansion.lines)
@@ -162,7 +169,7 @@ def learn_vocabulary(
 ) -> tuple[Vocabulary, Features, I64]:
     """The features seen often enough; where they occur; and the line that first gave each."""
     if not expansion.lines:
-        return NO_VOCABULARY, NO_FEATURES, np.empty(0, np.int64)
+        return NO_VOCABULARY, _none_for(expansion), np.empty(0, np.int64)
     found, chunks = _room_for(expansion), _chunks(expansion)
     keys, places = [NO_VOCABULARY.keys], [np.empty(0, np.int64)]
     slots, size = np.empty((0, 2), np.uint64), 0

@@ -28,7 +28,7 @@ int64: Callable[[Any], int] = cast(Any, np.int64)
 unsigned: Callable[[Any], int] = cast(Any, np.uint64)
 YES, NO = cast(tuple[bool, bool], (np.True_, np.False_))
 
-_PACKAGE = Path(__file__).parent.parent
+_FOUNDATIONS = {Path(__file__).with_name(name) for name in ("arrays.py", "jit.py", "simd.py")}
 _OPTIONS = {
     "nogil": True,
     "error_model": "numpy",
@@ -40,8 +40,16 @@ _OPTIONS = {
 
 
 @functools.cache
-def _checksum(folder: Path) -> int:
-    return zlib.crc32(b"".join(path.read_bytes() for path in sorted(folder.glob("*.py"))))
+def _checksum(path: Path) -> int:
+    return zlib.crc32(path.read_bytes())
+
+
+@functools.cache
+def _sources(function: Callable[..., Any]) -> frozenset[Path]:
+    """The files of a function and of the compiled functions that it calls, however deeply."""
+    used = (function.__globals__.get(name) for name in function.__code__.co_names)
+    called = (_sources(each.py_func) for each in used if numba.extending.is_jitted(each))
+    return frozenset([Path(function.__code__.co_filename)]).union(*called)
 
 
 @functools.cache
@@ -52,14 +60,10 @@ def _announce() -> None:
 class _KernelCache(FunctionCache):  # type: ignore[misc]
     """Numba's disk cache, made to notice edited helpers and to load quickly."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
-        # Numba watches the kernel's own file, but a kernel also holds code from its neighbours.
-        folder = Path(function.__code__.co_filename).parent
-        sources = (folder, _PACKAGE / "runtime")
-        self._cache_file._source_stamp = tuple(map(_checksum, sources))
-
     def load_overload(self, signature: Any, context: Any) -> Any:
+        # Numba watches the kernel's own file, but a kernel also holds its helpers' code.
+        sources = sorted(_sources(self._py_func) | _FOUNDATIONS)
+        self._cache_file._source_stamp = tuple(map(_checksum, sources))
         # The base class first imports all of Numba's compiler, which a cached kernel never uses.
         with self._guard_against_spurious_io_errors():
             if (compiled := self._load_overload(signature, context)) is not None:

@@ -51,7 +51,7 @@ def observed_tables(
     which, choices = np.nonzero(gold.sets[gold.ids[either]] == 0)
     tokens, labels = (
         np.concatenate((sure, either[which])),
-        np.append(gold.ids[sure], choices),
+        np.append(gold.ids[sure], choices).astype(np.int64),
     )
     node_cells = np.empty(0, np.int64)
     if n_nodes:

@@ -1,0 +1,60 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+from samples import TEMPLATE, as_columns, make_sentences
+
+import fewlabel
+
+settings.register_profile("quick", derandomize=True, deadline=None, database=None, max_examples=150)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def sentences():
+    return make_sentences(150, seed=0)
+
+
+@pytest.fixture(scope="session")
+def model(sentences):
+    return fewlabel.train(sentences, template=TEMPLATE)
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write_file(name, content):
+        path = tmp_path / name
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    return write_file
+
+
+@pytest.fixture
+def train_file(write, sentences):
+    return write("train.tsv", as_columns(sentences))
+
+
+@pytest.fixture
+def run(tmp_path):
+    """Run one of the installed programs in the test's folder."""
+
+    def run_program(*arguments, program="fewlabel", stdin=b"", ok=True, **options):
+        done = subprocess.run(
+            [Path(sys.executable).with_name(program), *map(os.fspath, arguments)],
+            input=stdin if isinstance(stdin, bytes) else stdin.encode(),
+            capture_output=True,
+            cwd=tmp_path,
+            **options,
+        )
+        done.stdout, done.stderr = (
+            text.decode(errors="surrogateescape") for text in (done.stdout, done.stderr)
+        )
+        assert (done.returncode == 0) == ok, done.stderr
+        assert "Traceback" not in done.stderr
+        return done
+
+    return run_program
