@@ -16,6 +16,8 @@ from fewlabel.lattice.layout import (
 from fewlabel.lattice.types import NO_FEATURES, NO_VALUES, Batch, Features, Layout, Masks
 from fewlabel.runtime.arrays import offsets
 
+SHAPES = [(1, 3), (2, 6), (3, 5), (5, 4), (16, 2), (17, 2), (35, 2)]
+
 
 @dataclass
 class Problem:
@@ -54,14 +56,23 @@ def random_masks(rng, n_tokens, n_labels):
     return make_masks(ids.astype(np.int32), n_labels, sets)
 
 
-def random_problem(seed, scale=1.0, forbid=True):
-    """Short enough to enumerate. Seeds cover edge features, sparse tables and several widths."""
+def random_problem(seed, scale=1.0, forbid=True, shape=None, edged=None, varied=None, sequences=3):
+    """Seeds cover edge features, sparse tables, valued features and several widths.
+
+    `shape` is the labels and the longest sequence; without it, the paths are few enough to
+    enumerate. `edged` and `varied` (sparse and valued) settle what is otherwise left to chance.
+    """
     rng = np.random.default_rng(seed)
-    n_labels, longest = [(1, 3), (2, 6), (3, 5), (5, 4), (16, 2), (17, 2), (35, 2)][seed % 7]
-    bounds = offsets([*rng.integers(0, longest + 1, 2), longest])
-    n_tokens, edged, sparse = bounds[-1], rng.random() < 0.4, rng.random() < 0.5
-    nodes = random_features(rng, n_tokens, 6, rng.random() < 0.5)
-    edges = random_features(rng, n_tokens, 2, rng.random() < 0.5) if edged else NO_FEATURES
+
+    def by_chance(probability, settled):
+        drawn = rng.random() < probability
+        return drawn if settled is None else settled
+
+    n_labels, longest = shape or SHAPES[seed % len(SHAPES)]
+    bounds = offsets([*rng.integers(0, longest + 1, sequences - 1), longest])
+    n_tokens, edged, sparse = bounds[-1], by_chance(0.4, edged), by_chance(0.5, varied)
+    nodes = random_features(rng, n_tokens, 6, by_chance(0.5, varied))
+    edges = random_features(rng, n_tokens, 2, by_chance(0.5, varied)) if edged else NO_FEATURES
     legal = rng.random((n_labels + 2, n_labels)) < 0.8 if forbid and rng.random() < 0.5 else None
     layout = make_layout(
         random_table(rng, (3 if edged else 1) * n_labels, n_labels, sparse, n_labels),

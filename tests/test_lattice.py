@@ -2,35 +2,44 @@
 
 import numpy as np
 import pytest
+from device_fixtures import is_interpreted, on_each_device
 from naive import all_paths, log_sum, probabilities, random_masks, random_problem
 
-from fewlabel.lattice.cpu.lattice import CpuLattice
 from fewlabel.lattice.layout import dense_table, make_layout
 from fewlabel.lattice.types import NO_VALUES, Batch, Features, Windows
 from fewlabel.runtime.arrays import offsets
 
-SEEDS = range(42)
+device = on_each_device()
+
 # The last two lie far outside what exp can hold in float32.
 SCALES = [1, 8, 60, 3000]
 
 
-def loaded(problem, **options):
-    lattice = CpuLattice(problem.batch, problem.layout, **options)
-    lattice.load(problem.weights)
+def seeds(device, scale):
+    """The interpreter is slow, so there each scale takes its own seeds: two for each width."""
+    if not is_interpreted(device):
+        return range(42)
+    first = 14 * [*SCALES, 1e10, 1e37].index(scale)
+    return range(first, first + 14)
+
+
+def loaded(device, problem, **options):
+    lattice = device.lattice(problem.batch, problem.layout, **options)
+    lattice.load(device.place(problem.weights))
     return lattice
 
 
-def cases(scale):
-    for seed in SEEDS:
+def cases(device, scale):
+    for seed in seeds(device, scale):
         problem = random_problem(seed, scale)
         for masks in (None, problem.masks):
             yield problem, masks
 
 
 @pytest.mark.parametrize("scale", SCALES)
-def test_marginals_and_partition(scale):
-    for problem, masks in cases(scale):
-        marginals, log_z = loaded(problem).marginals(masks)
+def test_marginals_and_partition(device, scale):
+    for problem, masks in cases(device, scale):
+        marginals, log_z = loaded(device, problem).marginals(masks)
         for s, (first, last) in enumerate(problem.sequences):
             paths = all_paths(problem, first, last, masks)
             assert log_z[s] == pytest.approx(log_sum(paths.values()), abs=1e-5 * scale)
@@ -45,9 +54,9 @@ def test_marginals_and_partition(scale):
 
 @pytest.mark.parametrize("scale", SCALES)
 @pytest.mark.parametrize("count", [1, 2, 40])
-def test_best_paths(scale, count):
-    for problem, masks in cases(scale):
-        found = loaded(problem).best_paths(masks, count)
+def test_best_paths(device, scale, count):
+    for problem, masks in cases(device, scale):
+        found = loaded(device, problem).best_paths(masks, count)
         for s, (first, last) in enumerate(problem.sequences):
             paths = all_paths(problem, first, last, masks)
             expected = sorted(paths.values(), reverse=True)[:count]
@@ -58,15 +67,15 @@ def test_best_paths(scale, count):
             np.testing.assert_allclose(found.scores[:, s], expected + missing, atol=1e-5 * scale)
 
 
-def test_ties_go_to_the_lowest_label():
+def test_ties_go_to_the_lowest_label(device):
     problem = random_problem(6, scale=0, forbid=False)
-    assert not loaded(problem).best_paths(None, 1).labels.any()
+    assert not loaded(device, problem).best_paths(None, 1).labels.any()
 
 
 @pytest.mark.parametrize("scale", SCALES)
-def test_window_probabilities(scale):
+def test_window_probabilities(device, scale):
     rng = np.random.default_rng(0)
-    for problem, masks in cases(scale):
+    for problem, masks in cases(device, scale):
         stretches = [
             (first, last, start, int(rng.integers(start, last)) + 1)
             for first, last in problem.sequences
@@ -75,7 +84,7 @@ def test_window_probabilities(scale):
         bounds = offsets([end - start for *_, start, end in stretches])
         own = random_masks(rng, bounds[-1], problem.layout.n_labels)
         windows = Windows(np.array([start for *_, start, _ in stretches]), bounds, own)
-        found = loaded(problem).window_probabilities(masks, windows)
+        found = loaded(device, problem).window_probabilities(masks, windows)
         for w, (first, last, start, end) in enumerate(stretches):
             sets = own.sets[own.ids[bounds[w] : bounds[w + 1]]]
             expected = sum(
@@ -89,15 +98,16 @@ def test_window_probabilities(scale):
 
 
 @pytest.mark.parametrize("scale", [1, 60])
-def test_gradient_of_log_partition(scale):
+def test_gradient_of_log_partition(device, scale):
     rng = np.random.default_rng(0)
     checked = 0
-    for problem, masks in cases(scale):
-        lattice = loaded(problem, learns=True)
+    for problem, masks in cases(device, scale):
+        lattice = loaded(device, problem, learns=True)
         if not np.isfinite(lattice.expect(masks, -2.0)).all():
             continue
-        gradient = np.zeros_like(problem.weights)
+        gradient = device.place(np.zeros_like(problem.weights))
         lattice.gradient(gradient)
+        gradient = device.fetch(gradient)
         assert not gradient[problem.weights == 0].any()  # Absent weights stay absent.
 
         direction = rng.normal(size=len(gradient)) * (problem.weights != 0)
@@ -112,25 +122,27 @@ def test_gradient_of_log_partition(scale):
         )
         assert gradient @ direction == pytest.approx(-2 * (above - below) / 2e-5, abs=1e-4 * scale)
         checked += 1
-    assert checked > len(SEEDS)
+    assert checked > len(seeds(device, scale))
 
 
-def two_label_chain(length, stay, emission):
+def two_label_chain(device, length, stay, emission):
     """Every token leans to label 0 by `emission`, and keeping a label is worth `stay`."""
     nodes = Features(np.arange(length + 1), np.zeros(length, np.int32), NO_VALUES)
     layout = make_layout(dense_table(2, 2), dense_table(1, 2))
     weights = np.zeros(layout.size, np.float32)
     weights[[0, 3]] = stay
     weights[layout.nodes.offset] = emission
-    lattice = CpuLattice(Batch(np.array([0, length]), nodes), layout)
-    lattice.load(weights)
+    lattice = device.lattice(Batch(np.array([0, length]), nodes), layout)
+    lattice.load(device.place(weights))
     return lattice
 
 
 @pytest.mark.parametrize("stay", [1.5, 200.0])
-def test_a_million_tokens_match_the_transfer_matrix(stay):
+def test_a_million_tokens_match_the_transfer_matrix(device, stay):
+    if is_interpreted(device):
+        pytest.skip("it would take the interpreter hours")
     length, emission = 1_000_000, 0.25
-    lattice = two_label_chain(length, stay, emission)
+    lattice = two_label_chain(device, length, stay, emission)
     marginals, log_z = lattice.marginals(None)
     half = np.exp([emission / 2, 0])
     values, vectors = np.linalg.eigh(np.exp(stay * (np.eye(2) - 1)) * np.outer(half, half))
@@ -145,10 +157,10 @@ def test_a_million_tokens_match_the_transfer_matrix(stay):
 
 
 @pytest.mark.parametrize("scale", [1e10, 1e37])
-def test_absurd_weights_stay_finite(scale):
-    for seed in SEEDS:
+def test_absurd_weights_stay_finite(device, scale):
+    for seed in seeds(device, scale):
         problem = random_problem(seed, scale, forbid=False)
-        lattice = loaded(problem)
+        lattice = loaded(device, problem)
         marginals, log_z = lattice.marginals(None)
         assert np.isfinite(log_z).all()
         np.testing.assert_allclose(marginals.sum(axis=1), 1, atol=1e-5)

@@ -2,8 +2,7 @@
 
 from typing import NamedTuple
 
-from fewlabel.lattice.types import Batch, Lattice, Layout, Masks
-from fewlabel.runtime.arrays import F32
+from fewlabel.lattice.types import Batch, Lattice, Layout, Masks, Placed
 
 
 class Dataset(NamedTuple):
@@ -17,7 +16,7 @@ def likelihood_term(lattice: Lattice, gold: Masks) -> float:
     return float((lattice.expect(None, 1) - lattice.expect(gold, -1)).sum())
 
 
-def loss_and_gradient(lattice: Lattice, gold: Masks, weights: F32, gradient: F32) -> float:
+def loss_and_gradient(lattice: Lattice, gold: Masks, weights: Placed, gradient: Placed) -> float:
     lattice.load(weights)
     value = likelihood_term(lattice, gold)
     lattice.gradient(gradient)

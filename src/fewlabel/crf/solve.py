@@ -8,12 +8,12 @@ from fewlabel.crf import ascent
 from fewlabel.crf.devices import CPU, Device
 from fewlabel.crf.likelihood import Dataset, likelihood_term, loss_and_gradient
 from fewlabel.lattice.cpu.gradient import count_rows
-from fewlabel.lattice.cpu.lattice import CpuLattice, edge_copies
+from fewlabel.lattice.cpu.lattice import edge_copies
 from fewlabel.lattice.layout import row_lengths
 from fewlabel.lattice.types import Features
 from fewlabel.optimize import lbfgs
 from fewlabel.optimize.control import Control, Outcome, Penalty, Stopped
-from fewlabel.optimize.vectors import CpuVectors
+from fewlabel.optimize.vectors import Metric, vector_bytes
 from fewlabel.runtime.arrays import F32, F64, aligned_zeros, padded
 from fewlabel.runtime.memory import fits
 
@@ -26,13 +26,16 @@ def _suits_ascent(data: Dataset, penalty: Penalty, optimiser: str) -> bool:
 
 def _lbfgs_bytes(data: Dataset) -> int:
     layout, nodes = data.layout, data.batch.nodes
-    vectors = (CpuVectors.FIXED + 2 * lbfgs.PAIRS + 1) * layout.size
     per_token = 2 * int(data.batch.bounds[-1]) * padded(layout.n_labels)
     index = len(nodes.rows) + len(nodes.values)
-    return 4 * (vectors + edge_copies(layout) * layout.nodes.offset + per_token + index)
+    lattice = 4 * (edge_copies(layout) * layout.nodes.offset + per_token + index)
+    return lattice + vector_bytes(layout.size, lbfgs.PAIRS)
 
 
 def bytes_needed(data: Dataset, penalty: Penalty, optimiser: str, device: Device = CPU) -> int:
+    """Of the host's memory. `solve` refuses a job that is too big for a GPU's."""
+    if device is not CPU:
+        return 3 * 4 * data.layout.size  # The weights at the start, at their best, and at the end.
     # The messages of the longest sequence: 7 float32 a label, and a float64.
     messages = int(np.diff(data.batch.bounds).max()) * padded(data.layout.n_labels) * 36
     suits = _suits_ascent(data, penalty, optimiser)
@@ -48,21 +51,25 @@ def _curvatures(features: Features, n_rows: int) -> F64:
     return 0.3 * squares / counts**0.7
 
 
-def _metric(data: Dataset, penalty: Penalty) -> F32:
+def _metric(data: Dataset, penalty: Penalty) -> Metric:
     layout, batch = data.layout, data.batch
     edges = _curvatures(batch.edges, layout.edges.n_rows // layout.n_labels - 1)
     edges = np.concatenate(([0.3 * batch.bounds[-1] ** 0.3], edges)).repeat(layout.n_labels)
     nodes = _curvatures(batch.nodes, layout.nodes.n_rows)
-    metric = aligned_zeros(layout.size)
-    for table, curvatures in ((layout.edges, edges), (layout.nodes, nodes)):
-        inverse = (1 / (max(penalty.l2, 0.01) + curvatures)).astype(np.float32)
-        metric[table.offset : table.end] = inverse.repeat(row_lengths(table))
-    return metric
+    # No weight lies between the tables or after them, and an infinite curvature keeps that so.
+    gap, margin = layout.nodes.offset - layout.edges.end, layout.size - layout.nodes.end
+    curvatures = np.concatenate((edges, [np.inf], nodes, [np.inf]))
+    lengths = np.concatenate(
+        (row_lengths(layout.edges), [gap], row_lengths(layout.nodes), [margin])
+    )
+    return Metric((1 / (max(penalty.l2, 0.01) + curvatures)).astype(np.float32), lengths)
 
 
-def objective_at(data: Dataset, penalty: Penalty, weights: F32, threads: int) -> float:
-    lattice = CpuLattice(data.batch, data.layout, threads, learns=True)
-    lattice.load(weights)
+def objective_at(
+    data: Dataset, penalty: Penalty, weights: F32, threads: int, device: Device = CPU
+) -> float:
+    lattice = device.lattice(data.batch, data.layout, threads, learns=True)
+    lattice.load(device.place(weights))
     sums = np.abs(weights).sum(dtype=float), np.square(weights).sum(dtype=float)
     return likelihood_term(lattice, data.gold) + penalty.value(*map(float, sums))
 
@@ -79,17 +86,19 @@ def solve(
     """Minimise the penalised likelihood, from `start` or from zeros."""
     origin = aligned_zeros(data.layout.size) if start is None else start
     if not control.max_passes:
-        objective = objective_at(data, penalty, origin, control.threads)
+        objective = objective_at(data, penalty, origin, control.threads, device)
         return Outcome(origin, objective, 0, Stopped.MAX_PASSES)
     passes = 0
-    if _suits_ascent(data, penalty, optimiser):
+    if device is CPU and _suits_ascent(data, penalty, optimiser):
         outcome = ascent.ascend(data, penalty, start, seed, control)
         if outcome.stopped != Stopped.STALLED or not fits(_lbfgs_bytes(data)):
             return outcome
         passes = outcome.passes
         if outcome.objective < objective_at(data, penalty, origin, control.threads):
-            origin = outcome.weights
-    lattice = CpuLattice(data.batch, data.layout, control.threads, learns=True)
-    vectors = CpuVectors(origin, _metric(data, penalty), penalty, lbfgs.PAIRS, control.threads)
+            start = outcome.weights
+    device.require_room(data.batch, data.layout, vector_bytes(data.layout.size, lbfgs.PAIRS))
+    lattice = device.lattice(data.batch, data.layout, control.threads, learns=True)
+    vectors = device.vectors(start, _metric(data, penalty), penalty, lbfgs.PAIRS, control.threads)
     loss = functools.partial(loss_and_gradient, lattice, data.gold)
-    return lbfgs.minimise(loss, vectors, penalty, control, passes)
+    outcome = lbfgs.minimise(loss, vectors, penalty, control, passes)
+    return outcome._replace(weights=device.fetch(outcome.weights))

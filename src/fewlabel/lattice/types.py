@@ -1,10 +1,13 @@
 """What goes into a lattice, and what every implementation of one offers."""
 
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from fewlabel.runtime.arrays import F32, F64, I32, I64, LANES, U16, padded
+
+# A float32 vector on a device: a NumPy array on the CPU, and a PyTorch tensor on the GPU.
+Placed = Any
 
 NO_VALUES: F32 = np.empty(0, np.float32)
 
@@ -112,13 +115,13 @@ class Paths(NamedTuple):
 class Lattice(Protocol):
     """The label sequences of a batch, scored by the weights last loaded."""
 
-    def load(self, weights: F32) -> None:
+    def load(self, weights: Placed) -> None:
         """Score every token, and forget the counts gathered so far."""
 
     def expect(self, masks: Masks | None, scale: float) -> F64:
         """Each sequence's log Z under the masks. Gathers `scale` times its gradient."""
 
-    def gradient(self, out: F32) -> None:
+    def gradient(self, out: Placed) -> None:
         """Write the gradient gathered since `load`."""
 
     def marginals(self, masks: Masks | None) -> tuple[F32, F64]:

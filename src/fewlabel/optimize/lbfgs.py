@@ -9,12 +9,13 @@ from collections.abc import Callable
 
 import numpy as np
 
+from fewlabel.lattice.types import Placed
 from fewlabel.optimize.control import Control, Outcome, Penalty, Progress, Stopped
-from fewlabel.optimize.vectors import CpuVectors, Products
-from fewlabel.runtime.arrays import F32, F64
+from fewlabel.optimize.vectors import Products, Vectors
+from fewlabel.runtime.arrays import F64
 
 # A smooth function: it returns its value at the first vector and writes its gradient to the second.
-Loss = Callable[[F32, F32], float]
+Loss = Callable[[Placed, Placed], float]
 
 PAIRS = 6
 _ARMIJO = 1e-4
@@ -60,9 +61,12 @@ class _History:
 
 
 def minimise(
-    loss: Loss, vectors: CpuVectors, penalty: Penalty, control: Control, passes: int = 0
+    loss: Loss, vectors: Vectors, penalty: Penalty, control: Control, passes: int = 0
 ) -> Outcome:
-    """Minimise `loss + penalty` from `vectors.point`, counting evaluations on from `passes`."""
+    """Minimise `loss + penalty` from `vectors.point`, counting evaluations on from `passes`.
+
+    The weights that it reports are on the device of `vectors`.
+    """
     history = _History(vectors.pairs)
     values = [vectors.advance(0)[0] + loss(vectors.trial, vectors.loss_gradient)]
     products = vectors.accept(0, 0)

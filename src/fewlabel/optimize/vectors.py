@@ -1,12 +1,13 @@
 """The vector work of L-BFGS, fused so that each long vector crosses the memory bus seldom."""
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
+from fewlabel.lattice.types import Placed
 from fewlabel.optimize.control import Penalty
-from fewlabel.runtime.arrays import F32, F64, LANES, aligned_zeros
+from fewlabel.runtime.arrays import F32, F64, I64, LANES, aligned_zeros
 from fewlabel.runtime.jit import float32, kernel
 from fewlabel.runtime.simd import (
     absolute,
@@ -154,35 +155,68 @@ class Products(NamedTuple):
     y_d_y: F64
 
 
-class CpuVectors:
-    """The vectors of one run of L-BFGS. Their size is a multiple of 16."""
+class Metric(NamedTuple):
+    """A diagonal guess at the inverse Hessian, as runs of equal values."""
 
-    FIXED = 6  # How many it holds beside the pairs.
+    values: F32
+    lengths: I64
 
-    def __init__(self, start: F32, metric: F32, penalty: Penalty, pairs: int, threads: int) -> None:
-        size = len(start)
-        point, gradient, steepest, self._direction = (aligned_zeros(size) for _ in range(4))
-        self.trial, self.loss_gradient = aligned_zeros(size), aligned_zeros(size)
-        steps, turns = aligned_zeros(pairs, size), aligned_zeros(pairs, size)
-        self._state = State(point, gradient, steepest, metric, steps, turns)
-        self._penalty, self._threads = penalty, threads
-        self.pairs, self.point = pairs, point
-        point[:] = start
+    @property
+    def size(self) -> int:
+        return int(self.lengths.sum())
 
-    def _sum(self, job: Callable[[int, int], Result]) -> F64:
-        return sum_shards(job, len(self.point), self._threads)
+
+def vector_bytes(size: int, pairs: int) -> int:
+    """What `Vectors` hold on either device: seven vectors, and the pairs."""
+    return 4 * size * (7 + 2 * pairs)
+
+
+class Vectors(Protocol):
+    """The vectors of one run of L-BFGS, on some device. Their size is a multiple of 16."""
+
+    pairs: int
+    point: Placed
+    trial: Placed
+    loss_gradient: Placed
 
     def advance(self, length: float) -> tuple[float, float]:
         """Put `trial` some way along the direction. Under L1, weights stop at 0.
 
         Returns its penalty, and the change in the objective that the slope predicts.
         """
+
+    def accept(self, slot: int, used: int) -> Products:
+        """Move to `trial`, whose gradient is `loss_gradient`, and store the pair in `slot`."""
+
+    def combine(self, own: float, of_steps: F64, of_turns: F64) -> float:
+        """Set the direction to `steps' a + D (own g + turns' b)`. Returns its slope."""
+
+
+class CpuVectors:
+    """See `Vectors`. With no `start`, the point is 0."""
+
+    def __init__(
+        self, start: F32 | None, metric: Metric, penalty: Penalty, pairs: int, threads: int
+    ) -> None:
+        size, diagonal = metric.size, metric.values.repeat(metric.lengths)
+        point, gradient, steepest, self._direction = (aligned_zeros(size) for _ in range(4))
+        self.trial, self.loss_gradient = aligned_zeros(size), aligned_zeros(size)
+        steps, turns = aligned_zeros(pairs, size), aligned_zeros(pairs, size)
+        self._state = State(point, gradient, steepest, diagonal, steps, turns)
+        self._penalty, self._threads = penalty, threads
+        self.pairs, self.point = pairs, point
+        if start is not None:
+            point[:] = start
+
+    def _sum(self, job: Callable[[int, int], Result]) -> F64:
+        return sum_shards(job, len(self.point), self._threads)
+
+    def advance(self, length: float) -> tuple[float, float]:
         arguments = (self._direction, float32(length), self._penalty.l1 > 0, self.trial)
         size, square, slope = self._sum(lambda *ends: _advance(self._state, *arguments, *ends))
         return self._penalty.value(size, square), slope
 
     def accept(self, slot: int, used: int) -> Products:
-        """Move to `trial`, whose gradient is `loss_gradient`, and store the pair in `slot`."""
         l1, l2 = map(float32, self._penalty)
 
         def accept_part(first: int, last: int) -> F64:
@@ -196,7 +230,6 @@ class CpuVectors:
         return Products(dots[0, -1], dots[1, -1], *dots[:, :-1])
 
     def combine(self, own: float, of_steps: F64, of_turns: F64) -> float:
-        """Set the direction to `steps' a + D (own g + turns' b)`. Returns its slope."""
         factors = np.array([of_steps, of_turns], np.float32)
         arguments = (factors, float32(own), self._penalty.l1 > 0, self._direction)
         return float(self._sum(lambda *ends: _combine(self._state, *arguments, *ends)))

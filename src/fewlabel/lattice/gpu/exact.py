@@ -1,0 +1,191 @@
+"""The posterior from float64 logarithms, for any weights, masks and edge features.
+
+The method is that of `lattice.cpu.exact`, with a program for each sequence:
+
+    ahead[t, i] = log sum_j exp(transition[i, j] + onward[t + 1, j])
+    onward[t, j] = score[t, j] + ahead[t, j] - (the row's maximum)
+    p(y[t] = j | y[t - 1] = i) = exp(transition[i, j] + onward[t, j] - ahead[t - 1, i])
+
+Pairs of labels are never stored: the gradient works them out again, a tile at a time.
+"""
+
+from typing import NamedTuple
+
+import torch
+import triton.language as tl
+
+from fewlabel.lattice.gpu import card
+from fewlabel.lattice.gpu.chain import (
+    NEVER,
+    OPENS,
+    Chain,
+    Edges,
+    allowed_scores,
+    finite,
+    transitions,
+)
+from fewlabel.lattice.gpu.gradient import Occurrences, Segments, Sums, deliver, finish_sums
+from fewlabel.lattice.gpu.launch import Kernel, helper
+from fewlabel.lattice.gpu.tables import Sizes
+
+
+class Logs(NamedTuple):
+    ahead: torch.Tensor  # [tokens, W]
+    tops: torch.Tensor  # [tokens]: the maximum that `onward` is relative to.
+    masses: torch.Tensor  # [tokens, W]: the marginals, times `totals`.
+    totals: torch.Tensor  # [tokens]; 0 in a sequence that was not walked.
+
+
+@helper
+def _onward(chain: Chain, sizes: Sizes, logs: Logs, t: tl.tensor, j: tl.tensor) -> tl.tensor:
+    ahead = tl.load(logs.ahead + t * sizes.width + j, j < sizes.width, 0.0)
+    return allowed_scores(chain, sizes, t, j).to(tl.float64) + ahead - tl.load(logs.tops + t)
+
+
+@helper
+def _pairs(
+    chain: Chain, edges: Edges, sizes: Sizes, logs: Logs, t: tl.tensor, i: tl.tensor, j: tl.tensor
+) -> tl.tensor:
+    """[i, j]: p(y[t - 1] = i, y[t] = j)."""
+    cells = (t - 1) * sizes.width + i
+    before = tl.load(logs.masses + cells, i < sizes.width, 0.0) / tl.load(logs.totals + t - 1)
+    ahead = finite(tl.load(logs.ahead + cells, i < sizes.width, 0.0))
+    steps = transitions(chain, edges, sizes, t, i, j).to(tl.float64)
+    steps += _onward(chain, sizes, logs, t, j)[None, :]
+    return before[:, None] * tl.exp(tl.minimum(steps - ahead[:, None], 0.0))
+
+
+@helper
+def _look_back(
+    chain: Chain, edges: Edges, sizes: Sizes, logs: Logs, first: tl.tensor, end: tl.tensor
+) -> tl.tensor:
+    """Fill `ahead` and `tops`. Returns the sum of the maxima, which is -inf with no path."""
+    lanes = tl.arange(0, sizes.tile)
+    log_z = tl.full((), 0, tl.float64)
+    for back in range(end - first):
+        t = end - 1 - back
+        top = tl.full((), NEVER, tl.float64)
+        for row in range(0, sizes.width, sizes.tile):
+            i = row + lanes
+            ahead = tl.full((sizes.tile,), 0, tl.float64)
+            if back > 0:
+                best, mass = ahead + NEVER, ahead
+                for column in range(0, sizes.width, sizes.tile):
+                    steps = transitions(chain, edges, sizes, t + 1, i, column + lanes)
+                    steps = steps + _onward(chain, sizes, logs, t + 1, column + lanes)[None, :]
+                    higher = tl.maximum(best, tl.max(steps, 1))
+                    level = finite(higher)
+                    mass = mass * tl.exp(best - level) + tl.sum(tl.exp(steps - level[:, None]), 1)
+                    best = higher
+                ahead = best + tl.log(mass)
+            tl.store(logs.ahead + t * sizes.width + i, ahead, i < sizes.width)
+            top = tl.maximum(top, tl.max(allowed_scores(chain, sizes, t, i) + ahead))
+        log_z += top
+        tl.store(logs.tops + t, finite(top))
+        tl.debug_barrier()
+    return log_z
+
+
+@Kernel
+def _walk(
+    chain: Chain,
+    edges: Edges,
+    sizes: Sizes,
+    sequences: tl.tensor,
+    logs: Logs,
+    scale: float,
+    out: tl.tensor,
+    log_z: tl.tensor,
+) -> None:
+    s = tl.load(sequences + tl.program_id(0))
+    first, end = tl.load(chain.bounds + s), tl.load(chain.bounds + s + 1)
+    lanes = tl.arange(0, sizes.tile)
+    found = _look_back(chain, edges, sizes, logs, first, end)
+    for k in range(tl.where(found > NEVER, end - first, 0)):
+        t = first + k
+        total = tl.full((), 0, tl.float64)
+        for column in range(0, sizes.width, sizes.tile):
+            j = column + lanes
+            masses = tl.full((sizes.tile,), 0, tl.float64)
+            if k == 0:
+                masses = tl.exp(_onward(chain, sizes, logs, t, j))
+            else:
+                for row in range(0, sizes.width, sizes.tile):
+                    masses += tl.sum(_pairs(chain, edges, sizes, logs, t, row + lanes, j), 0)
+            tl.store(logs.masses + t * sizes.width + j, masses, j < sizes.width)
+            total += tl.sum(masses)
+        if k == 0:
+            found += tl.log(total)
+        tl.store(logs.totals + t, total)
+        tl.debug_barrier()
+        for column in range(0, sizes.width, sizes.tile):
+            cells, inside = t * sizes.width + column + lanes, column + lanes < sizes.width
+            marginals = (tl.load(logs.masses + cells, inside, 0.0) / total).to(tl.float32)
+            tl.store(out + cells, tl.load(out + cells, inside, 0.0) + scale * marginals, inside)
+    tl.store(log_z + s, found)
+
+
+def add_marginals(
+    chain: Chain,
+    edges: Edges,
+    sizes: Sizes,
+    sequences: torch.Tensor,
+    scale: float,
+    out: torch.Tensor,
+    log_z: torch.Tensor,
+) -> Logs:
+    """For the sequences listed, add `scale` times the marginals to `out`, and set `log_z`."""
+    ahead, masses = (card.empty(*out.shape, dtype=torch.float64) for _ in range(2))
+    tops, totals = (card.zeros(len(out), dtype=torch.float64) for _ in range(2))
+    logs = Logs(ahead, tops, masses, totals)
+    _walk((len(sequences),), chain, edges, sizes, sequences, logs, scale, out, log_z)
+    return logs
+
+
+@Kernel
+def _sum_pairs(
+    chain: Chain,
+    edges: Edges,
+    sizes: Sizes,
+    logs: Logs,
+    where: Occurrences,
+    segments: Segments,
+    scale: float,
+    partials: tl.tensor,
+    out: tl.tensor,
+) -> None:
+    segment = tl.program_id(0)
+    i = tl.program_id(1) * sizes.tile + tl.arange(0, sizes.tile)
+    j = tl.program_id(2) * sizes.tile + tl.arange(0, sizes.tile)
+    first = tl.load(segments.firsts + segment)
+    sums = tl.full((sizes.tile, sizes.tile), 0, tl.float64)
+    for k in range(tl.load(segments.lengths + segment)):
+        t = first + k
+        if where.tokens is not None:
+            t = tl.load(where.tokens + t).to(tl.int64)
+        follows = (tl.load(chain.ends + t).to(tl.int32) & OPENS) == 0
+        if follows & (tl.load(logs.totals + t) > 0):
+            pairs = _pairs(chain, edges, sizes, logs, t, i, j)
+            if where.amounts is not None:
+                pairs *= tl.load(where.amounts + first + k)
+            sums += pairs
+    rows = tl.load(segments.targets + segment) * sizes.n_labels + i
+    values = scale * sums.to(tl.float32)
+    deliver(out, partials, edges.table, sizes, rows, i < sizes.n_labels, j, values, True)
+
+
+def add_pairs(
+    chain: Chain,
+    edges: Edges,
+    sizes: Sizes,
+    logs: Logs,
+    plan: Sums,
+    scale: float,
+    out: torch.Tensor,
+) -> None:
+    """Add `scale` times the expected counts of the edge features that `plan` sums."""
+    level, side = plan.levels[0], sizes.cover(sizes.tile)
+    partials = plan.make_partials(level, sizes)
+    grid = (len(level.segments.firsts), side, side)
+    _sum_pairs(grid, chain, edges, sizes, logs, plan.where, level.segments, scale, partials, out)
+    finish_sums(plan, partials, edges.table, sizes, out, done=1, adds=True)
