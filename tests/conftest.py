@@ -44,7 +44,7 @@ def run(tmp_path):
 
     def run_program(*arguments, program="fewlabel", stdin=b"", ok=True, **options):
         done = subprocess.run(
-            [Path(sys.executable).with_name(program), *map(os.fspath, arguments)],
+            [Path(sys.executable).parent / program, *map(os.fspath, arguments)],
             input=stdin if isinstance(stdin, bytes) else stdin.encode(),
             capture_output=True,
             cwd=tmp_path,

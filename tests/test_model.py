@@ -14,7 +14,7 @@ from samples import TEMPLATE, labels_of, make_sentences, respell, spans_of, word
 
 import fewlabel
 from fewlabel import InputError
-from fewlabel.crf.model import read_model
+from fewlabel.crf.loading import read_parameters
 from fewlabel.runtime.files import write_atomically
 from fewlabel.text.strings import as_array
 
@@ -183,7 +183,7 @@ def test_a_changed_byte_never_crashes(sentences, tmp_path):
         data = as_array(whole)
         data[rng.randrange(len(data))] = rng.choice(b"\0\xff\x7f19")
         try:
-            assert len(read_model(data, "m").tag([WORDS])[0]) == len(WORDS)
+            assert len(fewlabel.Model(*read_parameters(data, "m")).tag([WORDS])[0]) == len(WORDS)
         except InputError:
             refused += 1
     assert refused > 100

@@ -1,13 +1,11 @@
-"""Train python-crfsuite on a CRF++ template's features, and exit once it reaches an objective.
+"""Train python-crfsuite on a CRF++ template's features, printing the objective as it goes.
 
-Usage: crfsuite_train.py TEMPLATE DATA ALGORITHM C1 C2 TARGET
-Leaving at the target spares the peer its model file, which errs in its favour.
+Usage: crfsuite_train.py TEMPLATE DATA ALGORITHM C1 C2
 """
 
 import os
 import re
 import sys
-import time
 
 import pycrfsuite
 
@@ -41,16 +39,11 @@ def expand(templates, rows):
     return list(zip(*features, strict=True))
 
 
-def main(template, data, algorithm, c1, c2, target):
-    started = time.perf_counter()
-
+def main(template, data, algorithm, c1, c2):
     class Trainer(pycrfsuite.BaseTrainer):
         def message(self, text):
             if text.startswith("Loss:"):
-                objective = float(text.split()[1])
-                print(f"seconds={time.perf_counter() - started:.2f} obj={objective}", flush=True)
-                if objective <= float(target):
-                    os._exit(0)
+                print(f"obj={text.split()[1]}", flush=True)
 
     trainer = Trainer(algorithm)
     templates = read_templates(template)

@@ -4,15 +4,17 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from fewlabel.compat.sklearn_crfsuite import CRF
     from fewlabel.crf.evaluation import evaluate
     from fewlabel.crf.model import Model, load
     from fewlabel.runtime.errors import InputError, TooBigError
     from fewlabel.training.train import train
 
-__all__ = ["InputError", "Model", "TooBigError", "evaluate", "load", "train"]
+__all__ = ["CRF", "InputError", "Model", "TooBigError", "evaluate", "load", "train"]
 
 # Imported on first use, so that `fewlabel --help` need not wait for Numba.
 _HOMES = {
+    "CRF": "compat.sklearn_crfsuite",
     "InputError": "runtime.errors",
     "Model": "crf.model",
     "TooBigError": "runtime.errors",
@@ -25,6 +27,8 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name == "__version__":
         return importlib.import_module("importlib.metadata").version(__name__)
+    if name in ("metrics", "scorers"):
+        return importlib.import_module(f"fewlabel.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'fewlabel' has no attribute {name!r}")
     return getattr(importlib.import_module(f"fewlabel.{_HOMES[name]}"), name)

@@ -23,7 +23,7 @@ def evaluate(
 ) -> None:
     """Score a model on labelled data."""
     scores = fewlabel.evaluate(
-        fewlabel.load(model, device),
+        fewlabel.load(model, device, encoding),
         gold,
         mode=mode,
         partial=partial,

@@ -55,12 +55,15 @@ def inspect(
 ) -> None:
     """Show what a model has learned, or a data file's counts and problems."""
     from fewlabel.crf.inspection import describe_model
-    from fewlabel.crf.model import is_model_file, load
+    from fewlabel.crf.loading import is_model_file
+    from fewlabel.crf.model import load
     from fewlabel.formats.columns import Reading
     from fewlabel.training.diagnosis import describe_data
 
     if is_model_file(path):
-        (print_json if as_json else _print_model)(describe_model(load(path), top))
+        (print_json if as_json else _print_model)(
+            describe_model(load(path, encoding=encoding), top)
+        )
     else:
         found = describe_data(path, Reading(format, encoding, label_column))
         (print_json if as_json else _print_data)(found)

@@ -8,7 +8,12 @@ ModelPath = Annotated[str, Argument(metavar="MODEL", help="A model file.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Device = Annotated[str, Option(metavar="NAME", help="cpu or cuda.")]
 Threads = Annotated[int, Option(metavar="N", help="Threads to use; 0 for all cores.")]
-Format = Annotated[str, Option(metavar="NAME", help="auto, columns, tabs, spaces, csv or conllu.")]
+Format = Annotated[
+    str,
+    Option(
+        metavar="NAME", help="auto, columns, tabs, spaces, csv, conllu, crfpp, crfsuite or mallet."
+    ),
+]
 Encoding = Annotated[
     str | None, Option(metavar="NAME", help="Of files with no BOM, if it is not UTF-8.")
 ]

@@ -1,14 +1,12 @@
 """`fewlabel tag`"""
 
-import contextlib
 from typing import Annotated
 
 from typer import Argument, Option
 
 import fewlabel
 from fewlabel.cli import options
-from fewlabel.cli.process import write_out
-from fewlabel.runtime.files import require_distinct, write_atomically
+from fewlabel.cli.process import write_all
 
 
 def tag(
@@ -45,12 +43,9 @@ def tag(
     detail, ranked = 2 if marginals else int(confidence), nbest is not None
     style = Style(detail, ranked, verbatim=not (detail or ranked))
     tagger = GridTagger(
-        fewlabel.load(model, device).parameters, style, 1 if nbest is None else nbest, fixed
+        fewlabel.load(model, device, encoding).parameters,
+        style,
+        1 if nbest is None else nbest,
+        fixed,
     )
-    with contextlib.ExitStack() as stack:
-        write = write_out
-        if output not in (None, "-"):
-            require_distinct(str(output), model)
-            write = stack.enter_context(write_atomically(str(output))).write  # type: ignore[assignment]
-        for text in tag_files(tagger, files or ["-"], Reading(format, encoding), threads):
-            write(text)
+    write_all(tag_files(tagger, files or ["-"], Reading(format, encoding), threads), output, model)

@@ -160,7 +160,11 @@ def ascend(
         ascent.run_pass(rng.permutation(len(ascent.lengths)) if even else _draw_visits(ascent, rng))
         passes += 1
         # What a pass records is about twice as bad as what it leaves.
-        measured = control.exact or not ascent.gap(lag=2) > control.tolerance
+        measured = (
+            control.exact
+            or passes >= control.max_passes
+            or not ascent.gap(lag=2) > control.tolerance
+        )
         if measured:
             ascent.measure()
         gap = ascent.gap(lag=1 if measured else 2)

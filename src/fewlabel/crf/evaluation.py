@@ -78,7 +78,9 @@ def evaluate(
         reading = Reading(format, encoding, label_column)
         both = _tag_gold_file(known, gold, reading, thread_count(threads))
     else:
-        both = _with_predictions(known, corpus_from_objects(gold, labels, known.width))
+        both = _with_predictions(
+            known, corpus_from_objects(gold, labels, 0 if known.attributes else known.width)
+        )
     tokens, scheme = both.tokens, known.scheme
     predicted = tokens.columns[0]
     if scheme.has_spans:  # The gold labels may spell the same spans in another scheme.

@@ -3,7 +3,6 @@
 import functools
 import itertools
 import math
-import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
@@ -14,13 +13,14 @@ from fewlabel.crf import model_file
 from fewlabel.crf.constraints import Choice, masks_of_sets, read_choices
 from fewlabel.crf.decoding import Decoding, require_path_count
 from fewlabel.crf.devices import open_device
+from fewlabel.crf.loading import read_parameters
 from fewlabel.crf.parameters import Parameters
 from fewlabel.crf.span_windows import SpanWindows
-from fewlabel.formats import container
-from fewlabel.formats.source import name_of, read_array, read_bytes
+from fewlabel.formats.objects import read_tokens
+from fewlabel.formats.source import name_of, read_array
 from fewlabel.lattice.types import Masks
-from fewlabel.runtime.arrays import F32, I64, U8, cut_evenly
-from fewlabel.runtime.errors import InputError, quote, require_choice
+from fewlabel.runtime.arrays import F32, I64, cut_evenly
+from fewlabel.runtime.errors import InputError, require_choice
 from fewlabel.runtime.files import PathLike, write_atomically
 from fewlabel.runtime.threads import run_shards, thread_count
 from fewlabel.text.spans import Spans, find_spans
@@ -32,7 +32,6 @@ from fewlabel.text.tokens import (
     place_in_lists,
     require_same_bounds,
     split,
-    tokens_from_rows,
 )
 
 Result = TypeVar("Result")
@@ -64,8 +63,9 @@ class Model:
     """A linear-chain CRF. It never changes, so threads may share it.
 
     Methods take a list of sequences. A token is a string, or a tuple of cells if the model reads
-    several columns. `fixed` and `excluded` have the same shape, with for each token None, a label
-    or a collection of labels; results are then conditional on them.
+    several columns, or a feature dict if it was trained on those. `fixed` and `excluded` have the
+    same shape, with for each token None, a label or a collection of labels; results are then
+    conditional on them.
     """
 
     def __init__(self, parameters: Parameters, report: Mapping[str, Any] | None = None) -> None:
@@ -225,10 +225,12 @@ class Model:
         """Run `job` on each chunk, with the number of its first token, and join the results."""
         model, cuts = self.parameters, cut_evenly(bounds, len(rows) // _CHUNK_TOKENS).tolist()
 
+        width = 0 if model.attributes else model.width
+
         def run(chunk: int) -> list[Result]:
             own = bounds[cuts[chunk] : cuts[chunk + 1] + 1]
             first, last = int(own[0]), int(own[-1])
-            tokens = tokens_from_rows(rows[first:last], own - first, model.width, cuts[chunk])
+            tokens = read_tokens(rows[first:last], own - first, width, cuts[chunk])
             own_masks = masks and masks.part(first, last)
             return job(Decoding(model, model.batch(tokens), tokens.place, own_masks), first)
 
@@ -237,42 +239,12 @@ class Model:
         return list(itertools.chain(*run_shards(run, len(cuts) - 1, thread_count(None))))
 
 
-def is_model_file(path: PathLike) -> bool:
-    """Whether a file starts as a model does. Standard input cannot be looked at twice."""
-    return os.path.isfile(path) and container.is_container(as_array(next(read_bytes(path), b"")))
-
-
-def read_model(data: U8, name: str) -> Model:
-    if not container.is_container(data):
-        start = quote(data[:24].tobytes().decode("ascii", "replace")) if len(data) else "nothing"
-        raise InputError(
-            f"{name}: this is not a model (it starts with {start}); give a file that "
-            "`fewlabel train` wrote"
-        )
-    try:
-        return Model(*model_file.from_bytes(data, name))
-    except InputError:
-        raise
-    except (
-        container.Damaged,
-        LookupError,
-        TypeError,
-        ValueError,
-        AttributeError,
-        RecursionError,
-    ) as error:
-        cause = error if isinstance(error, container.Damaged) else "its description is unreadable"
-        raise InputError(
-            f"{name}: this model is damaged ({cause}); copy or train it again"
-        ) from None
-
-
-def load(path: PathLike, device: str = "cpu") -> Model:
-    """Open a model file."""
+def load(path: PathLike, device: str = "cpu", encoding: str | None = None) -> Model:
+    """Open our model file, or CRF++'s or CRFsuite's. `encoding` is for CRF++'s, if not UTF-8."""
     hardware = open_device(device)
-    model = read_model(read_array(path), name_of(path))
-    return Model(replace(model.parameters, device=hardware), model.report)
+    parameters, report = read_parameters(read_array(path), name_of(path), encoding)
+    return Model(replace(parameters, device=hardware), report)
 
 
 def _unpickle(data: bytes) -> Model:
-    return read_model(as_array(data), "the pickled model")
+    return Model(*read_parameters(as_array(data), "the pickled model"))

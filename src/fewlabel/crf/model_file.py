@@ -1,6 +1,7 @@
 """fewlabel's own model file. Loading checks every index that a kernel will trust."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -42,6 +43,7 @@ def to_bytes(model: Parameters, report: Mapping[str, Any]) -> bytes:
         "constrained": model.constrained,
         "template": [line.text for line in model.template.lines],
         "word_lists": model.template.word_lists,
+        "attributes": model.attributes,
         "habits": model.habits,
         # Without the time taken, the same training gives the same bytes.
         "report": {key: value for key, value in report.items() if key != "seconds"},
@@ -88,4 +90,4 @@ def from_bytes(data: U8, name: str) -> tuple[Parameters, dict[str, Any]]:
     require(weights.dtype == np.float32 and len(weights) == layout.size, "weights are missing")
     template, habits = make_template(lines, name, lists), dict(description["habits"])
     model = Parameters(labels, scheme, constrained, template, nodes, edges, layout, weights, habits)
-    return model, dict(description["report"])
+    return replace(model, attributes=bool(description["attributes"])), dict(description["report"])

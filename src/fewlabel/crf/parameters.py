@@ -14,6 +14,7 @@ from fewlabel.features.vocabulary import Vocabulary
 from fewlabel.lattice.layout import make_layout, nonzero_cells, put_cells, thrifty_table
 from fewlabel.lattice.types import Batch, Lattice, Layout, Table
 from fewlabel.runtime.arrays import F32, I32, I64, Flags, aligned_zeros
+from fewlabel.runtime.errors import InputError
 from fewlabel.text.schemes import Scheme
 from fewlabel.text.tokens import Tokens
 
@@ -34,6 +35,7 @@ class Parameters:
     weights: F32
     # What the training data was like: "spaced_tokens", "label_column" and "partial".
     habits: Mapping[str, Any] = field(default_factory=dict)
+    attributes: bool = False  # Whether its features come ready made, and not from the template.
     device: Device = CPU  # Where it decodes.
 
     @functools.cached_property
@@ -49,6 +51,11 @@ class Parameters:
         return self.template.width
 
     def batch(self, tokens: Tokens) -> Batch:
+        if self.attributes != (tokens.attributes is not None):
+            wanted = "--format crfsuite or mallet" if self.attributes else "token columns"
+            raise InputError(f"{tokens.place(0)}: this model was trained on, and needs, {wanted}")
+        if tokens.attributes:
+            return Batch(tokens.bounds, self.nodes.attribute_features(tokens.attributes))
         nodes, edges = self._expander.expand(tokens)
         return Batch(tokens.bounds, self.nodes.features(nodes), self.edges.features(edges))
 

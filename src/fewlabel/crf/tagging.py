@@ -9,6 +9,7 @@ import numpy as np
 from fewlabel.crf.constraints import masks_of_choices
 from fewlabel.crf.decoding import Decoding, require_path_count
 from fewlabel.crf.parameters import Parameters
+from fewlabel.formats import attribute_rows
 from fewlabel.formats.columns import ColumnFile, Reading, grid_tokens, require_width
 from fewlabel.formats.grid import Grid
 from fewlabel.formats.source import require_readable
@@ -19,6 +20,7 @@ from fewlabel.runtime.files import PathLike
 from fewlabel.runtime.memory import describe_bytes, fits
 from fewlabel.runtime.threads import stream_map, thread_count
 from fewlabel.text.strings import Strings, pack
+from fewlabel.text.tokens import Column, Tokens
 
 _NO_MARGINALS = np.empty((0, 0), np.float32)
 
@@ -28,7 +30,7 @@ class GridTagger:
     model: Parameters
     style: Style
     paths: int = 1
-    fixed: bool = False  # Obey the last column.
+    fixed: bool = False  # Obey the column of labels.
 
     def __post_init__(self) -> None:
         require_path_count(self.paths)
@@ -37,18 +39,26 @@ class GridTagger:
     def _names(self) -> Strings:
         return pack(self.model.labels)
 
-    def __call__(self, grid: Grid) -> U8:
-        model, style = self.model, self.style
+    def _read(self, grid: Grid, format: str) -> tuple[Tokens, Column | None]:
+        model = self.model
+        if format in attribute_rows.FORMATS:
+            tokens = attribute_rows.attribute_tokens(grid, format, labelled=self.fixed)
+            return tokens, attribute_rows.attribute_labels(grid, format) if self.fixed else None
         needs = f"the model reads {model.width}" + (" and --fixed one more" if self.fixed else "")
         require_width(grid, model.width + self.fixed, needs)
+        return grid_tokens(grid, model.width), grid.column(-1) if self.fixed else None
+
+    def __call__(self, grid: Grid, format: str) -> U8:
+        model, style = self.model, self.style
+        if not len(grid):
+            return grid.cells.data[: len(grid.cells.data) * style.verbatim]
         if not fits(size := most_bytes(grid.cells, self._names, self.paths, style)):
             raise TooBigError(
                 f"{grid.place(0)}: {count(self.paths, 'path')} from here on would take "
                 f"{describe_bytes(size)} at once; ask for fewer, or for less detail"
             )
-        tokens, masks = grid_tokens(grid, range(model.width)), None
-        if self.fixed:
-            masks = masks_of_choices(grid.column(-1), model.label_numbers, grid.place)
+        tokens, choices = self._read(grid, format)
+        masks = masks_of_choices(choices, model.label_numbers, grid.place) if choices else None
         decoding = Decoding(model, model.batch(tokens), grid.place, masks)
         paths = decoding.best_paths(self.paths)
         probabilities = np.zeros_like(paths.scores)
@@ -84,7 +94,9 @@ def _tag_file(tagger: GridTagger, path: PathLike, reading: Reading, threads: int
 
     def tag_piece(cut: Callable[[], Grid]) -> tuple[U8, str | None]:
         grid = cut()
-        return tagger(grid), _running_text(grid, model)
+        return tagger(grid, file.format), _running_text(
+            grid, model
+        ) if reading.format == "auto" else None
 
     warned = False
     for text, warning in stream_map(tag_piece, file.pieces(), threads):

@@ -154,6 +154,10 @@ def make_template(lines: Sequence[Line], name: str, lists: Mapping[str, Sequence
     return Template(lines, lists)
 
 
+# For data whose features come ready made.
+TRANSITIONS_ONLY = Template([Line("B", "the data", ("B",))])
+
+
 def _list_names(line: Line) -> set[str]:
     return {
         each.argument for macro in line.macros for each in macro.transforms if each.name == "in"

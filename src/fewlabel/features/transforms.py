@@ -9,9 +9,7 @@ import numpy as np
 
 from fewlabel.runtime.arrays import F32, I64, owners
 from fewlabel.runtime.errors import InputError, quote
-from fewlabel.text.tokens import Column
-
-MAX_VALUE = 1e15
+from fewlabel.text.tokens import MAX_VALUE, Column
 
 _DIGIT = re.compile(r"\d")
 _REPEAT = re.compile(r"(.)\1+", re.DOTALL)

@@ -13,6 +13,7 @@ from fewlabel.runtime.jit import inline, int64, kernel
 from fewlabel.runtime.simd import multiply_high, prefetch
 from fewlabel.runtime.threads import stream_map
 from fewlabel.text.strings import Strings, fingerprints
+from fewlabel.text.tokens import Attributes
 
 _CHUNK = 1 << 16  # Keys made at a time: few enough to be still in the cache when looked up.
 _LOOKAHEAD = 24
@@ -24,7 +25,7 @@ def _home(slots: U64, key: np.uint64) -> int:
 
 
 @inline
-def _slot(slots: U64, keys: U64, k: int) -> int:
+def find_slot(slots: U64, keys: U64, k: int) -> int:
     """Where `keys[k]` is, or the free slot where it would go. A slot is a key and its row + 1."""
     prefetch(slots, 2 * _home(slots, keys[min(k + _LOOKAHEAD, len(keys) - 1)]))
     slot = _home(slots, keys[k])
@@ -34,9 +35,9 @@ def _slot(slots: U64, keys: U64, k: int) -> int:
 
 
 @kernel
-def _find(slots: U64, keys: U64, rows: I32) -> None:
+def find_rows(slots: U64, keys: U64, rows: I32) -> None:
     for k in range(len(keys)):
-        rows[k] = int64(slots[np.uint64(_slot(slots, keys, k)), 1]) - 1
+        rows[k] = int64(slots[np.uint64(find_slot(slots, keys, k)), 1]) - 1
 
 
 @kernel
@@ -44,7 +45,7 @@ def _add(slots: U64, keys: U64, size: int, rows: I32, fresh: I64) -> int:
     """Find the keys, numbering new ones from `size` on and listing those. Returns how many."""
     added = 0
     for k in range(len(keys)):
-        slot = np.uint64(_slot(slots, keys, k))
+        slot = np.uint64(find_slot(slots, keys, k))
         if not slots[slot, 1] and keys[k] != ABSENT:
             fresh[added] = k
             added += 1
@@ -56,7 +57,7 @@ def _add(slots: U64, keys: U64, size: int, rows: I32, fresh: I64) -> int:
 @kernel
 def _fill(slots: U64, keys: U64) -> None:
     for k in range(len(keys)):
-        slot = _slot(slots, keys, k)
+        slot = find_slot(slots, keys, k)
         slots[slot, 0], slots[slot, 1] = keys[k], k + 1
 
 
@@ -67,7 +68,7 @@ def _hash_table(keys: U64, room: int) -> U64:
 
 
 @kernel
-def _renumber(features: Features, numbers: I32) -> int:
+def keep_known(features: Features, numbers: I32) -> int:
     """In place, drop the rows below 0, after mapping them by `numbers` if there are any."""
     rows, values = features.rows, features.values
     kept = low = 0
@@ -85,7 +86,7 @@ def _renumber(features: Features, numbers: I32) -> int:
 
 def renumber(features: Features, numbers: I32 = NO_FEATURES.rows) -> Features:
     """Token by token, the rows that are 0 or more. The arrays of `features` are reused."""
-    kept = _renumber(features, numbers)
+    kept = keep_known(features, numbers)
     return Features(features.starts, features.rows[:kept], features.values[:kept])
 
 
@@ -107,6 +108,11 @@ def _room_for(expansion: Expansion) -> Features:
     return Features(np.arange(0, size + 1, expansion.lines), np.empty(size, np.int32), values)
 
 
+def _own_copy(attributes: Attributes, rows: I32) -> Features:
+    values = NO_VALUES if (attributes.values == 1).all() else attributes.values.copy()
+    return Features(attributes.starts.copy(), rows, values)
+
+
 @dataclass(frozen=True)
 class Vocabulary:
     """The features that a model knows, in the order of its rows."""
@@ -122,7 +128,7 @@ class Vocabulary:
         return len(self.keys)
 
     @functools.cached_property
-    def _slots(self) -> U64:
+    def slots(self) -> U64:
         return _hash_table(self.keys, len(self.keys))
 
     def select(self, rows: I64) -> "Vocabulary":
@@ -131,7 +137,7 @@ class Vocabulary:
     def find(self, keys: U64) -> I32:
         """The row of each key, or -1."""
         rows = np.empty(len(keys), np.int32)
-        _find(self._slots, keys, rows)
+        find_rows(self.slots, keys, rows)
         return rows
 
     def features(self, expansion: Expansion) -> Features:
@@ -141,8 +147,12 @@ class Vocabulary:
         for first, last in _chunks(expansion):
             own = slice(first * expansion.lines, last * expansion.lines)
             keys, found.values[own] = expansion.keys(first, last)
-            _find(self._slots, keys, found.rows[own])
+            find_rows(self.slots, keys, found.rows[own])
         return renumber(found)
+
+    def attribute_features(self, attributes: Attributes) -> Features:
+        rows = self.find(Vocabulary.of(attributes.names.packed).keys)[attributes.names.ids]
+        return renumber(_own_copy(attributes, rows))
 
 
 NO_VOCABULARY = Vocabulary(
@@ -164,10 +174,17 @@ def by_frequency(features: Features, size: int, min_count: int) -> tuple[Feature
     return renumber(features, numbers), order
 
 
+def learn_attributes(attributes: Attributes, min_count: int) -> tuple[Vocabulary, Features, I64]:
+    """The attributes seen often enough; where they occur; and the number each had in the data."""
+    names = attributes.names
+    features, order = by_frequency(_own_copy(attributes, names.ids.copy()), names.size, min_count)
+    return Vocabulary.of(names.packed.take(order)), features, order
+
+
 def learn_vocabulary(
     expansion: Expansion, min_count: int, threads: int
 ) -> tuple[Vocabulary, Features, I64]:
-    """The features seen often enough; where they occur; and the line that first gave each."""
+    """The features seen often enough; where they occur; and the place where each first did."""
     if not expansion.lines:
         return NO_VOCABULARY, _none_for(expansion), np.empty(0, np.int64)
     found, chunks = _room_for(expansion), _chunks(expansion)
@@ -189,4 +206,4 @@ def learn_vocabulary(
     features, order = by_frequency(renumber(found), size, min_count)
     examples = np.concatenate(places)[order]
     vocabulary = Vocabulary(np.concatenate(keys)[order], expansion.names(examples))
-    return vocabulary, features, examples % expansion.lines
+    return vocabulary, features, examples

@@ -3,11 +3,12 @@
 import functools
 import itertools
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
+from fewlabel.formats import attribute_rows
 from fewlabel.formats import grid as grids
 from fewlabel.formats.grid import Grid, cut_grid
 from fewlabel.formats.pieces import last_sequence_end, whole_sequences
@@ -23,6 +24,9 @@ FORMATS = {
     "spaces": (grids.BLANKS, grids.DOCUMENT_MARKS),
     "csv": (grids.TABS, grids.DOCUMENT_MARKS),
     "conllu": (grids.TABS, grids.CONLLU_MARKS),
+    "crfpp": (grids.BLANKS, grids.NO_MARKUP),
+    "crfsuite": (grids.TABS, grids.NO_MARKUP),
+    "mallet": (grids.BLANKS, grids.NO_MARKUP),
 }
 CONLLU_COLUMNS = ("form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
 
@@ -63,7 +67,7 @@ class ColumnFile:
             self.format = "csv" if delimiter else "columns"
             if delimiter:
                 self._blocks = csv_to_tabs(self._blocks, delimiter, self.name)
-        if self.format != "conllu":
+        if FORMATS[self.format][1] == grids.DOCUMENT_MARKS:
             first = without_header(next(self._blocks), self.name)
             self._blocks = itertools.chain([first], self._blocks)
         if reading.format == "auto" and self.format == "columns":
@@ -137,14 +141,8 @@ def require_even_width(grid: Grid) -> int:
     return int(grid.cells.rows[1])
 
 
-def grid_tokens(grid: Grid, columns: Iterable[int]) -> Tokens:
-    # The place keeps only line numbers, so that the text and its cells can be freed.
-    name, first_line, lines = grid.name, grid.first_line, grid.cells.lines
-    return Tokens(
-        grid.cells.bounds,
-        [grid.column(number) for number in columns],
-        lambda token: f"{name}:{first_line + int(lines[token])}",
-    )
+def grid_tokens(grid: Grid, columns: int) -> Tokens:
+    return Tokens(grid.cells.bounds, [grid.column(k) for k in range(columns)], grid.placer())
 
 
 def _label_column(file: ColumnFile, width: int) -> int:
@@ -164,6 +162,9 @@ def _label_column(file: ColumnFile, width: int) -> int:
 
 def grid_corpus(file: ColumnFile, grid: Grid, columns: int | None = None) -> Corpus:
     """Labelled rows, with their first `columns` columns, or with all that come before the label."""
+    if file.format in attribute_rows.FORMATS and len(grid):
+        tokens = attribute_rows.attribute_tokens(grid, file.format, labelled=True)
+        return Corpus(tokens, attribute_rows.attribute_labels(grid, file.format))
     width = require_even_width(grid)
     require_width(grid, 2, "each row needs a token and a label")
     label = _label_column(file, width)
@@ -172,7 +173,7 @@ def grid_corpus(file: ColumnFile, grid: Grid, columns: int | None = None) -> Cor
             f"{grid.place(0)}: found {count(label, 'column')} before the label, but the model "
             f"reads {columns}; give the columns that it was trained on"
         )
-    return Corpus(grid_tokens(grid, range(columns or label)), grid.column(label))
+    return Corpus(grid_tokens(grid, columns or label), grid.column(label))
 
 
 def read_corpus(path: PathLike, reading: Reading) -> Corpus:

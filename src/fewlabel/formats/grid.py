@@ -1,5 +1,6 @@
 """Cutting column text into sequences, rows and cells."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -131,8 +132,13 @@ class Grid:
     def widths(self) -> I64:
         return np.diff(self.cells.rows)
 
+    def placer(self) -> Callable[[int], str]:
+        """`place`, keeping only line numbers, so that the text and its cells can be freed."""
+        name, first_line, lines = self.name, self.first_line, self.cells.lines
+        return lambda row: f"{name}:{first_line + int(lines[row])}"
+
     def place(self, row: int) -> str:
-        return f"{self.name}:{self.first_line + int(self.cells.lines[row])}"
+        return self.placer()(row)
 
     def row(self, row: int) -> list[str]:
         own = slice(self.cells.rows[row], self.cells.rows[row + 1])

@@ -1,10 +1,21 @@
 """Labelled sequences given as Python objects."""
 
+import functools
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from fewlabel.runtime.arrays import I64
 from fewlabel.runtime.errors import InputError
-from fewlabel.text.tokens import Corpus, flatten, labels_from_lists, split, tokens_from_rows
+from fewlabel.text.tokens import (
+    Corpus,
+    Row,
+    Tokens,
+    flatten,
+    labels_from_lists,
+    place_in_lists,
+    split,
+    tokens_from_rows,
+)
 
 
 def _is_pair(sequence: Any) -> bool:
@@ -13,6 +24,16 @@ def _is_pair(sequence: Any) -> bool:
         and len(sequence) == 2
         and all(isinstance(half, list) for half in sequence)
     )
+
+
+def read_tokens(rows: list[Row], bounds: I64, width: int | None, first: int = 0) -> Tokens:
+    """As `tokens_from_rows`; but feature dicts, or any rows at width 0, are CRFsuite's items."""
+    if width == 0 or (width is None and isinstance(rows[0], dict)):
+        from fewlabel.formats.items import encode_items, read_items
+
+        place = functools.partial(place_in_lists, bounds, first=first)
+        return Tokens(bounds, [], place, read_items(encode_items(rows), place))
+    return tokens_from_rows(rows, bounds, width, first)
 
 
 def corpus_from_objects(
@@ -31,5 +52,6 @@ def corpus_from_objects(
             raise InputError(
                 "found tokens with no label; give rows such as ('Huế', 'B-LOC'), or labels="
             )
-        rows, labels = [row[:-1] for row in rows], split([row[-1] for row in rows], bounds)
-    return Corpus(tokens_from_rows(rows, bounds, width), labels_from_lists(labels, bounds))
+        labels = split([row[-1] for row in rows], bounds)
+        rows = [row[0] if isinstance(row[0], dict) else row[:-1] for row in rows]
+    return Corpus(read_tokens(rows, bounds, width), labels_from_lists(labels, bounds))

@@ -1,5 +1,6 @@
 """From a path or standard input to UTF-8 with plain line ends."""
 
+import codecs
 import contextlib
 import gzip
 import io
@@ -16,12 +17,14 @@ from fewlabel.runtime.arrays import U8
 from fewlabel.runtime.errors import InputError, TooBigError
 from fewlabel.runtime.files import PathLike
 from fewlabel.runtime.memory import describe_bytes
-from fewlabel.text.strings import as_array
+from fewlabel.text.strings import as_array, decode
 
 STANDARD_INPUT = "-"
 BLOCK_BYTES = 1 << 18
 # Of text that must be held at once, after unzipping: a training file, or one sequence.
 MAX_BYTES = 1_000_000_000
+RAW = "raw"  # As an encoding: take the bytes as they are, as CRF++ does.
+_BYTES = webencodings.Encoding("bytes", codecs.lookup("latin-1"))
 _GZIP = b"\x1f\x8b"
 
 
@@ -63,7 +66,9 @@ def read_bytes(path: PathLike) -> Iterator[bytes]:
 def read_utf8(path: PathLike, encoding: str | None = None) -> Iterator[bytes]:
     """The file's text in blocks. A BOM decides the encoding; without one, `encoding` or UTF-8."""
     try:
-        decoder = webencodings.IncrementalDecoder(encoding or "utf-8", errors="strict")
+        decoder = webencodings.IncrementalDecoder(
+            _BYTES if encoding == RAW else encoding or "utf-8", errors="strict"
+        )
     except LookupError:
         raise InputError(
             f"the encoding {encoding!r} is unknown; try utf-8, gb18030, big5 or windows-1258"
@@ -89,7 +94,7 @@ def read_utf8(path: PathLike, encoding: str | None = None) -> Iterator[bytes]:
                 "UTF-8 text, or if it is UTF-16 with no BOM pass --encoding utf-16le"
             )
         line += text.count("\n")
-        yield text.encode()
+        yield text.encode("latin-1" if decoder.encoding is _BYTES else "utf-8")
 
 
 def require_small(size: int, name: str) -> None:
@@ -110,7 +115,7 @@ def gather(blocks: Iterable[bytes], name: str) -> bytes:
 
 
 def read_text(path: PathLike, encoding: str | None = None) -> str:
-    return gather(read_utf8(path, encoding), name_of(path)).decode()
+    return decode(gather(read_utf8(path, encoding), name_of(path)))
 
 
 def read_array(path: PathLike) -> U8:

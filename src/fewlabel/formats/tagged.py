@@ -34,11 +34,11 @@ def _put(byte: int, out: U8, at: int) -> int:
 
 
 @inline
-def _put_digits(number: int, digits: int, out: U8, at: int) -> int:
-    rest = np.uint32(number)
+def put_digits(number: int, digits: int, out: U8, at: int) -> int:
+    rest = unsigned(number)
     for k in range(digits):
-        out[unsigned(at + digits - 1 - k)] = _ZERO + rest % np.uint32(10)
-        rest = np.uint32(rest // np.uint32(10))
+        out[unsigned(at + digits - 1 - k)] = _ZERO + rest % unsigned(10)
+        rest //= unsigned(10)
     return at + digits
 
 
@@ -46,7 +46,7 @@ def _put_digits(number: int, digits: int, out: U8, at: int) -> int:
 def _put_probability(probability: float, out: U8, at: int) -> int:
     millionths = int64(probability * 1e6 + 0.5)
     at = _put(_DOT, out, _put(_ZERO + (millionths >= 1_000_000), out, at))
-    return _put_digits(millionths, 6, out, at)
+    return put_digits(millionths, 6, out, at)
 
 
 @inline
@@ -65,7 +65,7 @@ def _put_heading(rank: int, probability: float, out: U8, at: int) -> int:
         digits, rest = 1, rank // 10
         while rest:
             digits, rest = digits + 1, rest // 10
-        at = _put(_SPACE, out, _put_digits(rank, digits, out, at))
+        at = _put(_SPACE, out, put_digits(rank, digits, out, at))
     return _put(_NEWLINE, out, _put_probability(probability, out, at))
 
 

@@ -6,9 +6,22 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from fewlabel.lattice.types import Layout, Masks, Table
-from fewlabel.runtime.arrays import F32, I32, I64, U16, Flags, Integers, offsets, owners, padded
+from fewlabel.runtime.arrays import (
+    F32,
+    I32,
+    I64,
+    LANES,
+    U16,
+    Flags,
+    Integers,
+    offsets,
+    owners,
+    padded,
+)
 
 MAX_LABELS = 2000
+# A few megabytes of whole rows cost nothing, and make the common features quick.
+SPARE = 1 << 21
 
 _NO_LABELS = np.empty(0, np.uint16)
 _NO_ROWS = np.zeros(1, np.int64)
@@ -18,14 +31,14 @@ def _bits(present: Flags) -> U16:
     return np.packbits(present, axis=None, bitorder="little").view("<u2")
 
 
-def dense_table(n_rows: int, n_labels: int, dead_rows: int = 0) -> Table:
-    """A weight for every label of every row, but for the first `dead_rows`, which stay 0."""
+def dense_table(n_rows: int, n_labels: int, dead_cells: I64 = _NO_ROWS[:0]) -> Table:
+    """A weight for every label of every row, but for `dead_cells`, which stay 0."""
     live = _NO_LABELS
-    if dead_rows:
-        one_row = _bits(np.arange(padded(n_labels)) < n_labels)
-        live = np.tile(one_row, n_rows)
-        live[: dead_rows * len(one_row)] = 0
-    return Table(0, n_labels, n_rows, live, _NO_ROWS, _NO_LABELS)
+    if len(dead_cells):
+        live = np.tile(_bits(np.arange(padded(n_labels)) < n_labels), (n_rows, 1))
+        rows, labels = np.divmod(dead_cells, n_labels)
+        np.bitwise_and.at(live, (rows, labels // LANES), ~(1 << labels % LANES).astype(np.uint16))
+    return Table(0, n_labels, n_rows, live.ravel(), _NO_ROWS, _NO_LABELS)
 
 
 def sparse_table(n_rows: int, n_labels: int, cells: I64, dense_rows: int) -> Table:

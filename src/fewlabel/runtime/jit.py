@@ -47,7 +47,7 @@ def _checksum(path: Path) -> int:
 @functools.cache
 def _sources(function: Callable[..., Any]) -> frozenset[Path]:
     """The files of a function and of the compiled functions that it calls, however deeply."""
-    used = (function.__globals__.get(name) for name in function.__code__.co_names)
+    used = (function.__globals__.get(name, name) for name in function.__code__.co_names)
     called = (_sources(each.py_func) for each in used if numba.extending.is_jitted(each))
     return frozenset([Path(function.__code__.co_filename)]).union(*called)
 

@@ -12,7 +12,10 @@ from fewlabel.runtime.simd import multiply_high
 # Bytes that are not UTF-8 pass through unharmed, as CRF++'s models need.
 _ERRORS = "surrogateescape"
 _PRIME = np.uint64(2**61 - 1)
-_BASE = np.uint64(0x0F3A_9C55_61D2_7B4B)
+_BASE = 0x0F3A_9C55_61D2_7B4B
+_STEP = 7  # So many terms fit in 64 bits.
+_POWERS = [pow(_BASE, power, int(_PRIME)) for power in range(_STEP + 1)]
+_TERMS = (np.outer(np.array(_POWERS, object), range(1, 257)) % int(_PRIME)).astype(np.uint64)
 
 
 class Strings(NamedTuple):
@@ -103,21 +106,33 @@ def cut(data: U8, firsts: I64, lasts: I64) -> Strings:
 
 @inline
 def multiply_add(a: np.uint64, b: np.uint64, c: np.uint64) -> np.uint64:
-    """(a b + c) mod (2^61 - 1), for operands below that."""
+    """(a b + c) mod (2^61 - 1), for operands about that size."""
     low = a * b
     folded = (low & _PRIME) + (multiply_high(a, b) << np.uint64(3) | low >> np.uint64(61)) + c
     folded = (folded & _PRIME) + (folded >> np.uint64(61))
     return folded - _PRIME if folded >= _PRIME else folded
 
 
+@inline
+def key_of(strings: Strings, k: int) -> np.uint64:
+    """The sum of (byte + 1) BASE^(bytes after it), taken several bytes at a step."""
+    key, end = np.uint64(0), strings.starts[k + 1] - 1
+    for first in range(strings.starts[k], end, _STEP):
+        size, terms = min(_STEP, end - first), np.uint64(0)
+        for at in range(size):
+            terms += _TERMS[np.uint64(size - 1 - at), strings.data[np.uint64(first + at)]]
+        key = multiply_add(key, _TERMS[size, 0], (terms & _PRIME) + (terms >> np.uint64(61)))
+    return key
+
+
 @kernel
 def _fingerprint(strings: Strings, out: U64) -> None:
     for k in range(len(out)):
-        key, shift = np.uint64(0), np.uint64(1)
-        for at in range(strings.starts[k], strings.starts[k + 1] - 1):
-            key = multiply_add(key, _BASE, np.uint64(strings.data[at]) + np.uint64(1))
-            shift = multiply_add(shift, _BASE, np.uint64(0))
-        out[k, 0], out[k, 1] = key, shift
+        length = strings.starts[k + 1] - strings.starts[k] - 1
+        shift = _TERMS[length % _STEP, 0]
+        for _ in range(length // _STEP):
+            shift = multiply_add(shift, _TERMS[_STEP, 0], np.uint64(0))
+        out[k, 0], out[k, 1] = key_of(strings, k), shift
 
 
 def fingerprints(strings: Strings) -> U64:

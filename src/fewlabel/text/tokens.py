@@ -2,19 +2,20 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from fewlabel.runtime.arrays import I32, I64, offsets
+from fewlabel.runtime.arrays import F32, I32, I64, Flags, offsets
 from fewlabel.runtime.errors import InputError, count, quote
-from fewlabel.text.strings import Strings
+from fewlabel.text.strings import Strings, pack
 
 Item = TypeVar("Item")
 # A token from Python: its text, or its cells. A cell is text, or a number or vector of numbers.
-Row = str | Sequence[Any]
+Row = str | Sequence[Any] | Mapping[str, Any]
+MAX_VALUE = 1e15  # Of a real-valued feature.
 
 
 class Column:
@@ -39,6 +40,13 @@ class Column:
     @property
     def size(self) -> int:
         return self._values.size if isinstance(self._values, Strings) else len(self._values)
+
+    @property
+    def packed(self) -> Strings:
+        return self._values if isinstance(self._values, Strings) else pack(self.values)
+
+    def with_ids(self, ids: I32) -> "Column":
+        return Column(ids, self._values)
 
     def first_token(self, value: int) -> int:
         return int(np.argmax(self.ids == value))
@@ -74,6 +82,24 @@ def place_in_lists(bounds: I64, token: int, first: int = 0) -> str:
     return f"sequence {first + sequence}, token {token - bounds[sequence]}"
 
 
+class Attributes(NamedTuple):
+    """Features that came ready made: token t has those from `starts[t]` to `starts[t + 1]`."""
+
+    starts: I64
+    names: Column
+    values: F32
+    dense: Flags  # Whether each came as part of a vector.
+
+
+def _join_attributes(parts: Sequence[Attributes]) -> Attributes:
+    return Attributes(
+        offsets(np.concatenate([np.diff(part.starts) for part in parts])),
+        join_columns([part.names for part in parts]),
+        np.concatenate([part.values for part in parts]),
+        np.concatenate([part.dense for part in parts]),
+    )
+
+
 @dataclass(frozen=True)
 class Tokens:
     """Sequence s has the tokens `bounds[s]` to `bounds[s + 1]`."""
@@ -81,6 +107,7 @@ class Tokens:
     bounds: I64
     columns: Sequence[Column]
     place: Callable[[int], str]  # Where a token came from, for messages.
+    attributes: Attributes | None = None  # In place of columns.
 
     def __len__(self) -> int:
         return int(self.bounds[-1])
@@ -105,7 +132,9 @@ def join_corpora(parts: Sequence[Corpus]) -> Corpus:
 
     bounds = offsets(np.concatenate([np.diff(part.bounds) for part in tokens]))
     columns = [join_columns(each) for each in zip(*(part.columns for part in tokens), strict=True)]
-    return Corpus(Tokens(bounds, columns, place), join_columns([part.labels for part in parts]))
+    given = [part.attributes for part in tokens if part.attributes]
+    joined = Tokens(bounds, columns, place, _join_attributes(given) if given else None)
+    return Corpus(joined, join_columns([part.labels for part in parts]))
 
 
 def flatten(sequences: Iterable[Sequence[Item]], what: str) -> tuple[list[Item], I64]:
@@ -131,7 +160,7 @@ def tokens_from_rows(rows: list[Row], bounds: I64, width: int | None, first: int
     place = functools.partial(place_in_lists, bounds, first=first)
     if width in (None, 1) and set(map(type, rows)) <= {str}:
         return Tokens(bounds, [Column.of(rows)], place)
-    cells = [(row,) if isinstance(row, str) else row for row in rows]
+    cells: list[Any] = [(row,) if isinstance(row, str) else row for row in rows]
     for token, row in enumerate(cells):
         if not isinstance(row, tuple | list | np.ndarray):
             raise InputError(

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from fewlabel.formats import attribute_rows
 from fewlabel.formats.columns import ColumnFile, Reading, grid_corpus, uneven_rows
 from fewlabel.formats.grid import Grid
 from fewlabel.runtime.errors import InputError, count, quote
@@ -23,6 +24,8 @@ _EXAMPLES = 10
 
 def _conflicts(corpus: Corpus) -> Iterator[str]:
     tokens = corpus.tokens
+    if not tokens.columns:
+        return
     cells = np.stack([column.ids for column in tokens.columns], axis=1)
     seen: dict[bytes, int] = {}
     for first, last in itertools.pairwise(tokens.bounds.tolist()):
@@ -70,6 +73,8 @@ def describe_data(path: PathLike, reading: Reading) -> dict[str, Any]:
     file = ColumnFile(path, reading)
     grid = file.read()
     lengths, uneven = np.diff(grid.cells.bounds), _some(uneven_rows(grid))
+    if file.format in attribute_rows.FORMATS:  # Their rows may be of any width.
+        uneven = []
     problems = [*uneven, *_some(_long(grid))]
     found: dict[str, Any] = {
         "format": file.format,

@@ -1,6 +1,6 @@
 """From a corpus's label column to the model's labels and the masks that it is trained towards."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ from fewlabel.lattice.layout import MAX_LABELS, dense_table, make_layout
 from fewlabel.lattice.types import NO_FEATURES, Batch, Masks
 from fewlabel.runtime.arrays import I64, Flags, owners
 from fewlabel.runtime.errors import InputError, TooBigError, count, log, quote
-from fewlabel.text.schemes import OUTSIDE, SINGLE, Scheme, alternatives
+from fewlabel.text.schemes import OUTSIDE, PLAIN, SINGLE, Scheme, alternatives
 from fewlabel.text.spans import legal_roles
 from fewlabel.text.tokens import Column, Corpus
 
@@ -58,7 +58,14 @@ def _require_feasible(gold: Gold, bounds: I64, scheme: Scheme, place: Callable[[
         )
 
 
-def read_gold(corpus: Corpus, scheme: Scheme, partial: bool, constrained: bool) -> Gold:
+def read_gold(
+    corpus: Corpus,
+    scheme: Scheme = PLAIN,
+    partial: bool = False,
+    constrained: bool = False,
+    order: Callable[[Iterable[str]], list[str]] = sorted,
+) -> Gold:
+    """`order` puts the labels in order, given them as they first appear."""
     column, place = corpus.labels, corpus.tokens.place
     partial, constrained = partial or scheme.has_spans, constrained and scheme.has_spans
     if constrained:
@@ -72,8 +79,10 @@ def read_gold(corpus: Corpus, scheme: Scheme, partial: bool, constrained: bool) 
                 "in all"
             )
     used = [cell for cell, uses in zip(column.values, column.counts(), strict=True) if uses]
-    names = {label for cell in used for label in (alternatives(cell) if partial else [cell])}
-    if "" in names or not names:
+    names = dict.fromkeys(
+        label for cell in used for label in (alternatives(cell) if partial else [cell])
+    )
+    if partial and ("" in names or not names):
         token = column.first_token(
             column.values.index(next((c for c in used if "" in c.split("|")), used[0]))
         )
@@ -83,13 +92,13 @@ def read_gold(corpus: Corpus, scheme: Scheme, partial: bool, constrained: bool) 
     if constrained and scheme.marks_ends:
         roles = {scheme.parse(label)[0] for label in names}
         if not roles & {OUTSIDE, SINGLE}:  # Else a sequence of one token would have no labelling.
-            names |= {scheme.with_role(label, SINGLE) for label in names}
+            names |= dict.fromkeys(scheme.with_role(label, SINGLE) for label in names)
     if len(names) > MAX_LABELS:
         raise TooBigError(
             f"{place(0)}: found {len(names):,} different labels, and the limit is {MAX_LABELS:,}; "
             "if the label is not in the last column, name its column with --label-column"
         )
-    labels = sorted(names)
+    labels = order(names)
     numbers = {label: k for k, label in enumerate(labels)}
     kept = set(used)
     column = Column(column.ids, [cell if cell in kept else None for cell in column.values])

@@ -1,45 +1,52 @@
-"""From a corpus and a template to arrays to train on, and a model that lacks only its weights."""
+"""From tokens and a template to arrays to train on, and a model that lacks only its weights."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from fewlabel.crf.likelihood import Dataset
 from fewlabel.crf.parameters import Parameters, legal_moves
-from fewlabel.features.expansion import Expander
-from fewlabel.features.template import Line, Template
-from fewlabel.features.vocabulary import learn_vocabulary
+from fewlabel.features.expansion import Expander, Expansion
+from fewlabel.features.template import TRANSITIONS_ONLY, Line, Template
+from fewlabel.features.vocabulary import (
+    NO_VOCABULARY,
+    Vocabulary,
+    learn_attributes,
+    learn_vocabulary,
+)
 from fewlabel.lattice.layout import make_layout
-from fewlabel.lattice.types import NO_VALUES, Batch
+from fewlabel.lattice.types import NO_VALUES, Batch, Table
 from fewlabel.runtime.arrays import I64
 from fewlabel.runtime.errors import TooBigError, count, quote
 from fewlabel.runtime.memory import available_bytes, describe_bytes, fits
-from fewlabel.text.schemes import Scheme
+from fewlabel.text.schemes import PLAIN, Scheme
 from fewlabel.text.tokens import Tokens
 from fewlabel.training import weights as kinds
 from fewlabel.training.gold import Gold
 
 
-class Recipe(NamedTuple):
+class Side(NamedTuple):
+    """The node features, or the edge features."""
+
+    vocabulary: Vocabulary
+    # Rises with where each first occurred. With a template, it is `token * len(lines) + line`.
+    firsts: I64
+    lines: list[Line]
+
+
+class Indexed(NamedTuple):
+    tokens: Tokens
     template: Template
-    scheme: Scheme
-    constrained: bool
-    weights: str  # One of `weights.KINDS`.
-    min_count: int
+    batch: Batch
+    nodes: Side
+    edges: Side
 
-
-class _Share(NamedTuple):
-    """What one template line brings."""
-
-    line: Line
-    features: int
-    weights: int
-
-
-def _shares(sources: Sequence[Line], origins: I64, width: int) -> list[_Share]:
-    counts = np.bincount(origins, minlength=len(sources)).tolist()
-    return [_Share(line, n, n * width) for line, n in zip(sources, counts, strict=True)]
+    def shape(self, n_labels: int) -> kinds.Shape:
+        transitions = self.template.plain_transitions is not None
+        return kinds.Shape(
+            len(self.nodes.vocabulary), len(self.edges.vocabulary), n_labels, transitions
+        )
 
 
 def _refusal(size: int, what: str, remedy: str) -> TooBigError:
@@ -49,43 +56,75 @@ def _refusal(size: int, what: str, remedy: str) -> TooBigError:
     )
 
 
-def prepare(
-    tokens: Tokens, gold: Gold, recipe: Recipe, threads: int, bytes_needed: Callable[[Dataset], int]
-) -> tuple[Dataset, Parameters]:
-    template, n_labels = recipe.template, len(gold.labels)
+def index_features(tokens: Tokens, template: Template, min_count: int, threads: int) -> Indexed:
+    """Number the features. Tokens that bring their own attributes take no template."""
+    if tokens.attributes:
+        known, features, firsts = learn_attributes(tokens.attributes, min_count)
+        sides = Side(known, firsts, []), Side(NO_VOCABULARY, firsts[:0], [])
+        return Indexed(tokens, TRANSITIONS_ONLY, Batch(tokens.bounds, features), *sides)
     template.require_columns(len(tokens.columns))
-    node_expansion, edge_expansion = Expander(template).expand(tokens)
-    lines = node_expansion.lines + edge_expansion.lines
-    if not fits(size := len(tokens) * lines * (8 if node_expansion.valued else 4)):
+    expansions: tuple[Expansion, ...] = Expander(template).expand(tokens)
+    lines = sum(expansion.lines for expansion in expansions)
+    if not fits(size := len(tokens) * lines * (8 if expansions[0].valued else 4)):
         what = f"{template.lines[0].place}: {lines:,} features a token, on {len(tokens):,} tokens"
         raise _refusal(size, what, "use fewer template lines or less data")
-    nodes, node_features, node_origins = learn_vocabulary(node_expansion, recipe.min_count, threads)
-    edges, edge_features, edge_origins = learn_vocabulary(edge_expansion, recipe.min_count, threads)
-    batch = Batch(tokens.bounds, node_features, edge_features)
+    found = [learn_vocabulary(expansion, min_count, threads) for expansion in expansions]
+    nodes, edges = (
+        Side(known, firsts, list(expansion.sources))
+        for (known, _, firsts), expansion in zip(found, expansions, strict=True)
+    )
+    return Indexed(tokens, template, Batch(tokens.bounds, found[0][1], found[1][1]), nodes, edges)
 
-    shares = _shares(node_expansion.sources, node_origins, n_labels)
-    shares += _shares(edge_expansion.sources, edge_origins, n_labels**2)
-    dense = recipe.weights == "dense" or (
-        recipe.weights == "auto" and sum(share.weights for share in shares) <= kinds.MOST_DENSE
-    )
-    shape = (len(nodes), len(edges), n_labels, template.plain_transitions is not None)
-    tables = (
-        kinds.dense_tables(*shape) if dense else kinds.observed_tables(batch, gold.masks, *shape)
-    )
-    layout = make_layout(*tables, legal_moves(recipe.scheme, gold.labels, recipe.constrained))
-    data = Dataset(batch, gold.masks, layout)
-    if not fits(size := bytes_needed(data)):
-        what = f"{tokens.place(0)}: {count(len(tokens), 'token')} with {count(n_labels, 'label')}"
-        if shares:
-            line, features, weights = max(shares, key=lambda share: share.weights)
+
+def _heaviest(indexed: Indexed, n_labels: int) -> str:
+    """The template line that brings the most weights."""
+    labels = count(n_labels, "label")
+    found = [
+        (
+            0,
+            f"{indexed.tokens.place(0)}: {count(len(indexed.nodes.vocabulary), 'feature')} and "
+            f"{labels}",
+        )
+    ]
+    for side, width in ((indexed.nodes, n_labels), (indexed.edges, n_labels**2)):
+        if side.lines and len(side.firsts):
+            counts = np.bincount(side.firsts % len(side.lines))
+            line, most = side.lines[counts.argmax()], int(counts.max())
             what = (
-                f"{line.place}: the template {quote(line.text)} makes "
-                f"{count(features, 'feature')}, which with {count(n_labels, 'label')} is up to "
-                f"{weights:,} weights"
+                f"{line.place}: the template {quote(line.text)} makes {count(most, 'feature')}, "
+                f"which with {labels} is up to {most * width:,} weights"
             )
-        remedy = "pass --weights observed, or " if dense else ""
-        raise _refusal(size, what, f"{remedy}drop rare features with --min-count 2")
-    untrained = Parameters(
-        gold.labels, recipe.scheme, recipe.constrained, template, nodes, edges, layout, NO_VALUES
+            found.append((most * width, what))
+    return max(found)[1]
+
+
+def prepare(
+    indexed: Indexed,
+    gold: Gold,
+    tables: tuple[Table, Table],
+    bytes_needed: Callable[[Dataset], int],
+    remedy: str,
+    scheme: Scheme = PLAIN,
+    constrained: bool = False,
+) -> tuple[Dataset, Parameters]:
+    """`remedy` is what the user can do if the job is too big."""
+    layout = make_layout(*tables, legal_moves(scheme, gold.labels, constrained))
+    data = Dataset(indexed.batch, gold.masks, layout)
+    if not fits(size := bytes_needed(data)):
+        raise _refusal(size, _heaviest(indexed, len(gold.labels)), remedy)
+    nodes, edges, given = (
+        indexed.nodes.vocabulary,
+        indexed.edges.vocabulary,
+        indexed.tokens.attributes,
     )
-    return data, untrained
+    return data, Parameters(
+        gold.labels,
+        scheme,
+        constrained,
+        indexed.template,
+        nodes,
+        edges,
+        layout,
+        NO_VALUES,
+        attributes=given is not None,
+    )

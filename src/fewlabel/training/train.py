@@ -23,9 +23,9 @@ from fewlabel.text.tokens import Corpus, join_corpora
 from fewlabel.training import defaults
 from fewlabel.training.early_stopping import EarlyStopping
 from fewlabel.training.gold import read_gold
-from fewlabel.training.prepare import Recipe, prepare
+from fewlabel.training.prepare import index_features, prepare
 from fewlabel.training.settings import MAX_PASSES, PATIENCE, TOLERANCE
-from fewlabel.training.weights import KINDS
+from fewlabel.training.weights import KINDS, choose_tables
 
 Data = PathLike | Iterable[PathLike] | Iterable[Sequence[Any]]
 
@@ -114,37 +114,31 @@ def train(
     reading, cores = Reading(format, encoding, label_column), thread_count(threads)
     hardware = open_device(device)
     given = _given_template(template, preset, encoding)
-    earlier = init if init is None or isinstance(init, Model) else load(init)
+    earlier = init if init is None or isinstance(init, Model) else load(init, encoding=encoding)
     corpus = _read(data, labels, reading)
     held_out = None if dev is None else _read(dev, None, reading)
 
     tokens = corpus.tokens
     found = recognise(corpus.labels, tokens.bounds, tokens.place, scheme)
-    if given is None and earlier is not None:
-        given, preset = earlier.parameters.template, earlier.report.get("preset")
-        c = earlier.report.get("c") if c is None else c
-        constrained = earlier.parameters.constrained or scheme != "auto"
-    else:
-        preset = preset or (None if given else defaults.suitable_preset(corpus, found))
-        given = given or preset_template(str(preset))
-        constrained = preset is not None or scheme != "auto"
-    if c is None:
-        c = defaults.PRESET_COSTS.get(str(preset), defaults.TEMPLATE_COST)
-    penalty = Penalty(l1, 1 / float(c))
-    if held_out and len(held_out.tokens.columns) < given.width:
+    recipe = defaults.complete(given, preset, c, scheme != "auto", corpus, found, earlier)
+    penalty = Penalty(l1, 1 / recipe.c)
+    if held_out and len(held_out.tokens.columns) < min(recipe.template.width, len(tokens.columns)):
         raise InputError(
-            f"{held_out.tokens.place(0)}: found too few columns; give the training data's"
+            f"{held_out.tokens.place(0)}: found fewer columns than in the training data"
         )
 
-    gold = read_gold(corpus, found, partial, constrained)
-    kind = "dense" if weights == "auto" and not preset else weights
-    recipe = Recipe(given, found, constrained, kind, min_count)
+    gold = read_gold(corpus, found, partial, recipe.constrained)
+    indexed = index_features(tokens, recipe.template, min_count, cores)
+    kind = "dense" if weights == "auto" and not recipe.preset else weights
     dataset, model = prepare(
-        tokens,
+        indexed,
         gold,
-        recipe,
-        cores,
+        choose_tables(kind, indexed.batch, gold.masks, indexed.shape(len(gold.labels))),
         lambda each: solve.bytes_needed(each, penalty, optimiser, hardware),
+        "pass --weights observed, or " * (kind != "observed")
+        + "drop rare features with --min-count 2",
+        found,
+        recipe.constrained,
     )
     model = replace(model, device=hardware)
     stopper = held_out and EarlyStopping(model, held_out, partial, max(1, patience), cores)
@@ -168,8 +162,8 @@ def train(
         "objective": outcome.objective,
         "stopped": str(outcome.stopped),
         "passes": outcome.passes,
-        "preset": preset,
-        "c": c if math.isfinite(float(c)) else "inf",  # JSON has no infinity.
+        "preset": recipe.preset,
+        "c": recipe.c if math.isfinite(recipe.c) else "inf",  # JSON has no infinity.
         "l1": l1,
         "scheme": found.name,
         "sequences": len(tokens.bounds) - 1,
@@ -180,7 +174,9 @@ def train(
     }
     habits = {
         "columns": len(tokens.columns),
-        "spaced_tokens": any(" " in str(word).strip() for word in tokens.columns[0].values),
+        "spaced_tokens": any(
+            " " in str(word).strip() for column in tokens.columns[:1] for word in column.values
+        ),
         "label_column": label_column,
         "partial": partial,
     }

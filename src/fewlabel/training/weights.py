@@ -1,16 +1,23 @@
 """Which weights a model gets: one for every feature and label, or only for the pairs seen."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from fewlabel.lattice.layout import dense_table, thrifty_table
+from fewlabel.lattice.layout import SPARE, dense_table, thrifty_table
 from fewlabel.lattice.types import Batch, Features, Masks, Table
 from fewlabel.runtime.arrays import I64, Integers, owners, ranges
 
 KINDS = ("auto", "dense", "observed")
 # Up to this many, a preset's weights are dense: more accurate, and no slower.
-MOST_DENSE = 60_000_000
-# A few megabytes of whole rows cost nothing, and make the common features quick.
-SPARE = 1 << 21
+_MOST_DENSE = 60_000_000
+
+
+class Shape(NamedTuple):
+    n_nodes: int
+    n_edges: int
+    n_labels: int
+    transitions: bool
 
 
 def cells_at(features: Features, tokens: I64, outcomes: Integers, width: int) -> I64:
@@ -36,17 +43,17 @@ def labelled_pairs(bounds: I64, gold: Masks, n_labels: int) -> tuple[I64, I64]:
     return np.flatnonzero(known) + 1, (ids[:-1] * n_labels + ids[1:])[known]
 
 
-def dense_tables(
-    n_nodes: int, n_edges: int, n_labels: int, transitions: bool
-) -> tuple[Table, Table]:
-    edges = dense_table((n_edges + 1) * n_labels, n_labels, 0 if transitions else n_labels)
+def dense_tables(shape: Shape) -> tuple[Table, Table]:
+    n_nodes, n_edges, n_labels, transitions = shape
+    edges = dense_table(
+        (n_edges + 1) * n_labels, n_labels, np.arange(0 if transitions else n_labels**2)
+    )
     return edges, dense_table(n_nodes, n_labels)
 
 
-def observed_tables(
-    batch: Batch, gold: Masks, n_nodes: int, n_edges: int, n_labels: int, transitions: bool
-) -> tuple[Table, Table]:
+def observed_tables(batch: Batch, gold: Masks, shape: Shape) -> tuple[Table, Table]:
     """A feature has weights for the labels that it was seen with; plain transitions have all."""
+    n_nodes, n_edges, n_labels, transitions = shape
     sure, either = np.flatnonzero(gold.ids < n_labels), np.flatnonzero(gold.ids > n_labels)
     which, choices = np.nonzero(gold.sets[gold.ids[either]] == 0)
     tokens, labels = (
@@ -65,3 +72,10 @@ def observed_tables(
         thrifty_table((n_edges + 1) * n_labels, n_labels, edge_cells, SPARE),
         thrifty_table(n_nodes, n_labels, node_cells, SPARE),
     )
+
+
+def choose_tables(kind: str, batch: Batch, gold: Masks, shape: Shape) -> tuple[Table, Table]:
+    size = (shape.n_nodes + shape.n_edges * shape.n_labels) * shape.n_labels
+    if kind == "dense" or (kind == "auto" and size <= _MOST_DENSE):
+        return dense_tables(shape)
+    return observed_tables(batch, gold, shape)

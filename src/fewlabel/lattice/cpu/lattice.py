@@ -5,13 +5,13 @@ import functools
 import numpy as np
 
 from fewlabel.lattice.cpu import gradient, posterior, viterbi, windows
-from fewlabel.lattice.cpu.chain import Chain, make_matrices
+from fewlabel.lattice.cpu.chain import SCORES, Chain, has_edges, make_matrices, move_to, start_chain
 from fewlabel.lattice.cpu.scaled import Messages, make_messages
 from fewlabel.lattice.cpu.tables import score_tokens
 from fewlabel.lattice.layout import free_masks
 from fewlabel.lattice.types import NO_VALUES, Batch, Features, Layout, Masks, Paths, Table, Windows
 from fewlabel.runtime.arrays import F32, F64, I64, LANES, aligned_zeros, cut_evenly, padded
-from fewlabel.runtime.jit import float32, kernel
+from fewlabel.runtime.jit import NO, float32, kernel
 from fewlabel.runtime.threads import run_shards
 
 _SHARD_TOKENS = 2048
@@ -24,6 +24,13 @@ _ONE = float32(1)
 @kernel
 def _score(weights: F32, table: Table, features: Features, first: int, out: F32) -> None:
     score_tokens(weights, table, features, first, float32(0), out)
+
+
+@kernel
+def _score_pairs(chain: Chain, token: int) -> None:
+    start_chain(chain, float32(0), NO)
+    if has_edges(chain):
+        move_to(chain, token, NO)
 
 
 def edge_copies(layout: Layout) -> int:
@@ -82,6 +89,15 @@ class CpuLattice:
                 self._residuals[first:last] = self._edges[shard] = 0
 
         run_shards(score, self._shards, self._threads)
+
+    def token_scores(self) -> F32:
+        return self._scores[:, : self._layout.n_labels]
+
+    def pair_scores(self, token: int) -> F32:
+        """[L, L]: the score of each pair of labels at a token and the one before it."""
+        chain, n_labels = self._chain(), self._layout.n_labels
+        _score_pairs(chain, token)
+        return chain.matrices[SCORES, :n_labels, :n_labels]
 
     def _expect(self, masks: Masks | None, scale: float, out: F32, edges: bool) -> F64:
         log_z = np.empty(len(self._batch.bounds) - 1)

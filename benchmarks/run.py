@@ -1,0 +1,36 @@
+"""Run fewlabel beside its peers and print Markdown tables. See docs/benchmarks.md."""
+
+import argparse
+import tempfile
+
+import dropins
+import engine
+from harness import Corpora
+
+SECTIONS = {
+    section.__name__: section
+    for section in (
+        engine.training,
+        engine.variants,
+        engine.tagging,
+        engine.scaling,
+        engine.startup,
+        engine.accuracy,
+        dropins.crfpp,
+        dropins.estimator,
+    )
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", help="the folder of corpora")
+    parser.add_argument("sections", nargs="*", help=f"any of {', '.join(SECTIONS)}; by default all")
+    parser.add_argument(
+        "--patience", type=float, default=30, help="stop a peer at this many times our own time"
+    )
+    options = parser.parse_args()
+    if unknown := set(options.sections) - set(SECTIONS):
+        parser.error(f"there is no section {unknown.pop()}")
+    with tempfile.TemporaryDirectory() as scratch:
+        for name in options.sections or SECTIONS:
+            SECTIONS[name](Corpora(options.data, scratch), options.patience)

@@ -1,0 +1,28 @@
+"""`crf_test`"""
+
+import sys
+
+from fewlabel.cli import process
+from fewlabel.compat.crfpp_options import tag_options
+
+_FAILURE = 255
+
+
+def _test() -> None:
+    try:
+        options = tag_options(sys.argv[1:])
+    except SystemExit:  # After --help and --version, CRF++ leaves with this.
+        sys.exit(_FAILURE)
+
+    from fewlabel.compat.crfpp_tagging import READING, grid_tagger, open_model, scaled
+    from fewlabel.crf.tagging import tag_files
+
+    model = scaled(open_model(options.model, options.device), options.cost_factor)
+    tagger = grid_tagger(model, options.verbose, options.nbest)
+    process.write_all(
+        tag_files(tagger, options.files or ["-"], READING, None), options.output, options.model
+    )
+
+
+def main() -> None:
+    process.run(_test, _FAILURE)

@@ -1,0 +1,1 @@
+"""The interfaces of CRF++ and CRFsuite, as thin shells over the engine."""

@@ -1,0 +1,26 @@
+"""Tagging as crf_test does it."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fewlabel.crf.model import load
+from fewlabel.crf.parameters import Parameters
+from fewlabel.crf.tagging import GridTagger
+from fewlabel.formats.columns import Reading
+from fewlabel.formats.source import RAW
+from fewlabel.formats.tagged import Style
+
+READING = Reading("crfpp", RAW)
+
+
+def open_model(path: str, device: str) -> Parameters:
+    return load(path, device, RAW).parameters
+
+
+def scaled(model: Parameters, factor: float) -> Parameters:
+    return model if factor == 1 else replace(model, weights=model.weights * np.float32(factor))
+
+
+def grid_tagger(model: Parameters, verbose: int, nbest: int) -> GridTagger:
+    return GridTagger(model, Style(min(verbose, 2), nbest > 0, verbatim=False), max(1, nbest))

@@ -1,0 +1,44 @@
+"""`ItemSequence`, and lists of sequences as one batch."""
+
+import functools
+import itertools
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from fewlabel.formats.items import encode_items, parse_items, read_items
+from fewlabel.runtime.arrays import offsets
+from fewlabel.text.tokens import Tokens, place_in_lists
+
+
+class ItemSequence:
+    """The features of one sequence, converted once."""
+
+    def __init__(self, pyseq: Iterable[Any]) -> None:
+        if isinstance(pyseq, ItemSequence):
+            self.encoded: bytes = pyseq.encoded
+        else:
+            self.encoded = encode_items(pyseq)
+
+    def __len__(self) -> int:
+        # The head of a MessagePack array.
+        code = self.encoded[0]
+        return (
+            code & 15 if code < 0xA0 else int.from_bytes(self.encoded[1 : 3 if code == 0xDC else 5])
+        )
+
+    def items(self) -> list[dict[str, float]]:
+        parsed = parse_items(self.encoded, "token {}".format)
+        pairs = list(zip(parsed.names.to_list(), parsed.values.tolist(), strict=True))
+        return [dict(pairs[a:b]) for a, b in itertools.pairwise(parsed.starts.tolist())]
+
+    def __repr__(self) -> str:
+        return f"<ItemSequence of size {len(self)}>"
+
+
+def item_tokens(sequences: Sequence[ItemSequence], first: int = 0) -> Tokens:
+    """Messages number the sequences from `first`."""
+    bounds = offsets(list(map(len, sequences)))
+    place = functools.partial(place_in_lists, bounds, first=first)
+    return Tokens(
+        bounds, [], place, read_items(b"".join(each.encoded for each in sequences), place)
+    )

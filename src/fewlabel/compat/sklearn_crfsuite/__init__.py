@@ -1,0 +1,5 @@
+"""sklearn-crfsuite's interface: `from fewlabel.compat import sklearn_crfsuite`."""
+
+from fewlabel.compat.sklearn_crfsuite.estimator import CRF
+
+__all__ = ["CRF"]

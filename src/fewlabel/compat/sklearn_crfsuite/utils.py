@@ -1,0 +1,7 @@
+import itertools
+from collections.abc import Iterable
+from typing import Any
+
+
+def flatten(y: Iterable[Iterable[Any]]) -> list[Any]:
+    return list(itertools.chain.from_iterable(y))

@@ -1,0 +1,81 @@
+"""Tagging one short sequence of items in one kernel call, where overhead is all that counts."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from fewlabel.crf.parameters import Parameters
+from fewlabel.features.vocabulary import find_rows, keep_known
+from fewlabel.formats import items
+from fewlabel.formats.items import Parsed, parse
+from fewlabel.lattice.cpu.chain import Chain, make_matrices, start_chain
+from fewlabel.lattice.cpu.tables import score_tokens
+from fewlabel.lattice.cpu.viterbi import fill_trellis, walk_back
+from fewlabel.lattice.layout import free_masks
+from fewlabel.lattice.types import NO_FEATURES, Features, Masks, Table
+from fewlabel.runtime.arrays import F32, I32, U8, U64, aligned_zeros, padded
+from fewlabel.runtime.jit import NO, float32, int64, kernel
+from fewlabel.text.strings import key_of
+
+_TOKENS, _ATTRIBUTES = 256, 1 << 14
+
+
+@kernel
+def _prepare(chain: Chain) -> None:
+    start_chain(chain, float32(0), NO)
+
+
+@kernel
+def _tag(
+    encoded: U8,
+    parsed: Parsed,
+    slots: U64,
+    keys: U64,
+    rows: I32,
+    nodes: Table,
+    chain: Chain,
+    free: Masks,
+    cells: F32,
+    path: I32,
+) -> int:
+    """Returns the number of tokens, or -1 if this way will not do."""
+    status, length = parse(encoded, parsed)
+    if status:
+        return -1
+    count = parsed.starts[length]
+    for k in range(count):
+        keys[k] = key_of(parsed.names, k)
+    find_rows(slots, keys[:count], rows)
+    features = Features(parsed.starts[: length + 1], rows, parsed.values)
+    keep_known(features, rows[:0])
+    score_tokens(chain.weights, nodes, features, int64(0), float32(0), cells[0][:length])
+    fill_trellis(chain, cells[0][:length], free, int64(0), cells[1])
+    walk_back(chain, int64(0), length, path[:length], cells[1])
+    return length
+
+
+def quick_tagger(model: Parameters) -> Callable[[bytes], list[str] | None]:
+    """For one thread: from encoded items to labels, or to None if they are long or bad."""
+    layout, labels = model.layout, model.labels
+    chain = Chain(
+        model.weights, layout.edges, NO_FEATURES, layout.moves, make_matrices(len(labels))
+    )
+    _prepare(chain)
+    path = np.empty(_TOKENS, np.int32)
+    room = (
+        items.make_room(_TOKENS, _ATTRIBUTES, 32 * _ATTRIBUTES),
+        model.nodes.slots,
+        np.empty(_ATTRIBUTES, np.uint64),
+        np.empty(_ATTRIBUTES, np.int32),
+        layout.nodes,
+        chain,
+        free_masks(len(labels)),
+        aligned_zeros(2, _TOKENS + 1, padded(len(labels))),
+        path,
+    )
+
+    def tag(encoded: bytes) -> list[str] | None:
+        length = _tag(encoded, *room)  # type: ignore[arg-type]
+        return None if length < 0 else [labels[j] for j in path[:length].tolist()]
+
+    return tag
