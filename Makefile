@@ -1,14 +1,20 @@
 PYTHON ?= python3
 DATA ?= data
 BIN := .venv/bin
+GPU_BIN := .venv-gpu/bin
+# The release that the GPU's tests are run with.
+TORCH ?= torch==2.13.0
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-gpu lint bench bench-gpu
 
 demo: .venv/base.stamp
 	$(BIN)/fewlabel demo
 
 test: .venv/dev.stamp
 	$(BIN)/pytest
+
+test-gpu: .venv-gpu/stamp
+	$(GPU_BIN)/pytest -m gpu
 
 lint: .venv/dev.stamp
 	$(BIN)/ruff check .
@@ -19,6 +25,9 @@ lint: .venv/dev.stamp
 bench: .venv/base.stamp .peers/stamp
 	$(BIN)/python benchmarks/run.py $(DATA) $(ONLY)
 
+bench-gpu: .venv-gpu/stamp
+	$(GPU_BIN)/python benchmarks/gpu.py $(DATA)
+
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
@@ -28,6 +37,11 @@ $(BIN)/python:
 
 .venv/%.stamp: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install --quiet --editable ".[$*]"
+	touch $@
+
+.venv-gpu/stamp: pyproject.toml
+	$(PYTHON) -m venv .venv-gpu
+	$(GPU_BIN)/pip install --quiet "$(TORCH)" --editable ".[dev,gpu]"
 	touch $@
 
 .peers/stamp: benchmarks/peers/requirements.txt
