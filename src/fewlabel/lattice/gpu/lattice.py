@@ -33,7 +33,8 @@ def lattice_bytes(batch: Batch, layout: Layout, learns: bool) -> int:
         entries = len(batch.nodes.rows) + len(batch.edges.rows)
         features = min(entries, layout.nodes.n_rows + layout.edges.n_rows)
         held += 9 * entries + 24 * features + 4 * layout.nodes.offset
-        partials = min(gradient.MOST_PARTIALS, (entries + n_tokens) * width**2)
+        rows = len(batch.nodes.rows) + (len(batch.edges.rows) + n_tokens) * layout.n_labels
+        partials = min(gradient.MOST_PARTIALS, 2 * rows * width // gradient.RUN)
         passing = max(passing + 5 * partials, 36 * entries + 96 * features)  # Or, the sorting.
     return held + passing
 
