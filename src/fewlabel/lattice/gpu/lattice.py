@@ -218,15 +218,15 @@ class GpuLattice:
 
     def best_paths(self, masks: Masks | None, count: int) -> Paths:
         if count > 1:
-            return self._on_host().best_paths(masks, count)
+            return self.on_host().best_paths(masks, count)
         labels, scores = self.best_path_on_card(masks)
         return Paths(card.download(labels)[None], card.download(scores)[None])
 
     def window_probabilities(self, masks: Masks | None, wanted: Windows) -> F64:
-        return self._on_host().window_probabilities(masks, wanted)
+        return self.on_host().window_probabilities(masks, wanted)
 
     @card.guarded
-    def _on_host(self) -> CpuLattice:
+    def on_host(self) -> CpuLattice:
         """The same lattice, in which each token's one feature has the card's scores for weights."""
         n_tokens, n_labels, offset = (
             self._n_tokens,
