@@ -5,13 +5,16 @@ GPU_BIN := .venv-gpu/bin
 # The release that the GPU's tests are run with.
 TORCH ?= torch==2.13.0
 
-.PHONY: demo test test-gpu lint bench bench-gpu
+.PHONY: demo test test-peers test-gpu lint bench bench-gpu
 
 demo: .venv/base.stamp
 	$(BIN)/fewlabel demo
 
 test: .venv/dev.stamp
 	$(BIN)/pytest
+
+test-peers: .venv/dev.stamp .peers/stamp
+	$(BIN)/pytest tests/peers
 
 test-gpu: .venv-gpu/stamp
 	$(GPU_BIN)/pytest -m gpu

@@ -120,7 +120,7 @@ def test_inspect(run, write, model_file):
 
 def test_demo_and_presets(run):
     assert "PER  Lương Văn Sáng" in run("demo").stdout
-    assert "characters" in run("presets").stdout
+    assert "chinese" in run("presets").stdout
     assert "%x[0,0|fold|shape]" in run("presets", "default").stdout
 
 

@@ -192,8 +192,9 @@ def test_illegal_gold_is_mended_and_reported(caplog):
 @pytest.mark.parametrize(
     ("data", "preset"),
     [
-        (make_sentences(20, seed=0), "default"),
-        ([[("北", "B-LOC"), ("京", "I-LOC"), ("好", "O")]], "characters"),
+        ([[("Anna", "B-PER"), ("left", "O")]], "default"),
+        (make_sentences(20, seed=0), "vietnamese"),
+        ([[("北", "B-LOC"), ("京", "I-LOC"), ("好", "O")]], "chinese"),
         (
             [
                 [

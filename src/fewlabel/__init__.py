@@ -7,13 +7,33 @@ if TYPE_CHECKING:
     from fewlabel.compat.sklearn_crfsuite import CRF
     from fewlabel.crf.evaluation import evaluate
     from fewlabel.crf.model import Model, load
+    from fewlabel.formats.conversion import convert, read, write
     from fewlabel.runtime.errors import InputError, TooBigError
+    from fewlabel.text.documents import Document, Span
     from fewlabel.training.train import train
 
-__all__ = ["CRF", "InputError", "Model", "TooBigError", "evaluate", "load", "train"]
+__all__ = [
+    "CRF",
+    "Document",
+    "InputError",
+    "Model",
+    "Span",
+    "TooBigError",
+    "convert",
+    "evaluate",
+    "load",
+    "read",
+    "train",
+    "write",
+]
 
 # Imported on first use, so that `fewlabel --help` need not wait for Numba.
 _HOMES = {
+    "Document": "text.documents",
+    "Span": "text.documents",
+    "convert": "formats.conversion",
+    "read": "formats.conversion",
+    "write": "formats.conversion",
     "CRF": "compat.sklearn_crfsuite",
     "InputError": "runtime.errors",
     "Model": "crf.model",

@@ -4,6 +4,7 @@ import sys
 
 from fewlabel.cli import process
 from fewlabel.compat.crfpp_options import tag_options
+from fewlabel.runtime.files import require_distinct, write_all
 
 _FAILURE = 255
 
@@ -19,9 +20,8 @@ def _test() -> None:
 
     model = scaled(open_model(options.model, options.device), options.cost_factor)
     tagger = grid_tagger(model, options.verbose, options.nbest)
-    process.write_all(
-        tag_files(tagger, options.files or ["-"], READING, None), options.output, options.model
-    )
+    require_distinct(options.output or "-", options.model)
+    write_all(tag_files(tagger, options.files or ["-"], READING, None), options.output)
 
 
 def main() -> None:

@@ -11,7 +11,9 @@ from fewlabel.cli.display import print_scores
 
 def evaluate(
     model: options.ModelPath,
-    gold: Annotated[str, Argument(metavar="GOLD", help="Labelled token columns.")],
+    gold: Annotated[
+        str, Argument(metavar="GOLD", help="Labelled token columns, or annotated documents.")
+    ],
     mode: options.Mode = "conlleval",
     partial: options.Partial = False,
     device: options.Device = "cpu",
@@ -19,6 +21,9 @@ def evaluate(
     format: options.Format = "auto",
     encoding: options.Encoding = None,
     label_column: options.LabelColumn = None,
+    text_column: options.TextColumn = None,
+    offsets: options.Offsets = "auto",
+    label_map: options.LabelMap = None,
     as_json: options.Json = False,
 ) -> None:
     """Score a model on labelled data."""
@@ -30,6 +35,9 @@ def evaluate(
         format=format,
         encoding=encoding,
         label_column=label_column,
+        text_column=text_column,
+        offsets=offsets,
+        label_map=label_map,
         threads=threads,
     )
     print_scores(scores, as_json)

@@ -57,7 +57,7 @@ def inspect(
     from fewlabel.crf.inspection import describe_model
     from fewlabel.crf.loading import is_model_file
     from fewlabel.crf.model import load
-    from fewlabel.formats.columns import Reading
+    from fewlabel.formats.reading import Reading
     from fewlabel.training.diagnosis import describe_data
 
     if is_model_file(path):

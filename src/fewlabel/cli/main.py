@@ -5,7 +5,18 @@ from typing import Annotated
 import typer
 
 import fewlabel
-from fewlabel.cli import demo, evaluate, inspect, presets, process, score, tag, train
+from fewlabel.cli import (
+    convert,
+    demo,
+    evaluate,
+    extract,
+    inspect,
+    presets,
+    process,
+    score,
+    tag,
+    train,
+)
 
 # Plain help: Rich's takes longer to import than the rest of the command takes to run.
 app = typer.Typer(
@@ -18,9 +29,11 @@ app = typer.Typer(
 app.command("demo")(demo.demo)
 app.command("train")(train.train)
 app.command("tag")(tag.tag)
+app.command("extract")(extract.extract)
 app.command("eval")(evaluate.evaluate)
 app.command("score")(score.score)
 app.command("inspect")(inspect.inspect)
+app.command("convert")(convert.convert)
 app.command("presets")(presets.presets)
 
 

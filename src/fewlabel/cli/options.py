@@ -11,7 +11,8 @@ Threads = Annotated[int, Option(metavar="N", help="Threads to use; 0 for all cor
 Format = Annotated[
     str,
     Option(
-        metavar="NAME", help="auto, columns, tabs, spaces, csv, conllu, crfpp, crfsuite or mallet."
+        metavar="NAME",
+        help="auto, columns, tabs, spaces, csv, conllu, crfpp, crfsuite, mallet, jsonl or brat.",
     ),
 ]
 Encoding = Annotated[
@@ -30,3 +31,23 @@ Partial = Annotated[
 Mode = Annotated[
     str, Option(metavar="NAME", help="conlleval, or strict to count only legally spelled spans.")
 ]
+TextColumn = Annotated[
+    str | None, Option(metavar="NAME", help="The column or key that holds each document's text.")
+]
+Offsets = Annotated[
+    str,
+    Option(metavar="UNIT", help="What offsets count: auto, codepoints, utf16, lf or graphemes."),
+]
+LabelMap = Annotated[str | None, Option(metavar="FILE", help="JSON names for numbered labels.")]
+Split = Annotated[
+    str | None,
+    Option(metavar="UNIT", help="Cut raw text into sentences, lines, paragraphs or documents."),
+]
+To = Annotated[
+    str,
+    Option(
+        metavar="NAME",
+        help="jsonl, csv, xlsx, html, terminal, columns, doccano, prodigy, label-studio or brat.",
+    ),
+]
+Per = Annotated[str, Option(metavar="UNIT", help="In a table, a row per entity or per document.")]

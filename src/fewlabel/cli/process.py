@@ -4,11 +4,10 @@ import gc
 import logging
 import os
 import sys
-from collections.abc import Callable, Iterable
-from typing import Any, NoReturn
+from collections.abc import Callable
+from typing import NoReturn
 
 from fewlabel.runtime.errors import InputError, log
-from fewlabel.runtime.files import require_distinct, write_atomically
 
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
 
@@ -17,18 +16,6 @@ class _Notes(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "warning: " if record.levelno >= logging.WARNING else ""
         print(prefix + record.getMessage(), file=sys.stderr)
-
-
-def write_all(pieces: Iterable[Any], output: str | None, model: str) -> None:
-    """To a file, which appears when it is whole; or to standard output, as each piece comes."""
-    if output is None or output == "-":
-        for piece in pieces:
-            sys.stdout.buffer.write(piece)
-            sys.stdout.buffer.flush()
-        return
-    require_distinct(output, model)
-    with write_atomically(output) as file:
-        file.writelines(pieces)
 
 
 def _status(work: Callable[[], object], failure: int) -> int:

@@ -20,7 +20,8 @@ def score(
     as_json: options.Json = False,
 ) -> None:
     """Score a file whose last two columns are gold and predicted labels."""
-    from fewlabel.formats.columns import ColumnFile, Reading, require_even_width, require_width
+    from fewlabel.formats.columns import ColumnFile, require_even_width, require_width
+    from fewlabel.formats.reading import Reading
     from fewlabel.text.scoring import scheme_of_both, score_labels
 
     grid = ColumnFile(file, Reading(format, encoding)).read()

@@ -6,7 +6,7 @@ from typer import Argument, Option
 
 import fewlabel
 from fewlabel.cli import options
-from fewlabel.cli.process import write_all
+from fewlabel.runtime.files import require_distinct, write_all
 
 
 def tag(
@@ -37,9 +37,10 @@ def tag(
 ) -> None:
     """Add a column of predicted labels to token columns."""
     from fewlabel.crf.tagging import GridTagger, tag_files
-    from fewlabel.formats.columns import Reading
+    from fewlabel.formats.reading import Reading
     from fewlabel.formats.tagged import Style
 
+    require_distinct(output or "-", model)
     detail, ranked = 2 if marginals else int(confidence), nbest is not None
     style = Style(detail, ranked, verbatim=not (detail or ranked))
     tagger = GridTagger(
@@ -48,4 +49,4 @@ def tag(
         1 if nbest is None else nbest,
         fixed,
     )
-    write_all(tag_files(tagger, files or ["-"], Reading(format, encoding), threads), output, model)
+    write_all(tag_files(tagger, files or ["-"], Reading(format, encoding), threads), output)

@@ -62,6 +62,7 @@ def train(
     ] = "auto",
     scheme: options.SchemeName = "auto",
     partial: options.Partial = False,
+    split: options.Split = None,
     init: Annotated[
         str | None, Option(metavar="MODEL", help="Start from this model's weights.")
     ] = None,
@@ -83,9 +84,12 @@ def train(
     format: options.Format = "auto",
     encoding: options.Encoding = None,
     label_column: options.LabelColumn = None,
+    text_column: options.TextColumn = None,
+    offsets: options.Offsets = "auto",
+    label_map: options.LabelMap = None,
     as_json: options.Json = False,
 ) -> None:
-    """Train a tagger on labelled token columns."""
+    """Train a tagger on token columns or annotated documents."""
     require_writable(output)
     require_distinct(output, *(data or []), template, dev)
     with gentle_interrupt() as was_pressed, progress_bar(tolerance) as show:
@@ -105,6 +109,7 @@ def train(
             weights=weights,
             scheme=scheme,
             partial=partial,
+            split=split,
             init=init,
             dev=dev,
             patience=patience,
@@ -117,6 +122,9 @@ def train(
             format=format,
             encoding=encoding,
             label_column=label_column,
+            text_column=text_column,
+            offsets=offsets,
+            label_map=label_map,
             watch=watch,
         )
         model.save(output)

@@ -7,7 +7,7 @@ import numpy as np
 from fewlabel.crf.model import load
 from fewlabel.crf.parameters import Parameters
 from fewlabel.crf.tagging import GridTagger
-from fewlabel.formats.columns import Reading
+from fewlabel.formats.reading import Reading
 from fewlabel.formats.source import RAW
 from fewlabel.formats.tagged import Style
 

@@ -1,23 +1,31 @@
 """Scoring a model on labelled data."""
 
-import os
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
 
 from fewlabel.crf.decoding import Decoding
+from fewlabel.crf.extraction import Extractor, batches
 from fewlabel.crf.model import Model
 from fewlabel.crf.parameters import Parameters
-from fewlabel.formats.columns import ColumnFile, Reading, grid_corpus
+from fewlabel.formats.columns import ColumnFile, grid_corpus
 from fewlabel.formats.grid import Grid
+from fewlabel.formats.labelled import Data, as_list, is_documents, is_path, labelled_documents
 from fewlabel.formats.objects import corpus_from_objects
+from fewlabel.formats.reading import Reading
 from fewlabel.runtime.errors import InputError, log, quote, require_choice
 from fewlabel.runtime.files import PathLike
 from fewlabel.runtime.threads import stream_map, thread_count
-from fewlabel.text.schemes import alternatives, recognise
-from fewlabel.text.scoring import MODES, Scores, score_labels
-from fewlabel.text.tokens import Column, Corpus, Tokens, join_corpora
+from fewlabel.text.alignment import label_tokens
+from fewlabel.text.documents import Document, Repairs
+from fewlabel.text.schemes import SCHEMES, alternatives, recognise
+from fewlabel.text.scoring import MODES, Scores, Tally, score_labels
+from fewlabel.text.tokens import Column, Corpus, Tokens, join_columns, join_corpora
+
+Key = tuple[int, int, int, str]  # A document, and a span's start, end and label.
 
 
 def _with_predictions(model: Parameters, corpus: Corpus) -> Corpus:
@@ -59,9 +67,47 @@ def _warn_of_strangers(model: Parameters, gold: Corpus) -> None:
         )
 
 
+def _evaluate_documents(
+    model: Parameters, items: list[Any], reading: Reading, threads: int
+) -> Scores:
+    """A span is right if its offsets are: the gold spans give the tokeniser no help."""
+    extractor, repairs = Extractor.of(model), Repairs()
+    documents = labelled_documents(items, reading, repairs)
+    gold, predicted, wanted, found = [], [], list[Key](), list[Key]()
+    for batch, (segments, spans) in stream_map(
+        lambda each: (each, extractor.find(each)), batches(documents), threads
+    ):
+        labels, placed = label_tokens(segments, batch, repairs)
+        guesses = [Document(each.text, spans=own) for each, own in zip(batch, spans, strict=True)]
+        gold.append(labels)
+        predicted.append(label_tokens(segments, guesses, Repairs())[0])
+        for document, own, guessed in zip(batch, placed, spans, strict=True):
+            right = {each.span[:3] for each in own}
+            wanted += [(id(document), *span) for span in right]
+            found += [
+                (id(document), *span[:3])
+                for span in guessed
+                if span[:3] in right
+                or not any(span.start < b and a < span.end for a, b in document.unknown)
+            ]
+    repairs.report()
+    labels = join_columns(gold)
+    by_token = score_labels(
+        labels, join_columns(predicted), np.array([0, len(labels.ids)]), SCHEMES["iob2"]
+    )
+    counts = [
+        Counter(key[-1] for key in keys) for keys in (wanted, found, set(wanted) & set(found))
+    ]
+    types = {
+        kind: Tally.of(*(each[kind] for each in counts)) for kind in sorted(counts[0] | counts[1])
+    }
+    overall = asdict(Tally.of(*(each.total() for each in counts)))
+    return replace(by_token, **overall, types=types, scheme="offsets", mode="exact")
+
+
 def evaluate(
     model: Model,
-    gold: PathLike | Iterable[Sequence[Any]],
+    gold: Data,
     labels: Iterable[Sequence[str]] | None = None,
     *,
     mode: str = "conlleval",
@@ -69,18 +115,25 @@ def evaluate(
     format: str = "auto",
     encoding: str | None = None,
     label_column: str | None = None,
+    text_column: str | None = None,
+    offsets: str = "auto",
+    label_map: PathLike | None = None,
     threads: int | None = None,
 ) -> Scores:
-    """Tag labelled data, a file or sequences as `train` takes them, and score the result."""
+    """Tag labelled data, in any form that `train` takes, and score the result."""
     require_choice("the mode", mode, MODES)
     known = model.parameters
-    if isinstance(gold, str | os.PathLike):
-        reading = Reading(format, encoding, label_column)
-        both = _tag_gold_file(known, gold, reading, thread_count(threads))
-    else:
-        both = _with_predictions(
-            known, corpus_from_objects(gold, labels, 0 if known.attributes else known.width)
+    reading = Reading(format, encoding, label_column, text_column, offsets, label_map)
+    items = as_list(gold)
+    if labels is None and items and all(is_documents(item, reading) for item in items):
+        return _evaluate_documents(known, items, reading, thread_count(threads))
+    if items and all(map(is_path, items)):
+        both = join_corpora(
+            [_tag_gold_file(known, path, reading, thread_count(threads)) for path in items]
         )
+    else:
+        width = 0 if known.attributes else known.width
+        both = _with_predictions(known, corpus_from_objects(items, labels, width))
     tokens, scheme = both.tokens, known.scheme
     predicted = tokens.columns[0]
     if scheme.has_spans:  # The gold labels may spell the same spans in another scheme.

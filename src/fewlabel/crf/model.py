@@ -3,7 +3,8 @@
 import functools
 import itertools
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import os
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
@@ -13,16 +14,19 @@ from fewlabel.crf import model_file
 from fewlabel.crf.constraints import Choice, masks_of_sets, read_choices
 from fewlabel.crf.decoding import Decoding, require_path_count
 from fewlabel.crf.devices import open_device
+from fewlabel.crf.extraction import Extractor
 from fewlabel.crf.loading import read_parameters
 from fewlabel.crf.parameters import Parameters
-from fewlabel.crf.span_windows import SpanWindows
+from fewlabel.formats.highlights import Entities
 from fewlabel.formats.objects import read_tokens
+from fewlabel.formats.reading import Reading
 from fewlabel.formats.source import name_of, read_array
 from fewlabel.lattice.types import Masks
 from fewlabel.runtime.arrays import F32, I64, cut_evenly
 from fewlabel.runtime.errors import InputError, require_choice
 from fewlabel.runtime.files import PathLike, write_atomically
 from fewlabel.runtime.threads import run_shards, thread_count
+from fewlabel.text.documents import Document, Repairs, Span
 from fewlabel.text.spans import Spans, find_spans
 from fewlabel.text.strings import as_array
 from fewlabel.text.tokens import (
@@ -79,6 +83,11 @@ class Model:
     @property
     def scheme(self) -> str:
         return self.parameters.scheme.name
+
+    @property
+    def types(self) -> list[str]:
+        """The kinds of span that it finds."""
+        return list(self.parameters.span_windows.tags.type_names)
 
     def __repr__(self) -> str:
         features = len(self.parameters.nodes) + len(self.parameters.edges)
@@ -148,7 +157,7 @@ class Model:
         self, sequences: Sequences, fixed: Choices = None, excluded: Choices = None
     ) -> list[list[TokenSpan]]:
         """The spans in the most probable labels of each sequence."""
-        events = self._span_windows
+        events = self.parameters.span_windows
 
         def best(decoding: Decoding, _first: int) -> list[list[TokenSpan]]:
             bounds = decoding.bounds
@@ -168,7 +177,7 @@ class Model:
 
     def span_probability(self, tokens: Sequence[Row], start: int, end: int, label: str) -> float:
         """That `tokens[start:end]` of one sequence, no more and no less, is a span of this type."""
-        events = self._span_windows
+        events = self.parameters.span_windows
         require_choice("the span's type", label, events.tags.type_names)
         if not 0 <= start < end <= len(tokens):
             raise InputError(
@@ -181,10 +190,68 @@ class Model:
         )
         return float(found[0])
 
-    @functools.cached_property
-    def _span_windows(self) -> SpanWindows:
-        model = self.parameters
-        return SpanWindows(model.scheme, model.labels, model.constrained)
+    def extract(
+        self,
+        text: str,
+        *,
+        once: Collection[str] = (),
+        fixed: Iterable[Sequence[Any]] = (),
+        rejected: Iterable[Sequence[Any]] = (),
+        split: str | None = None,
+    ) -> Entities:
+        """The entities in raw text.
+
+        The types in `once`, or "all", get at most one span each. `fixed` spans are kept and
+        `rejected` ones avoided, and the rest is decoded around them; each is a span, or a start, an
+        end and a label.
+        """
+        if not isinstance(text, str):
+            raise InputError(f"found a {type(text).__name__}; give one string, or use extract_all")
+        document = Document(
+            text, 0, _given_spans(fixed, text), rejected=_given_spans(rejected, text)
+        )
+        extractor = Extractor.of(
+            self.parameters, once, split, bool(document.spans or document.rejected)
+        )
+        return Entities(extractor.find([document])[1][0], text, self.types)
+
+    def extract_all(
+        self,
+        texts: Iterable[str],
+        *,
+        once: Collection[str] = (),
+        split: str | None = None,
+        threads: int | None = None,
+    ) -> list[Entities]:
+        """`extract` for many texts, on all cores."""
+        if isinstance(texts, str):
+            raise InputError("found one string; give a list of them, or use extract")
+        documents = (Document(text, number) for number, text in enumerate(texts))
+        found = Extractor.of(self.parameters, once, split).stream(documents, thread_count(threads))
+        return [Entities(each.spans or (), each.text, self.types) for each in found]
+
+    def extract_files(
+        self,
+        paths: PathLike | Iterable[PathLike],
+        *,
+        once: Collection[str] = (),
+        fixed: bool = False,
+        split: str | None = None,
+        threads: int | None = None,
+        on_error: Callable[[InputError], None] | None = None,
+        exclude: PathLike | None = None,
+        **reading: Any,
+    ) -> Iterator[Document]:
+        """The documents in files and folders, each with its entities, as they are read.
+
+        A file that cannot be read raises an error, or with `on_error` is reported to that.
+        """
+        from fewlabel.formats.documents import read_documents
+
+        extractor = Extractor.of(self.parameters, once, split, fixed)
+        listed = [paths] if isinstance(paths, str | os.PathLike) else paths
+        documents = read_documents(listed, Reading(**reading), Repairs(), fixed, on_error, exclude)
+        return extractor.stream(documents, thread_count(threads))
 
     def _names(self, labels: Any, bounds: I64) -> list[list[str]]:
         return split(list(map(self.parameters.labels.__getitem__, labels.tolist())), bounds)
@@ -237,6 +304,16 @@ class Model:
         if len(cuts) == 2:
             return run(0)
         return list(itertools.chain(*run_shards(run, len(cuts) - 1, thread_count(None))))
+
+
+def _given_spans(spans: Iterable[Sequence[Any]], text: str) -> list[Span]:
+    given = [Span(*span[:3]) for span in spans]
+    for span in given:
+        if not 0 <= span.start < span.end <= len(text):
+            raise InputError(
+                f"the span is {span.start} to {span.end}; keep it within the {len(text)} characters"
+            )
+    return given
 
 
 def load(path: PathLike, device: str = "cpu", encoding: str | None = None) -> Model:

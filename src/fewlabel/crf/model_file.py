@@ -1,7 +1,7 @@
 """fewlabel's own model file. Loading checks every index that a kernel will trust."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from fewlabel.lattice.types import Table
 from fewlabel.runtime.arrays import I64, U8
 from fewlabel.text.schemes import SCHEMES
 from fewlabel.text.strings import Strings
+from fewlabel.text.tokeniser import Tokeniser
 
 _KIND = "tagger"
 _PARTS = {
@@ -44,6 +45,7 @@ def to_bytes(model: Parameters, report: Mapping[str, Any]) -> bytes:
         "template": [line.text for line in model.template.lines],
         "word_lists": model.template.word_lists,
         "attributes": model.attributes,
+        "tokeniser": asdict(model.tokeniser),
         "habits": model.habits,
         # Without the time taken, the same training gives the same bytes.
         "report": {key: value for key, value in report.items() if key != "seconds"},
@@ -90,4 +92,9 @@ def from_bytes(data: U8, name: str) -> tuple[Parameters, dict[str, Any]]:
     require(weights.dtype == np.float32 and len(weights) == layout.size, "weights are missing")
     template, habits = make_template(lines, name, lists), dict(description["habits"])
     model = Parameters(labels, scheme, constrained, template, nodes, edges, layout, weights, habits)
-    return replace(model, attributes=bool(description["attributes"])), dict(description["report"])
+    tokeniser = Tokeniser(**description["tokeniser"])
+    known = _is_texts(tokeniser.words) and _is_texts(tokeniser.glue)
+    require(known and all(len(context) == 3 for context in tokeniser.glue), "bad tokeniser")
+    return replace(model, attributes=bool(description["attributes"]), tokeniser=tokeniser), dict(
+        description["report"]
+    )

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from fewlabel.crf.devices import CPU, Device
+from fewlabel.crf.span_windows import SpanWindows
 from fewlabel.features.expansion import Expander
 from fewlabel.features.template import Template
 from fewlabel.features.vocabulary import Vocabulary
@@ -16,6 +17,7 @@ from fewlabel.lattice.types import Batch, Lattice, Layout, Table
 from fewlabel.runtime.arrays import F32, I32, I64, Flags, aligned_zeros
 from fewlabel.runtime.errors import InputError
 from fewlabel.text.schemes import Scheme
+from fewlabel.text.tokeniser import Tokeniser
 from fewlabel.text.tokens import Tokens
 
 
@@ -36,6 +38,7 @@ class Parameters:
     # What the training data was like: "spaced_tokens", "label_column" and "partial".
     habits: Mapping[str, Any] = field(default_factory=dict)
     attributes: bool = False  # Whether its features come ready made, and not from the template.
+    tokeniser: Tokeniser = field(default_factory=Tokeniser)  # How it cuts raw text.
     device: Device = CPU  # Where it decodes.
 
     @functools.cached_property
@@ -49,6 +52,10 @@ class Parameters:
     @functools.cached_property
     def width(self) -> int:
         return self.template.width
+
+    @functools.cached_property
+    def span_windows(self) -> SpanWindows:
+        return SpanWindows(self.scheme, self.labels, self.constrained)
 
     def batch(self, tokens: Tokens) -> Batch:
         if self.attributes != (tokens.attributes is not None):

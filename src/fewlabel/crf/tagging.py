@@ -10,8 +10,9 @@ from fewlabel.crf.constraints import masks_of_choices
 from fewlabel.crf.decoding import Decoding, require_path_count
 from fewlabel.crf.parameters import Parameters
 from fewlabel.formats import attribute_rows
-from fewlabel.formats.columns import ColumnFile, Reading, grid_tokens, require_width
+from fewlabel.formats.columns import ColumnFile, grid_tokens, require_width
 from fewlabel.formats.grid import Grid
+from fewlabel.formats.reading import Reading
 from fewlabel.formats.source import require_readable
 from fewlabel.formats.tagged import Answers, Style, most_bytes, write_tagged
 from fewlabel.runtime.arrays import U8

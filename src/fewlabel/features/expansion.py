@@ -16,6 +16,7 @@ from fewlabel.lattice.types import NO_VALUES
 from fewlabel.runtime.arrays import F32, I32, I64, U64, offsets
 from fewlabel.runtime.jit import inline, kernel
 from fewlabel.text import strings
+from fewlabel.text.phrases import Phrases
 from fewlabel.text.strings import Strings, copy_bytes, multiply_add
 from fewlabel.text.tokens import Column, Tokens, require_text
 
@@ -161,13 +162,13 @@ class Expander:
             if view[1][-1].name == "in"
         }
 
-    def _word_list(self, view: View) -> transforms.WordList:
+    def _word_list(self, view: View) -> Phrases:
         """Entries get the transforms that the tokens get before they are looked up."""
         entries = self.template.word_lists[view[1][-1].argument]
         for transform in view[1][:-1]:
             if transform.name not in ("in", "position"):
                 entries = _apply(transform, entries)
-        return transforms.WordList(entries)
+        return Phrases(entries)
 
     def _compile(self, lines: Sequence[Line], skips_first: bool) -> tuple[Program, list[Line]]:
         sources: list[Line] = []

@@ -9,10 +9,12 @@ import numpy as np
 
 from fewlabel.runtime.arrays import F32, I64, owners
 from fewlabel.runtime.errors import InputError, quote
+from fewlabel.text.folding import fold
 from fewlabel.text.tokens import MAX_VALUE, Column
 
 _DIGIT = re.compile(r"\d")
 _REPEAT = re.compile(r"(.)\1+", re.DOTALL)
+_CELL_GAP = re.compile(r"\s*[\t|]\s*| {2,}")
 _NUMBER_GAP = re.compile(r"[,;\s]+")
 
 
@@ -47,23 +49,53 @@ def _squeeze(pattern: str) -> str:
     return _REPEAT.sub(r"\1", pattern)
 
 
-def _patterns(texts: Sequence[str]) -> list[str]:
-    return [text.translate(_CLASSES) for text in texts]
+def _at_once(change: Callable[[str], str]) -> Callable[[Sequence[str]], list[str]]:
+    """A change of characters, made in one call for all the texts."""
+
+    def change_all(texts: Sequence[str]) -> list[str]:
+        changed = change("\0".join(texts)).split("\0")
+        return changed if len(changed) == len(texts) else list(map(change, texts))
+
+    return change_all
+
+
+_patterns = _at_once(lambda text: text.translate(_CLASSES))
+
+
+def _share(text: str, is_counted: Callable[[str], bool], parts: int) -> str:
+    visible = "".join(text.split())
+    return str(-(-parts * sum(map(is_counted, visible)) // max(1, len(visible))))
+
+
+def _space_before(text: str) -> list[str]:
+    return (text[: len(text) - len(text.lstrip())] + ".").expandtabs(4).splitlines()
 
 
 # Each takes a column's distinct values; those of the second kind take a number too.
 PLAIN_TRANSFORMS: dict[str, Callable[[Sequence[str]], list[str]]] = {
-    "fold": lambda texts: [unicodedata.normalize("NFKC", text) for text in texts],
-    "lower": lambda texts: [text.lower() for text in texts],
-    "digits": lambda texts: [text if text.isalpha() else _DIGIT.sub("0", text) for text in texts],
+    "fold": _at_once(fold),
+    "lower": lambda texts: list(map(str.lower, texts)),
+    "digits": _at_once(functools.partial(_DIGIT.sub, "0")),
     "pattern": _patterns,
     "shape": lambda texts: list(map(_squeeze, _patterns(texts))),
+    "strip": lambda texts: list(map(str.strip, texts)),
 }
 SIZED_TRANSFORMS: dict[str, Callable[[Sequence[str], int], list[str]]] = {
     "prefix": lambda texts, size: [text[:size] for text in texts],
     "suffix": lambda texts, size: [text[-size:] for text in texts],
-    "length": lambda texts, size: [str(min(len(text), size)) for text in texts],
+    "length": lambda texts, size: [str(n if n < size else size) for n in map(len, texts)],
+    "word": lambda texts, k: ["".join(text.split(None, k)[k - 1 : k]) for text in texts],
+    "width": lambda texts, step: [str(min(len(text.strip()) // step, 10)) for text in texts],
+    "indent": lambda texts, most: [str(min(len(_space_before(t)[-1]) - 1, most)) for t in texts],
+    "breaks": lambda texts, most: [str(min(len(_space_before(t)) - 1, most)) for t in texts],
+    "cells": lambda texts, most: [str(min(len(_CELL_GAP.split(t.strip())), most)) for t in texts],
+    "numeric": lambda texts, parts: [_share(text, str.isdigit, parts) for text in texts],
+    "capitals": lambda texts, parts: [_share(text, str.isupper, parts) for text in texts],
 }
+
+
+# A template that uses one of these has whole lines as tokens, with the white space before them.
+LINE_TRANSFORMS = ("indent", "breaks", "cells")
 
 
 def position_in_sequence(bounds: I64, parts: int) -> Column:
@@ -71,39 +103,6 @@ def position_in_sequence(bounds: I64, parts: int) -> Column:
     sequence = owners(bounds)
     ids = (np.arange(bounds[-1]) - bounds[sequence]) * parts // np.diff(bounds)[sequence]
     return Column(ids.astype(np.int32), [str(part) for part in range(parts)])
-
-
-class WordList:
-    """Words and phrases to find in sequences. Spaces do not count, so any tokenising matches."""
-
-    def __init__(self, entries: Sequence[str]) -> None:
-        self._entries = {_unspaced(entry) for entry in entries} - {""}
-        self._prefixes = {entry[:k] for entry in self._entries for k in range(1, len(entry) + 1)}
-
-    def mark(self, column: Column, bounds: I64) -> Column:
-        """B where the longest entry starts, I through the rest of it, and O elsewhere."""
-        words = [_unspaced(value) for value in column.values]
-        may_start = np.array([word in self._prefixes for word in words], np.bool_)
-        starts = np.flatnonzero(may_start[column.ids])
-        limits = bounds[np.searchsorted(bounds, starts, side="right")]
-        ids, marks, end = column.ids.tolist(), np.zeros(len(column.ids), np.int32), 0
-        for start, limit in zip(starts.tolist(), limits.tolist(), strict=True):
-            if start < end:
-                continue
-            phrase = ""
-            for token in range(start, limit):
-                phrase += words[ids[token]]
-                if phrase not in self._prefixes or not words[ids[token]]:
-                    break
-                if phrase in self._entries:
-                    end = token + 1
-            if end > start:
-                marks[start], marks[start + 1 : end] = 1, 2
-        return Column(marks, ["O", "B", "I"])
-
-
-def _unspaced(text: str) -> str:
-    return "".join(unicodedata.normalize("NFC", text).split())
 
 
 def read_numbers(column: Column, size: int, place: Callable[[int], str]) -> F32:

@@ -4,7 +4,6 @@ import functools
 import itertools
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from fewlabel.formats import attribute_rows
 from fewlabel.formats import grid as grids
 from fewlabel.formats.grid import Grid, cut_grid
 from fewlabel.formats.pieces import last_sequence_end, whole_sequences
+from fewlabel.formats.reading import Reading
 from fewlabel.formats.source import gather, name_of, read_utf8
 from fewlabel.formats.spreadsheet import csv_to_tabs, find_delimiter, without_header
 from fewlabel.runtime.errors import InputError, count, quote, require_choice
@@ -31,19 +31,8 @@ FORMATS = {
 CONLLU_COLUMNS = ("form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
 
 _SAMPLE_BYTES = 1 << 14
+_JSON_START = re.compile(r'\s*(?:\[\s*)?\{\s*"\w+"\s*:')
 _CONLLU_START = re.compile(r"(?:#.*\n|\s*\n)*1(?:-\d+)?(?:\t[^\t\n]+){9}\s*(?:\n|$)")
-
-
-@dataclass(frozen=True)
-class Reading:
-    """How to read a file, where its name and first bytes cannot say."""
-
-    format: str = "auto"
-    encoding: str | None = None
-    label_column: str | None = None  # A number from 0, or the name of a CoNLL-U column.
-
-    def __post_init__(self) -> None:
-        require_choice("the format", self.format, ("auto", *FORMATS))
 
 
 class ColumnFile:
@@ -52,6 +41,7 @@ class ColumnFile:
     def __init__(self, path: PathLike, reading: Reading) -> None:
         self.name, self.format = name_of(path), reading.format
         self.label_column = reading.label_column
+        require_choice("the format of token columns", self.format, ("auto", *FORMATS))
         blocks = read_utf8(path, reading.encoding)
         first = b""
         for block in blocks:
@@ -60,6 +50,10 @@ class ColumnFile:
                 break
         self._sample = first[:_SAMPLE_BYTES].decode(errors="ignore")
         self._blocks: Iterator[bytes] = itertools.chain([first], blocks)
+        if self.format == "auto" and _JSON_START.match(self._sample):
+            raise InputError(
+                f"{self.name}:1: this looks like JSON, not columns; pass --format jsonl"
+            )
         if self.format == "auto" and self._is_conllu():
             self.format = "conllu"
         elif self.format in ("auto", "csv"):

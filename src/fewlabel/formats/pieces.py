@@ -43,7 +43,7 @@ def whole_sequences(blocks: Iterable[bytes], name: str) -> Iterator[tuple[bytes,
 
 def whole_lines(blocks: Iterable[bytes], name: str) -> Iterator[str]:
     for piece in _cut_at(blocks, lambda text: text.rfind(b"\n") + 1, name):
-        yield from io.StringIO(piece.decode())
+        yield from io.StringIO(piece.decode(), newline="")
 
 
 def first_sequence(text: bytes) -> bytes:

@@ -1,4 +1,4 @@
-"""From a path or standard input to UTF-8 with plain line ends."""
+"""From a path or standard input to UTF-8."""
 
 import codecs
 import contextlib
@@ -63,8 +63,13 @@ def read_bytes(path: PathLike) -> Iterator[bytes]:
             ) from None
 
 
-def read_utf8(path: PathLike, encoding: str | None = None) -> Iterator[bytes]:
-    """The file's text in blocks. A BOM decides the encoding; without one, `encoding` or UTF-8."""
+def read_utf8(
+    path: PathLike, encoding: str | None = None, untouched: bool = False
+) -> Iterator[bytes]:
+    """The file's text in blocks, with LF for all line ends unless it is wanted `untouched`.
+
+    A BOM decides the encoding; without one, `encoding` or UTF-8.
+    """
     try:
         decoder = webencodings.IncrementalDecoder(
             _BYTES if encoding == RAW else encoding or "utf-8", errors="strict"
@@ -73,7 +78,7 @@ def read_utf8(path: PathLike, encoding: str | None = None) -> Iterator[bytes]:
         raise InputError(
             f"the encoding {encoding!r} is unknown; try utf-8, gb18030, big5 or windows-1258"
         ) from None
-    line_ends = io.IncrementalNewlineDecoder(None, translate=True)
+    line_ends = io.IncrementalNewlineDecoder(None, translate=not untouched)
     line = 1
     blocks = read_bytes(path)
     block = b"start"
@@ -114,8 +119,8 @@ def gather(blocks: Iterable[bytes], name: str) -> bytes:
     return b"".join(kept)
 
 
-def read_text(path: PathLike, encoding: str | None = None) -> str:
-    return decode(gather(read_utf8(path, encoding), name_of(path)))
+def read_text(path: PathLike, encoding: str | None = None, untouched: bool = False) -> str:
+    return decode(gather(read_utf8(path, encoding, untouched), name_of(path)))
 
 
 def read_array(path: PathLike) -> U8:

@@ -1,11 +1,13 @@
 """Writing a file so that it is either whole or as it was."""
 
 import contextlib
+import gzip
 import os
 import shutil
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from fewlabel.runtime.errors import InputError
 
@@ -57,3 +59,22 @@ def write_atomically(path: PathLike) -> Iterator[BinaryIO]:
         os.replace(draft, target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def is_standard_output(path: PathLike | None) -> bool:
+    return path is None or path == "-"
+
+
+def write_all(pieces: Iterable[Any], path: PathLike | None) -> None:
+    """To a file, which appears when it is whole; or to standard output, as each piece comes."""
+    if path is None or is_standard_output(path):
+        for piece in pieces:
+            sys.stdout.buffer.write(piece)
+            sys.stdout.buffer.flush()
+        return
+    with write_atomically(path) as file:
+        if os.fspath(path).lower().endswith(".gz"):
+            with gzip.GzipFile("", "wb", 6, file) as zipped:
+                zipped.writelines(pieces)
+        else:
+            file.writelines(pieces)

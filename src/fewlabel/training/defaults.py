@@ -1,65 +1,124 @@
-"""The preset and the penalty that suit a corpus."""
+"""Filling in what the user did not say: the preset, the penalty and the tokeniser."""
 
+import re
+from dataclasses import replace
 from typing import NamedTuple
-
-import numpy as np
 
 from fewlabel.crf.model import Model
 from fewlabel.features.template import TRANSITIONS_ONLY, Template, preset_template
+from fewlabel.features.transforms import LINE_TRANSFORMS
+from fewlabel.formats.labelled import Labelled
 from fewlabel.runtime.errors import InputError
-from fewlabel.text.schemes import OUTSIDE, Scheme
+from fewlabel.text.conventions import tokeniser_of_columns
+from fewlabel.text.documents import Repairs
+from fewlabel.text.schemes import OUTSIDE, Scheme, recognise
 from fewlabel.text.spans import find_spans
+from fewlabel.text.tokeniser import Tokeniser
 from fewlabel.text.tokens import Corpus
 from fewlabel.training.gold import vague_tokens
 
 _TEMPLATE_COST = 1.0  # As in CRF++.
-_PRESET_COSTS = {"default": 20.0, "characters": 2.0, "fields": 30.0, "tagged": 2.0}
+_PRESET_COSTS = {
+    "default": 20,
+    "vietnamese": 20,
+    "chinese": 2,
+    "fields": 30,
+    "lines": 5,
+    "tagged": 2,
+}
+_CJK = re.compile("[\u2e80-\u9fff\uf900-\ufaff\U00020000-\U0003ffff]$")
+# Letters that hardly any other language has, composed or not.
+_VIETNAMESE = re.compile("[\u1ea0-\u1ef9ơưƠƯ\u0309\u031b]")
+
+
+class Choices(NamedTuple):
+    """What the user did say."""
+
+    template: Template | None
+    preset: str | None
+    c: float | None
+    scheme: str
+    split: str | None
+    earlier: Model | None
+
+
+class Recipe(NamedTuple):
+    corpus: Corpus
+    scheme: Scheme
+    constrained: bool
+    template: Template
+    preset: str | None
+    c: float
+    tokeniser: Tokeniser
+
+
+def _is_fielded(corpus: Corpus, scheme: Scheme) -> bool:
+    if not scheme.has_spans or vague_tokens(corpus.labels).any():
+        return False
+    tags = scheme.tags(corpus.labels.values)
+    spans = find_spans(tags, corpus.labels.ids, corpus.tokens.bounds)
+    covered = (tags.roles[corpus.labels.ids] != OUTSIDE).mean()
+    return covered > 0.75 and len(corpus.tokens) > 2.5 * len(spans.starts)
 
 
 def _suitable_preset(corpus: Corpus, scheme: Scheme) -> str:
     words = corpus.tokens.columns[0]
-    single = np.array([len(str(word)) == 1 for word in words.values])
-    if single[words.ids].mean() > 0.9:
-        return "characters"
-    if scheme.has_spans and not vague_tokens(corpus.labels).any():
-        tags = scheme.tags(corpus.labels.values)
-        spans = find_spans(tags, corpus.labels.ids, corpus.tokens.bounds)
-        covered = (tags.roles[corpus.labels.ids] != OUTSIDE).mean()
-        if covered > 0.9 and len(corpus.tokens) > 2.5 * len(spans.starts):
-            return "fields"
-    return "default"
+    texts, shares = list(map(str, words.values)), words.counts() / len(words.ids)
+    single = shares[[len(text) == 1 for text in texts]].sum()
+    if single > 0.9 or shares[[bool(_CJK.match(text)) for text in texts]].sum() > 0.6:
+        return "chinese"
+    if _is_fielded(corpus, scheme):
+        return "fields"
+    return (
+        "vietnamese"
+        if shares[[bool(_VIETNAMESE.search(text)) for text in texts]].sum() > 0.15
+        else "default"
+    )
 
 
-class Recipe(NamedTuple):
-    template: Template
-    preset: str | None
-    c: float
-    constrained: bool
+def _tokeniser(
+    data: Labelled, template: Template | None, preset: str | None, choices: Choices
+) -> Tokeniser:
+    macros = [macro for line in template.lines for macro in line.macros] if template else []
+    columns = data.corpora[0].tokens.columns if data.corpora else []
+    if any(each.name in LINE_TRANSFORMS for macro in macros for each in macro.transforms):
+        tokeniser = Tokeniser("lines", "documents")
+    elif columns and (template is None or template.width == 1):
+        tokeniser = tokeniser_of_columns(columns[0])
+    elif choices.earlier:
+        tokeniser = choices.earlier.parameters.tokeniser
+    else:
+        tokeniser = Tokeniser()
+    return replace(
+        tokeniser, split=choices.split or ("lines" if preset == "fields" else tokeniser.split)
+    )
 
 
-def complete(
-    template: Template | None,
-    preset: str | None,
-    c: float | None,
-    scheme_named: bool,
-    corpus: Corpus,
-    scheme: Scheme,
-    earlier: Model | None,
-) -> Recipe:
-    """Fill in what was not given: from the model that training starts from, or to suit the data."""
-    inherited, constrained = None, False
-    if corpus.tokens.attributes:
+def complete(data: Labelled, choices: Choices, repairs: Repairs) -> Recipe:
+    """What is not given comes from the model that training starts from, or else suits the data."""
+    template, preset, c, earlier = choices.template, choices.preset, choices.c, choices.earlier
+    constrained = choices.scheme != "auto" or bool(data.documents)
+    if data.corpora and data.corpora[0].tokens.attributes:
         if template is not None:
+            place = data.corpora[0].tokens.place(0)
             raise InputError(
-                f"{corpus.tokens.place(0)}: this data lists its own features; give no template or "
-                "preset"
+                f"{place}: this data lists its own features; give no template or preset"
             )
         template = TRANSITIONS_ONLY
     elif template is None and earlier is not None:
-        template, constrained = earlier.parameters.template, earlier.parameters.constrained
-        preset, inherited = earlier.report.get("preset"), earlier.report.get("c")
-    elif template is None:
+        template, preset = earlier.parameters.template, earlier.report.get("preset")
+        c, constrained = c or earlier.report.get("c"), constrained or earlier.parameters.constrained
+
+    tokeniser = _tokeniser(data, template, preset, choices)
+    corpus = data.corpus(tokeniser, repairs)
+    scheme = recognise(corpus.labels, corpus.tokens.bounds, corpus.tokens.place, choices.scheme)
+    if template is None:
         preset = _suitable_preset(corpus, scheme)
         template = preset_template(preset)
-    c = c or inherited or (_PRESET_COSTS[preset] if preset else _TEMPLATE_COST)
-    return Recipe(template, preset, float(c), constrained or scheme_named or preset is not None)
+        if preset == "fields" and not choices.split:  # A full stop ends a field, not the record.
+            tokeniser = replace(tokeniser, split="lines")
+            corpus = data.corpus(tokeniser, Repairs())
+    c = c or (_PRESET_COSTS[preset] if preset else _TEMPLATE_COST)
+    return Recipe(
+        corpus, scheme, constrained or preset is not None, template, preset, float(c), tokeniser
+    )

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from fewlabel.formats import attribute_rows
-from fewlabel.formats.columns import ColumnFile, Reading, grid_corpus, uneven_rows
+from fewlabel.formats.columns import ColumnFile, grid_corpus, uneven_rows
 from fewlabel.formats.grid import Grid
+from fewlabel.formats.reading import Reading
 from fewlabel.runtime.errors import InputError, count, quote
 from fewlabel.runtime.files import PathLike
 from fewlabel.text.schemes import PLAIN, Scheme, recognise

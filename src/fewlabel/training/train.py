@@ -1,7 +1,6 @@
 """`fewlabel.train`."""
 
 import math
-import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -10,42 +9,21 @@ from fewlabel.crf import solve
 from fewlabel.crf.devices import open_device
 from fewlabel.crf.model import Model, load
 from fewlabel.features.template import Template, parse_template, preset_template, read_template
-from fewlabel.formats.columns import Reading, read_corpus
-from fewlabel.formats.objects import corpus_from_objects
+from fewlabel.formats.labelled import Data, read_labelled
+from fewlabel.formats.reading import Reading
 from fewlabel.lattice.layout import weight_count
 from fewlabel.optimize.control import Control, Penalty, Progress, Stopped
-from fewlabel.runtime.errors import InputError, count, require_choice
+from fewlabel.runtime.errors import InputError, require_choice
 from fewlabel.runtime.files import PathLike
 from fewlabel.runtime.jit import stopwatch
 from fewlabel.runtime.threads import thread_count
-from fewlabel.text.schemes import recognise
-from fewlabel.text.tokens import Corpus, join_corpora
+from fewlabel.text.documents import Repairs
 from fewlabel.training import defaults
 from fewlabel.training.early_stopping import EarlyStopping
 from fewlabel.training.gold import read_gold
 from fewlabel.training.prepare import index_features, prepare
 from fewlabel.training.settings import MAX_PASSES, PATIENCE, TOLERANCE
 from fewlabel.training.weights import KINDS, choose_tables
-
-Data = PathLike | Iterable[PathLike] | Iterable[Sequence[Any]]
-
-
-def _read(data: Data, labels: Iterable[Sequence[str]] | None, reading: Reading) -> Corpus:
-    items: list[Any] = [data] if isinstance(data, str | os.PathLike) else list(data)
-    if (
-        labels is not None
-        or not items
-        or not all(isinstance(item, str | os.PathLike) for item in items)
-    ):
-        return corpus_from_objects(items, labels)
-    parts = [read_corpus(path, reading) for path in items]
-    for part in parts:
-        if len(part.tokens.columns) != len(parts[0].tokens.columns):
-            raise InputError(
-                f"{part.tokens.place(0)}: found {count(len(part.tokens.columns), 'column')} before "
-                f"the label, but {items[0]} has {len(parts[0].tokens.columns)}; give files alike"
-            )
-    return join_corpora(parts)
 
 
 def _given_template(
@@ -80,6 +58,7 @@ def train(
     weights: str = "auto",
     scheme: str = "auto",
     partial: bool = False,
+    split: str | None = None,
     init: Model | PathLike | None = None,
     dev: Data | None = None,
     patience: int = PATIENCE,
@@ -92,13 +71,18 @@ def train(
     format: str = "auto",
     encoding: str | None = None,
     label_column: str | None = None,
+    text_column: str | None = None,
+    offsets: str = "auto",
+    label_map: PathLike | None = None,
     watch: Callable[[Progress], bool | None] | None = None,
 ) -> Model:
     """Train a tagger. The options are those of `fewlabel train`.
 
-    `data` is one or more column files, or sequences of rows such as `("Huế", "B-LOC")`, or
-    sequences of tokens with `labels` beside them. `template` is a path or, if it has a line break,
-    the text. `watch` is called after each pass, and ends training by returning True.
+    `data` is one or more files or folders; or documents, as objects or dicts; or sequences of rows
+    such as `("Huế", "B-LOC")`; or sequences of tokens with `labels` beside them. `template` is a
+    path or, if it has a line break, the text.
+
+    `watch` is called after each pass, and ends training by returning True.
     """
     _require_ranges(
         c,
@@ -111,16 +95,23 @@ def train(
     )
     require_choice("weights", weights, KINDS)
     require_choice("the optimiser", optimiser, solve.OPTIMISERS)
-    reading, cores = Reading(format, encoding, label_column), thread_count(threads)
+    reading, cores = (
+        Reading(format, encoding, label_column, text_column, offsets, label_map),
+        thread_count(threads),
+    )
     hardware = open_device(device)
     given = _given_template(template, preset, encoding)
     earlier = init if init is None or isinstance(init, Model) else load(init, encoding=encoding)
-    corpus = _read(data, labels, reading)
-    held_out = None if dev is None else _read(dev, None, reading)
+    repairs, choices = Repairs(), defaults.Choices(given, preset, c, scheme, split, earlier)
+    recipe = defaults.complete(read_labelled(data, labels, reading, repairs), choices, repairs)
+    held_out = (
+        None
+        if dev is None
+        else read_labelled(dev, None, reading, repairs).corpus(recipe.tokeniser, repairs)
+    )
+    repairs.report()
 
-    tokens = corpus.tokens
-    found = recognise(corpus.labels, tokens.bounds, tokens.place, scheme)
-    recipe = defaults.complete(given, preset, c, scheme != "auto", corpus, found, earlier)
+    corpus, tokens, found = recipe.corpus, recipe.corpus.tokens, recipe.scheme
     penalty = Penalty(l1, 1 / recipe.c)
     if held_out and len(held_out.tokens.columns) < min(recipe.template.width, len(tokens.columns)):
         raise InputError(
@@ -140,7 +131,7 @@ def train(
         found,
         recipe.constrained,
     )
-    model = replace(model, device=hardware)
+    model = replace(model, tokeniser=recipe.tokeniser, device=hardware)
     stopper = held_out and EarlyStopping(model, held_out, partial, max(1, patience), cores)
 
     def after_pass(progress: Progress) -> Stopped | None:
@@ -155,7 +146,7 @@ def train(
     if stopper and stopper.passes > 0:
         report |= {"dev_score": stopper.score, "dev_pass": stopper.passes}
         if stopper.passes < outcome.passes:
-            objective = solve.objective_at(dataset, penalty, stopper.weights, cores)
+            objective = solve.objective_at(dataset, penalty, stopper.weights, cores, hardware)
             outcome = outcome._replace(weights=stopper.weights, objective=objective)
     report |= {
         "method": "supervised",

@@ -4,13 +4,13 @@ import functools
 
 import numpy as np
 
-from fewlabel.lattice.cpu import gradient, posterior, viterbi, windows
+from fewlabel.lattice.cpu import gradient, once, posterior, viterbi, windows
 from fewlabel.lattice.cpu.chain import SCORES, Chain, has_edges, make_matrices, move_to, start_chain
 from fewlabel.lattice.cpu.scaled import Messages, make_messages
 from fewlabel.lattice.cpu.tables import score_tokens
 from fewlabel.lattice.layout import free_masks
 from fewlabel.lattice.types import NO_VALUES, Batch, Features, Layout, Masks, Paths, Table, Windows
-from fewlabel.runtime.arrays import F32, F64, I64, LANES, aligned_zeros, cut_evenly, padded
+from fewlabel.runtime.arrays import F32, F64, I32, I64, LANES, aligned_zeros, cut_evenly, padded
 from fewlabel.runtime.jit import NO, float32, kernel
 from fewlabel.runtime.threads import run_shards
 
@@ -160,6 +160,14 @@ class CpuLattice:
             self._threads,
         )
         return paths
+
+    def best_path_once(self, masks: Masks | None, bounds: I64, opens: I64, path: I32) -> float:
+        """See `once.best_path_once`."""
+        states = (1 << int(opens.max()).bit_length(), self._layout.n_labels)
+        best, back = np.empty((2, *states)), np.empty((bounds[-1] - bounds[0], *states), np.int16)
+        return once.best_path_once(
+            self._chain(), bounds, self._scores, self._or_free(masks), opens, best, back, path
+        )
 
     def window_probabilities(self, masks: Masks | None, wanted: Windows) -> F64:
         out = np.empty(len(wanted.firsts))

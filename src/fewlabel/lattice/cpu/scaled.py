@@ -44,7 +44,7 @@ from fewlabel.runtime.simd import (
 )
 
 EMISSIONS, FORWARD, BACKWARD, AHEAD = range(4)
-_MOST_DOUBT = 1e-7  # The share of a token's probability that may be owed to the floor.
+MOST_DOUBT = 1e-7  # The share of a token's probability that may be owed to the floor.
 
 
 class Messages(NamedTuple):
@@ -159,7 +159,7 @@ def scaled_posterior(
             masses += mass
             doubts += where_less(load(emissions, t, block), splat(2 * FLOOR), mass, splat(0))
         z = total(masses)
-        if not total(doubts) + 1 <= _MOST_DOUBT * z:  # z is lifted by 1 / FLOOR, hence the 1.
+        if not total(doubts) + 1 <= MOST_DOUBT * z:  # z is lifted by 1 / FLOOR, hence the 1.
             return np.nan
         product *= messages.norms[t] * FLOOR
         messages.norms[t] = float32(1) / z

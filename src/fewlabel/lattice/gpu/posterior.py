@@ -21,7 +21,7 @@ from fewlabel.lattice.gpu.scaled import (
 )
 from fewlabel.lattice.gpu.tables import Sizes
 
-_MOST_DOUBT = tl.constexpr(cpu._MOST_DOUBT)
+MOST_DOUBT = tl.constexpr(cpu.MOST_DOUBT)
 _TOKENS = tl.constexpr(32)
 # Enough programs to fill a card. It is fixed, so that the order of sums is too.
 _PROGRAMS = 1024
@@ -63,7 +63,7 @@ def _add_marginals(
             raised = rows_at(messages.emissions, sizes, t, t < end, j) < 2 * FLOOR
             z += tl.sum(masses, 1)
             doubts += tl.sum(tl.where(raised, masses, 0.0), 1)
-        failures |= tl.where((doubts + 1 <= z * _MOST_DOUBT) | (t >= end), 0, 1)
+        failures |= tl.where((doubts + 1 <= z * MOST_DOUBT) | (t >= end), 0, 1)
         tl.store(normalisers + t, z, t < end)
         norms = tl.load(messages.norms + 2 * t + FORWARD, t < end, LIFT)
         logs += tl.log(norms.to(tl.float64) * FLOOR)

@@ -1,0 +1,85 @@
+"""`fewlabel extract`"""
+
+import itertools
+import sys
+from typing import Annotated
+
+from typer import Argument, Option
+
+import fewlabel
+from fewlabel.cli import options
+from fewlabel.cli.display import printable
+from fewlabel.runtime.errors import InputError, count
+from fewlabel.runtime.files import require_distinct
+
+
+def extract(
+    model: options.ModelPath,
+    paths: Annotated[
+        list[str] | None,
+        Argument(
+            metavar="[PATH]...",
+            help="Text, Word, PDF, Excel, CSV or JSON Lines files, or folders of them. [default: "
+            "standard input]",
+        ),
+    ] = None,
+    output: Annotated[
+        str | None,
+        Option(
+            "-o",
+            "--output",
+            metavar="FILE",
+            help="Its ending names the format: .xlsx, .csv, .html or .jsonl.",
+        ),
+    ] = None,
+    to: options.To = "auto",
+    per: options.Per = "entity",
+    once: Annotated[
+        str, Option(metavar="A,B", help="Types that a document has at most one of, or all.")
+    ] = "",
+    fixed: Annotated[
+        bool,
+        Option("--fixed", help='Keep each document\'s "spans", and avoid its "rejected" ones.'),
+    ] = False,
+    split: options.Split = None,
+    device: options.Device = "cpu",
+    threads: options.Threads = 0,
+    format: Annotated[
+        str, Option(metavar="NAME", help="auto, text, jsonl, csv, xlsx, docx or pdf.")
+    ] = "auto",
+    encoding: options.Encoding = None,
+    text_column: options.TextColumn = None,
+) -> None:
+    """Find entities in raw documents."""
+    from fewlabel.formats.outputs import Output
+    from fewlabel.text.documents import Repairs
+
+    target, failures, repairs = Output(output, to, per), 0, Repairs()
+    require_distinct(output or "-", model, *(paths or []))
+
+    def on_error(error: InputError) -> None:
+        nonlocal failures
+        failures += 1
+        print(f"error: {printable(str(error))}", file=sys.stderr)
+
+    loaded = fewlabel.load(model, device, encoding)
+    documents = loaded.extract_files(
+        paths or ["-"],
+        once=[name.strip() for name in once.split(",") if name.strip()],
+        fixed=fixed,
+        split=split,
+        threads=threads,
+        on_error=on_error,
+        exclude=output,
+        format=format,
+        encoding=encoding,
+        text_column=text_column,
+    )
+    first = next(documents, None)
+    if first is not None or not failures:  # If nothing could be read, an older output stays.
+        target.write(itertools.chain(filter(None, [first]), documents), loaded.types, repairs)
+    repairs.report()
+    if failures:
+        raise InputError(
+            f"some input could not be read: see the {count(failures, 'message')} above"
+        )

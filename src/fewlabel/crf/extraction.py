@@ -1,0 +1,169 @@
+"""From raw documents to their spans."""
+
+import bisect
+import itertools
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fewlabel.crf.decoding import Decoding
+from fewlabel.crf.forms import Corrections, obey_once
+from fewlabel.crf.parameters import Parameters
+from fewlabel.lattice.types import Masks
+from fewlabel.runtime.arrays import F64, I64, cut_evenly
+from fewlabel.runtime.errors import InputError, require_choice
+from fewlabel.runtime.threads import stream_map
+from fewlabel.text.alignment import Placed, cover, place_spans, token_ranges
+from fewlabel.text.documents import Document, Repairs, Span
+from fewlabel.text.spans import Spans, find_spans
+from fewlabel.text.tokeniser import Segments, Tokeniser
+from fewlabel.text.tokens import Tokens
+
+EVERY_TYPE = "all"
+_BATCH_CHARACTERS = 1 << 18
+_CHUNK_TOKENS = 1 << 16
+
+
+def batches(documents: Iterable[Document]) -> Iterator[list[Document]]:
+    batch: list[Document] = []
+    size = 0
+    for document in documents:
+        batch.append(document)
+        size += len(document.text) + 50
+        if size >= _BATCH_CHARACTERS:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+@dataclass(frozen=True)
+class Extractor:
+    model: Parameters
+    tokeniser: Tokeniser
+    once: Collection[int] = ()  # Types that a document has at most one span of.
+    corrected: bool = False  # Whether to obey each document's `spans` and `rejected`.
+
+    @classmethod
+    def of(
+        cls,
+        model: Parameters,
+        once: Collection[str] = (),
+        split: str | None = None,
+        corrected: bool = False,
+    ) -> "Extractor":
+        if model.attributes or model.width > 1:
+            reads = "ready-made features" if model.attributes else f"{model.width} columns"
+            raise InputError(
+                f"this model reads {reads}, and raw text gives only words; use `tag`, or train one "
+                "on the first column alone"
+            )
+        names = model.span_windows.tags.type_names
+        once = [once] if isinstance(once, str) else once
+        if EVERY_TYPE in once and EVERY_TYPE not in names:
+            once = names
+        for name in once:
+            require_choice("the field", name, names)
+        tokeniser = model.tokeniser if split is None else replace(model.tokeniser, split=split)
+        return cls(model, tokeniser, [names.index(name) for name in once], corrected)
+
+    def _correct(
+        self, segments: Segments, documents: Sequence[Document]
+    ) -> tuple[Segments, Masks | None, list[Placed]]:
+        corrections, placed = Corrections(self.model, self.model.span_windows.tags), []
+        for number, document in enumerate(documents):
+            own = place_spans(segments, number, document, Repairs())
+            if len(own) < len(document.spans or ()):
+                raise InputError(
+                    f"{document.place}: fixed spans must hold some text and share no token"
+                )
+            placed += own
+            for (first, end), span in zip(
+                cover(segments, number, document.rejected), document.rejected, strict=True
+            ):
+                corrections.reject(first, end, span.label)
+        segments = segments.unbroken(*token_ranges(placed))
+        corrections.fix(placed, segments.bounds)
+        return segments, corrections.masks(len(segments)), placed
+
+    def _decode(
+        self, segments: Segments, documents: Sequence[Document], masks: Masks | None, bounds: I64
+    ) -> tuple[Spans, F64]:
+        """The spans in some sequences, which are whole documents if any type is limited."""
+        first, last, events = int(bounds[0]), int(bounds[-1]), self.model.span_windows
+
+        def place(token: int) -> str:
+            number = int(segments.documents.searchsorted(first + token, side="right")) - 1
+            return f"{documents[number].place}, character {segments.starts[first + token]}"
+
+        tokens = Tokens(bounds - first, [segments.column(first, last)], place)
+        batch, own_masks = self.model.batch(tokens), masks and masks.part(first, last)
+        decoding = Decoding(self.model, batch, place, own_masks)
+        path = decoding.best_paths().labels[0]
+        if self.once:
+            records = np.flatnonzero(np.isin(bounds, segments.documents))
+            places = [place(token) for token in tokens.bounds[records[:-1]].tolist()]
+            obey_once(self.model, batch, own_masks, events.tags, self.once, records, path, places)
+        spans = find_spans(events.tags, path, tokens.bounds)
+        scores = decoding.span_probabilities(spans, events)
+        return Spans(spans.starts + first, spans.ends + first, spans.types), scores
+
+    def find(self, documents: Sequence[Document]) -> tuple[Segments, list[list[Span]]]:
+        segments = self.tokeniser.segment([document.text for document in documents])
+        masks, exact = None, {}
+        if self.corrected:
+            segments, masks, placed = self._correct(segments, documents)
+            exact = {(first, end): span[:2] for first, end, span in placed}
+        bounds, cuts = segments.bounds, [0, len(segments.bounds) - 1]
+        if len(segments) >= 2 * _CHUNK_TOKENS:
+            units = segments.documents if self.once else bounds
+            cuts = bounds.searchsorted(
+                units[cut_evenly(units, len(segments) // _CHUNK_TOKENS)]
+            ).tolist()
+        found: list[list[Span]] = [[] for _ in documents]
+        names = self.model.span_windows.tags.type_names
+        for low, high in itertools.pairwise(cuts):
+            if low == high:
+                continue
+            spans, scores = self._decode(segments, documents, masks, bounds[low : high + 1])
+            owners = segments.documents.searchsorted(spans.starts, side="right") - 1
+            columns = (
+                owners,
+                *spans,
+                segments.starts[spans.starts],
+                segments.ends[spans.ends - 1],
+                scores,
+            )
+            for owner, first, last, kind, start, end, score in zip(
+                *(each.tolist() for each in columns), strict=True
+            ):
+                start, end = exact.get((first, last), (start, end))
+                document = documents[owner]
+                page = bisect.bisect_right(document.pages, start) or None
+                found[owner].append(
+                    Span(start, end, names[kind], document.text[start:end], score, page)
+                )
+        return segments, found
+
+    def _annotate(self, documents: list[Document]) -> list[Document]:
+        annotated = []
+        for document, spans in zip(documents, self.find(documents)[1], strict=True):
+            where = {
+                key: value
+                for key, value in (("file", document.file), ("row", document.row))
+                if value
+            }
+            rejected = document.rejected if self.corrected else ()
+            annotated.append(
+                Document(
+                    document.text, document.id, spans, (), rejected, {**where, **document.extra}
+                )
+            )
+        return annotated
+
+    def stream(self, documents: Iterable[Document], threads: int) -> Iterator[Document]:
+        """Each document with the model's spans in place of its own, and with where it came from."""
+        return itertools.chain.from_iterable(
+            stream_map(self._annotate, batches(documents), threads)
+        )

@@ -1,0 +1,160 @@
+"""Documents from files and folders of every kind that we read, one at a time."""
+
+import itertools
+import os
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+from fewlabel.formats import brat, office, tables
+from fewlabel.formats.json_lines import read_json
+from fewlabel.formats.reading import DOCUMENT_FORMATS, JSON_FORMATS, Reading, ending_of
+from fewlabel.formats.source import STANDARD_INPUT, name_of, read_text, require_readable
+from fewlabel.runtime.errors import InputError, count, log, require_choice
+from fewlabel.runtime.files import PathLike
+from fewlabel.text.documents import Document, Repairs
+
+_FORMATS = {
+    **dict.fromkeys((".txt", ".text", ".md"), "text"),
+    **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),
+    **dict.fromkeys((".csv", ".tsv"), "table"),
+    **dict.fromkeys((".xlsx", ".xlsm"), "xlsx"),
+    ".docx": "docx",
+    ".pdf": "pdf",
+    ".ann": "brat",
+}
+_OCR = "make a text PDF of it with an OCR program such as ocrmypdf"
+_REMEDIES = {
+    **dict.fromkeys((".doc", ".rtf", ".odt", ".wps"), "open it and save it as .docx"),
+    **dict.fromkeys((".xls", ".ods"), "open it and save it as .xlsx"),
+    **dict.fromkeys((".jpg", ".jpeg", ".png", ".tif", ".tiff"), _OCR),
+    **dict.fromkeys((".zip", ".tar", ".tgz", ".rar", ".7z"), "unpack it, and give the folder"),
+}
+
+
+def holds_documents(path: PathLike, reading: Reading) -> bool:
+    """For commands that take token columns too, as `.txt` and `.csv` files are there."""
+    if reading.format != "auto":
+        return reading.format in DOCUMENT_FORMATS
+    kind = _FORMATS.get(ending_of(path))
+    if kind == "text":
+        return Path(path).with_suffix(".ann").is_file()
+    return (
+        os.path.isdir(path)
+        or kind not in (None, "table")
+        or (kind is not None and bool(reading.text_column))
+    )
+
+
+def _walk(folder: Path, on_error: Callable[[InputError], None]) -> Iterator[Path]:
+    def refuse(error: OSError) -> None:
+        on_error(InputError(f"{error.filename}: {error.strerror}; check its permissions"))
+
+    passed_over = []
+    for root, folders, names in os.walk(folder, onerror=refuse):
+        folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
+        for name in sorted(names):
+            path, ending = Path(root, name), ending_of(name)
+            # Hidden files, Office's locks, and spans that are read with their text.
+            if name.startswith((".", "~$")) or (
+                ending == ".ann" and path.with_suffix(".txt").exists()
+            ):
+                continue
+            if ending in _FORMATS or ending in _REMEDIES:
+                yield path
+            else:
+                passed_over.append(path)
+    if passed_over:
+        log.warning(
+            f"passed over {count(len(passed_over), 'file')} of other kinds, such as "
+            f"{passed_over[0]}"
+        )
+
+
+def _read_pdf(path: PathLike, own_id: str) -> Iterator[Document | InputError]:
+    pages, scanned = office.pdf_pages(path)
+    if not any(map(str.strip, pages)):
+        raise InputError(f"{name_of(path)}: this PDF has no text, as a scan has none; {_OCR}")
+    starts = list(itertools.accumulate((len(page) + 1 for page in pages[:-1]), initial=0))
+    yield Document("\n".join(pages), own_id, file=name_of(path), pages=starts)
+    if scanned:
+        listed = ", ".join(map(str, scanned[:10])) + (", …" if len(scanned) > 10 else "")
+        yield InputError(f"{name_of(path)}: found only a picture on page {listed}; {_OCR}")
+
+
+def _read_file(
+    path: PathLike, own_id: str, reading: Reading, repairs: Repairs, annotations: bool
+) -> Iterator[Document | InputError]:
+    ending, kind, name = ending_of(path), reading.format, name_of(path)
+    if kind == "auto" and ending in _REMEDIES:
+        raise InputError(f"{name}: cannot read {ending} files; {_REMEDIES[ending]}")
+    kind = _FORMATS.get(ending, "text") if kind == "auto" else kind
+    if kind in JSON_FORMATS:
+        yield from read_json(path, reading, repairs, annotations)
+    elif kind in ("table", "csv"):
+        yield from tables.read_csv(path, reading)
+    elif kind == "xlsx":
+        for sheet, rows in office.excel_sheets(path):
+            yield from tables.table_documents(rows, name, sheet, reading)
+    elif kind == "pdf":
+        yield from _read_pdf(path, own_id)
+    elif kind == "docx":
+        yield Document(office.word_text(path), own_id, file=name)
+    else:
+        if ending == ".ann":
+            path, own_id = Path(path).with_suffix(".txt"), own_id.removesuffix(".ann") + ".txt"
+        document = Document(
+            read_text(path, reading.encoding, untouched=True), own_id, file=name_of(path)
+        )
+        spans = Path(path).with_suffix(".ann")
+        if annotations and path != STANDARD_INPUT and spans.is_file():
+            document = brat.with_annotations(document, spans, reading, repairs)
+        yield document
+
+
+def _raise(error: InputError) -> None:
+    raise error
+
+
+def read_documents(
+    paths: Iterable[PathLike],
+    reading: Reading,
+    repairs: Repairs,
+    annotations: bool = True,
+    on_error: Callable[[InputError], None] | None = None,
+    exclude: PathLike | None = None,
+) -> Iterator[Document]:
+    """With `on_error`, a bad file or record is reported to it and the rest go on.
+
+    `exclude` is a file to pass over in folders: the output of an earlier run.
+    """
+    require_choice("the format of documents", reading.format, ("auto", "csv", *DOCUMENT_FORMATS))
+    report, excluded = on_error or _raise, exclude and Path(exclude).resolve()
+    for given in paths:
+        files: Iterable[tuple[PathLike, str]] = [(given, os.path.basename(name_of(given)))]
+        if os.path.isdir(given):
+            found = (path for path in _walk(Path(given), report) if path.resolve() != excluded)
+            files = ((path, path.relative_to(given).as_posix()) for path in found)
+        empty = True
+        for path, own_id in files:
+            empty = False
+            for item in _guarded(_read_file(path, own_id, reading, repairs, annotations), path):
+                if isinstance(item, InputError):
+                    report(item)
+                else:
+                    yield item
+        if empty:
+            report(
+                InputError(f"{given}: found no documents; the kinds read are {', '.join(_FORMATS)}")
+            )
+
+
+def _guarded(
+    items: Iterator[Document | InputError], path: PathLike
+) -> Iterator[Document | InputError]:
+    try:
+        require_readable(path)
+        yield from items
+    except InputError as error:
+        yield error
+    except OSError as error:
+        yield InputError(f"{name_of(path)}: {error.strerror}; check the file")

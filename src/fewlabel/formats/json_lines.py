@@ -1,0 +1,96 @@
+"""JSON Lines of documents, or one JSON array of them."""
+
+import itertools
+import json
+import os
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from typing import Any
+
+from fewlabel.formats.pieces import whole_lines
+from fewlabel.formats.reading import Reading
+from fewlabel.formats.records import RecordReader, is_binary
+from fewlabel.formats.source import gather, name_of, read_utf8
+from fewlabel.runtime.errors import InputError
+from fewlabel.runtime.files import PathLike
+from fewlabel.text.documents import Document, Repairs
+
+_to_json = json.JSONEncoder(ensure_ascii=False, default=str).encode
+
+
+def _parse(text: str, name: str, first_line: int) -> Any:
+    try:
+        return json.loads(text, strict=False)
+    except json.JSONDecodeError as error:
+        line, cause = first_line + error.lineno - 1, f"{error.msg}, at column {error.colno}"
+    except (RecursionError, ValueError):
+        line, cause = first_line, "it is nested too deeply, or a number is too long"
+    return InputError(f"{name}:{line}: this is not JSON ({cause}); write one object on each line")
+
+
+def _records(path: PathLike, reading: Reading) -> Iterator[tuple[int, Any]]:
+    """Each record, or what is wrong with it, with its line or its place in the array."""
+    name = name_of(path)
+    lines = enumerate(whole_lines(read_utf8(path, reading.encoding), name), 1)
+    filled = ((number, line) for number, line in lines if not line.isspace())
+    for number, line in itertools.islice(filled, 1):
+        if line.lstrip().startswith("[") or line.strip() == "{":
+            rest = gather((text.encode() for _, text in lines), name).decode()
+            whole = _parse(line + rest, name, number)
+            yield from enumerate(whole if isinstance(whole, list) else [whole], 1)
+        else:
+            yield number, _parse(line.rstrip(), name, number)
+    for number, line in filled:
+        yield number, _parse(line.rstrip(), name, number)
+
+
+def read_json(
+    path: PathLike, reading: Reading, repairs: Repairs, annotations: bool
+) -> Iterator[Document | InputError]:
+    reader, name = RecordReader(reading, repairs, annotations), name_of(path)
+    binary: dict[str, Document] = {}  # Prodigy's answers about one text, gathered.
+    for row, record in _records(path, reading):
+        try:
+            if isinstance(record, InputError):
+                raise record
+            document = reader.read(record, name, row, f"{os.path.basename(name)}:{row}")
+        except InputError as error:
+            yield error
+        except (AttributeError, KeyError, TypeError, ValueError):
+            yield InputError(
+                f"{name}:{row}: this record's annotations are in no known form; see "
+                "docs/documents.md"
+            )
+        else:
+            if not (is_binary(record) and document.unknown):
+                yield document
+                continue
+            earlier = binary.get(document.text, replace(document, spans=[], rejected=[]))
+            spans = sorted(
+                {*(earlier.spans or ()), *(document.spans or ())}, key=lambda span: span[:3]
+            )
+            extra = {k: v for k, v in earlier.extra.items() if k not in ("_is_binary", "_view_id")}
+            rejected = [*earlier.rejected, *document.rejected]
+            binary[document.text] = replace(earlier, spans=spans, rejected=rejected, extra=extra)
+    yield from binary.values()
+
+
+def _encoded(record: dict[str, Any]) -> bytes:
+    # Half of a surrogate pair is no UTF-8, but its escape is JSON.
+    return _to_json(record).encode("utf-8", "backslashreplace")
+
+
+def write_lines(
+    documents: Iterable[Document], as_record: Callable[[Document], dict[str, Any]]
+) -> Iterator[bytes]:
+    for document in documents:
+        yield _encoded(as_record(document)) + b"\n"
+
+
+def write_array(
+    documents: Iterable[Document], as_record: Callable[[Document], dict[str, Any]]
+) -> Iterator[bytes]:
+    yield b"["
+    for k, document in enumerate(documents):
+        yield (b",\n" if k else b"\n") + _encoded(as_record(document))
+    yield b"\n]\n"

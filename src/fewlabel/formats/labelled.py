@@ -1,0 +1,107 @@
+"""Labelled data in any form: token columns, annotated documents, or Python objects."""
+
+import os
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fewlabel.formats.columns import read_corpus
+from fewlabel.formats.documents import holds_documents, read_documents
+from fewlabel.formats.objects import corpus_from_objects
+from fewlabel.formats.reading import Reading
+from fewlabel.formats.records import GUESSED, RecordReader
+from fewlabel.runtime.errors import InputError, count
+from fewlabel.runtime.files import PathLike
+from fewlabel.text.alignment import label_tokens, token_ranges
+from fewlabel.text.documents import Document, Repairs
+from fewlabel.text.schemes import EITHER
+from fewlabel.text.tokeniser import Tokeniser
+from fewlabel.text.tokens import Corpus, Tokens, join_corpora
+
+Data = PathLike | Iterable[Any]
+
+
+class Labelled(NamedTuple):
+    corpora: list[Corpus]
+    documents: list[Document]
+
+    def corpus(self, tokeniser: Tokeniser, repairs: Repairs) -> Corpus:
+        parts = [
+            *self.corpora,
+            *([_tokenised(self.documents, tokeniser, repairs)] if self.documents else []),
+        ]
+        for part in parts:
+            if len(part.tokens.columns) != len(parts[0].tokens.columns):
+                raise InputError(
+                    f"{part.tokens.place(0)}: found {count(len(part.tokens.columns), 'column')} "
+                    f"before the label, but {parts[0].tokens.place(0)} has "
+                    f"{len(parts[0].tokens.columns)}; give files alike"
+                )
+        return join_corpora(parts)
+
+
+def _tokenised(documents: Sequence[Document], tokeniser: Tokeniser, repairs: Repairs) -> Corpus:
+    segments = tokeniser.segment([document.text for document in documents])
+    if not len(segments):
+        raise InputError(f"{documents[0].place}: found no text; give documents that have some")
+    labels, placed = label_tokens(segments, documents, repairs)
+    if odd := [name for name in labels.values if EITHER in name]:
+        raise InputError(f"the label {odd[0][2:]!r} has a {EITHER}, which means either; rename it")
+    bounds = segments.unbroken(*token_ranges([each for own in placed for each in own])).bounds
+
+    def place(token: int) -> str:
+        return documents[int(np.searchsorted(segments.documents, token, side="right")) - 1].place
+
+    return Corpus(Tokens(bounds, [segments.column()], place), labels)
+
+
+def as_list(data: Data) -> list[Any]:
+    return [data] if isinstance(data, str | os.PathLike) else list(data)
+
+
+def is_path(item: Any) -> bool:
+    return isinstance(item, str | os.PathLike)
+
+
+def is_documents(item: Any, reading: Reading) -> bool:
+    return holds_documents(item, reading) if is_path(item) else isinstance(item, Document | dict)
+
+
+def labelled_documents(items: Sequence[Any], reading: Reading, repairs: Repairs) -> list[Document]:
+    """Those that a person has labelled, from paths, records and documents."""
+    reader, found = RecordReader(reading, repairs), list[Document]()
+    for number, item in enumerate(items):
+        if is_path(item):
+            found += read_documents([item], reading, repairs)
+        else:
+            found.append(
+                item if isinstance(item, Document) else reader.read(item, None, None, number)
+            )
+    kept = []
+    for document in found:
+        if document.spans is None or document.extra.get(GUESSED):
+            repairs.note("documents that nobody has labelled, left out", document.place)
+        else:
+            kept.append(document)
+    if not kept:
+        place = found[0].place if found else items[0]
+        raise InputError(
+            f'{place}: found no labelled document; each needs "spans", or an .ann file beside it'
+        )
+    return kept
+
+
+def read_labelled(
+    data: Data, labels: Iterable[Sequence[str]] | None, reading: Reading, repairs: Repairs
+) -> Labelled:
+    items = as_list(data)
+    if (
+        labels is not None
+        or not items
+        or not all(is_path(item) or is_documents(item, reading) for item in items)
+    ):
+        return Labelled([corpus_from_objects(items, labels)], [])
+    documents = [item for item in items if is_documents(item, reading)]
+    corpora = [read_corpus(item, reading) for item in items if not is_documents(item, reading)]
+    return Labelled(corpora, labelled_documents(documents, reading, repairs) if documents else [])

@@ -1,0 +1,134 @@
+"""The text of Word and PDF files, and the rows of Excel files."""
+
+import contextlib
+import io
+import itertools
+import warnings
+import zipfile
+from collections.abc import Iterator
+from typing import Any
+
+from fewlabel.formats.source import name_of, read_array
+from fewlabel.runtime.errors import InputError, TooBigError
+from fewlabel.runtime.files import PathLike
+from fewlabel.runtime.memory import describe_bytes
+
+MAX_UNZIPPED_BYTES = 500_000_000
+_OLD_OFFICE = b"\xd0\xcf\x11\xe0"
+_W = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
+_MARKS = {f"{_W}tab": "\t", f"{_W}br": "\n", f"{_W}cr": "\n", f"{_W}noBreakHyphen": "-"}
+# Text that Word keeps twice, or that tracked changes have taken out.
+_HIDDEN = {
+    "{http://schemas.openxmlformats.org/markup-compatibility/2006}Fallback",
+    f"{_W}del",
+    f"{_W}moveFrom",
+    f"{_W}pPr",
+}
+_SIDE_PARTS = ("header+xml", "footer+xml", "footnotes+xml", "endnotes+xml")
+
+
+@contextlib.contextmanager
+def _reading(name: str, program: str) -> Iterator[None]:
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # The readers raise all kinds, and promise none.
+        raise InputError(
+            f"{name}: cannot read this as a file of {program}'s ({type(error).__name__}); open it "
+            "and save it again"
+        ) from None
+
+
+@contextlib.contextmanager
+def _opened(path: PathLike, program: str) -> Iterator[io.BytesIO]:
+    name, data = name_of(path), io.BytesIO(read_array(path).tobytes())
+    if data.getvalue().startswith(_OLD_OFFICE):
+        raise InputError(
+            f"{name}: this file has a password or is in {program}'s old format; open it and save "
+            "it in the current one, with no password"
+        )
+    with _reading(name, program):
+        if sum(each.file_size for each in zipfile.ZipFile(data).infolist()) > MAX_UNZIPPED_BYTES:
+            most = describe_bytes(MAX_UNZIPPED_BYTES)
+            raise TooBigError(f"{name}: it unzips to over {most}; split it")
+        yield data
+
+
+def _gather_paragraphs(element: Any, current: list[str], paragraphs: list[list[str]]) -> None:
+    for child in element:
+        if child.tag == f"{_W}p":
+            paragraphs.append([])
+            _gather_paragraphs(child, paragraphs[-1], paragraphs)
+        elif child.tag == f"{_W}t":
+            current.append(child.text or "")
+        elif child.tag in _MARKS:
+            current.append(_MARKS[child.tag])
+        elif child.tag not in _HIDDEN:
+            _gather_paragraphs(child, current, paragraphs)
+
+
+def word_text(path: PathLike) -> str:
+    """The body with its tables and text boxes, then headers, footers and notes.
+
+    An empty line follows each paragraph and cell.
+    """
+    import docx
+    from docx.oxml.parser import parse_xml
+
+    paragraphs: list[list[str]] = []
+    with _opened(path, "Word") as data:
+        document = docx.Document(data)
+        parts = (each.target_part for each in document.part.rels.values() if not each.is_external)
+        sides = [parse_xml(part.blob) for part in parts if part.content_type.endswith(_SIDE_PARTS)]
+        for root in (document.element, *sides):
+            _gather_paragraphs(root, [], paragraphs)
+    return "\n\n".join(filter(str.strip, map("".join, paragraphs)))
+
+
+def _cell_text(value: Any) -> str:
+    return "" if value is None else str(value).removesuffix(" 00:00:00")
+
+
+def excel_sheets(path: PathLike) -> Iterator[tuple[str, Iterator[list[str]]]]:
+    """Each visible sheet's name and rows."""
+    import openpyxl
+    from openpyxl.utils.escape import unescape
+
+    def rows(sheet: Any) -> Iterator[list[str]]:
+        sheet.reset_dimensions()  # Some programs state them wrongly.
+        with _reading(name_of(path), "Excel"):
+            for row in sheet.iter_rows(values_only=True):
+                yield [
+                    unescape(value) if isinstance(value, str) else _cell_text(value)
+                    for value in row
+                ]
+
+    with _opened(path, "Excel") as data, warnings.catch_warnings(action="ignore"):
+        book = openpyxl.load_workbook(data, read_only=True, data_only=True)
+    return (
+        (sheet.title, rows(sheet)) for sheet in book.worksheets if sheet.sheet_state == "visible"
+    )
+
+
+def pdf_pages(path: PathLike) -> tuple[list[str], list[int]]:
+    """The text of each page, and the numbers of the pages that have a picture and no text."""
+    import pypdfium2
+
+    texts, scanned = [], []
+    try:
+        with contextlib.closing(pypdfium2.PdfDocument(read_array(path).tobytes())) as pdf:
+            for number, page in enumerate(pdf, 1):
+                # PDFium marks a hyphen at a line's end with one of these.
+                texts.append(
+                    page.get_textpage().get_text_range().replace("\ufffe", "-").replace("\x02", "-")
+                )
+                pictures = page.get_objects([pypdfium2.raw.FPDF_PAGEOBJ_IMAGE])
+                if not texts[-1].strip() and list(itertools.islice(pictures, 1)):
+                    scanned.append(number)
+                page.close()
+    except pypdfium2.PdfiumError as error:
+        raise InputError(
+            f"{name_of(path)}: cannot open this PDF ({error}); save it again, with no password"
+        ) from None
+    return texts, scanned

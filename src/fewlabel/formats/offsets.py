@@ -1,0 +1,82 @@
+"""Reading an annotation tool's offsets, which may count something other than code points."""
+
+import bisect
+import itertools
+import re
+from collections.abc import Callable, Sequence
+
+from fewlabel.runtime.errors import InputError, quote
+from fewlabel.text.documents import Repairs, Span
+
+_ASTRAL = re.compile("[\U00010000-\U0010ffff]")
+_WORD_PAIR = re.compile(r"[^\W\u2e80-\U000e0000]{2}")
+
+
+def _converter(text: str, unit: str) -> Callable[[int], int]:
+    if unit == "utf16":
+        extra = [found.start() + k + 1 for k, found in enumerate(_ASTRAL.finditer(text))]
+        return lambda offset: offset - bisect.bisect_left(extra, offset)
+    if unit == "lf":
+        lost = [found.start() - k for k, found in enumerate(re.finditer("\r\n", text))]
+        return lambda offset: offset + bisect.bisect_left(lost, offset)
+    import regex
+
+    ends = [0, *itertools.accumulate(map(len, regex.findall(r"\X", text)))]
+    return lambda offset: ends[offset] if 0 <= offset < len(ends) else len(text) + 1
+
+
+def _in_unit(text: str, spans: Sequence[Span], unit: str) -> list[Span]:
+    if unit == "codepoints":
+        return list(spans)
+    convert = _converter(text, unit)
+    return [span._replace(start=convert(span.start), end=convert(span.end)) for span in spans]
+
+
+def _squeezed(text: str) -> str:
+    return "".join(text.replace("\\n", " ").split())
+
+
+def _fits(text: str, span: Span) -> bool:
+    found = text[span.start : span.end]
+    in_range = 0 <= span.start <= span.end <= len(text)
+    return in_range and (span.text in ("", found) or _squeezed(span.text) == _squeezed(found))
+
+
+def _is_clean(text: str, span: Span) -> bool:
+    found = text[span.start : span.end]
+    cuts_word = any(at and _WORD_PAIR.match(text, at - 1) for at in span[:2])
+    return found == found.strip() and not cuts_word
+
+
+def resolve(
+    text: str, spans: Sequence[Span], unit: str, place: str, repairs: Repairs, trusted: bool
+) -> list[Span]:
+    """The spans in code points, each with its text. `trusted` ones are in code points by rule."""
+    units = [unit] if unit != "auto" else ["codepoints"]
+    if unit == "auto" and not text.isascii() and _ASTRAL.search(text):
+        units.append("utf16")
+    if unit == "auto" and "\r\n" in text:
+        units.append("lf")
+    readings = {each: _in_unit(text, spans, each) for each in units}
+    fitting = [each for each in units if all(_fits(text, span) for span in readings[each])]
+    if trusted and unit == "auto" and not any(span.text for span in spans):
+        fitting = fitting[:1] if "codepoints" in fitting else []
+    if not fitting:
+        span = next(span for span in readings[units[0]] if not _fits(text, span))
+        says = f"says {quote(span.text)} but " if span.text else ""
+        raise InputError(
+            f"{place}: the {span.label} span {span.start} to {span.end} {says}covers "
+            f"{quote(text[max(0, span.start) : span.end])} of {len(text):,} characters; mend it, "
+            "or say what the offsets count with --offsets"
+        )
+    if len(fitting) > 1 and not all(span.text for span in spans):
+        clean = [each for each in fitting if all(_is_clean(text, span) for span in readings[each])]
+        fitting = clean or fitting
+        if fitting[:2] == ["codepoints", "utf16"] and readings["codepoints"] != readings["utf16"]:
+            raise InputError(
+                f"{place}: after an emoji or a rare character, these offsets can be read two ways; "
+                "pass --offsets utf16 if a browser counted them, or --offsets codepoints"
+            )
+    if fitting[0] != units[0]:
+        repairs.note(f"documents whose offsets were read as {fitting[0]}", place)
+    return [span._replace(text=text[span.start : span.end]) for span in readings[fitting[0]]]

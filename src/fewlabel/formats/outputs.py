@@ -1,0 +1,101 @@
+"""Writing documents in the format that a name or an option asks for."""
+
+import os
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from fewlabel.formats import brat, highlights, json_lines, records, sheets
+from fewlabel.formats.column_documents import write_columns
+from fewlabel.formats.reading import JSON_FORMATS, ending_of
+from fewlabel.runtime.errors import InputError, require_choice
+from fewlabel.runtime.files import PathLike, is_standard_output, require_writable, write_all
+from fewlabel.text.documents import Document, Repairs
+from fewlabel.text.schemes import SCHEMES
+
+FORMATS = (*JSON_FORMATS, "brat", "columns", "csv", "xlsx", "html", "terminal")
+_ENDINGS = {
+    **dict.fromkeys((".jsonl", ".ndjson"), "jsonl"),
+    **dict.fromkeys((".tsv", ".conll", ".bio", ".iob", ".bmes", ".txt"), "columns"),
+    **dict.fromkeys((".html", ".htm"), "html"),
+    ".json": "json",
+    ".csv": "csv",
+    ".xlsx": "xlsx",
+}
+_RECORDS = {
+    "jsonl": records.own_record,
+    "doccano": records.doccano_record,
+    "prodigy": records.prodigy_record,
+}
+
+
+@dataclass(frozen=True)
+class Output:
+    """It is checked when it is made, before the work whose result it takes."""
+
+    path: PathLike | None = None
+    to: str = "auto"
+    per: str = "entity"
+    scheme: str = "auto"
+
+    def __post_init__(self) -> None:
+        require_choice("the output format", self.to, ("auto", *FORMATS))
+        require_choice("per", self.per, sheets.LAYOUTS)
+        require_choice("the scheme", self.scheme.lower(), ("auto", *SCHEMES))
+        if is_standard_output(self.path) and self.format in ("brat", "xlsx"):
+            raise InputError(f"{self.format} cannot be printed; give a name to write it to")
+        if self.per != "entity" and self.format not in ("csv", "xlsx"):
+            raise InputError("--per is for tables; write to a .csv or .xlsx file")
+        if self.path and not is_standard_output(self.path) and self.format != "brat":
+            require_writable(self.path)
+
+    @property
+    def format(self) -> str:
+        if self.to != "auto" or self.path is None or is_standard_output(self.path):
+            return "jsonl" if self.to == "auto" else self.to
+        if ending_of(self.path) not in _ENDINGS:
+            raise InputError(
+                f"{self.path}: its ending names no format; end it in one of {', '.join(_ENDINGS)}, "
+                "or pass --to"
+            )
+        return _ENDINGS[ending_of(self.path)]
+
+    def _pieces(
+        self, documents: Iterable[Document], types: Sequence[str] | None, repairs: Repairs
+    ) -> Iterator[bytes]:
+        format = self.format
+        if format in _RECORDS:
+            return json_lines.write_lines(documents, _RECORDS[format])
+        if format in ("json", "label-studio"):
+            return json_lines.write_array(
+                documents, records.own_record if format == "json" else records.label_studio_record
+            )
+        if format == "columns":
+            return write_columns(documents, self.scheme, repairs)
+        if types is None:
+            documents = list(documents)
+            types = sorted({span.label for document in documents for span in document.spans or ()})
+        if format == "html":
+            return highlights.write_page(documents, types)
+        if format == "terminal":
+            colour = (
+                is_standard_output(self.path)
+                and sys.stdout.isatty()
+                and "NO_COLOR" not in os.environ
+            )
+            return highlights.write_terminal(documents, types, colour)
+        rows = (
+            sheets.entity_rows(documents)
+            if self.per == "entity"
+            else sheets.document_rows(documents, types)
+        )
+        return sheets.write_csv(rows) if format == "csv" else sheets.write_excel(rows, repairs)
+
+    def write(
+        self, documents: Iterable[Document], types: Sequence[str] | None, repairs: Repairs
+    ) -> None:
+        """Without `types`, formats that list them first must hold all the documents."""
+        if self.path and self.format == "brat":
+            brat.write_folder(documents, self.path, repairs)
+        else:
+            write_all(self._pieces(documents, types, repairs), self.path)

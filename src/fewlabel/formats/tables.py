@@ -1,0 +1,106 @@
+"""Tables with a document in each row: CSV and Excel."""
+
+import csv
+import itertools
+import os
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
+
+from fewlabel.formats.pieces import whole_lines
+from fewlabel.formats.reading import Reading
+from fewlabel.formats.source import MAX_BYTES, name_of, read_utf8
+from fewlabel.runtime.errors import InputError, quote
+from fewlabel.runtime.files import PathLike
+from fewlabel.text.documents import Document
+
+_TEXT_NAMES = ("text", "content", "body", "document", "nội dung", "văn bản", "文本", "内容", "正文")
+_HEAD_ROWS = 20
+
+
+def _plain(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
+
+
+def _find_header(rows: Sequence[Sequence[str]], wanted: str | None) -> tuple[int, int] | None:
+    """The row and the column that name the text."""
+    for name in [_plain(wanted)] if wanted else _TEXT_NAMES:
+        for number, row in enumerate(rows):
+            if name in (names := [_plain(cell[:100]) for cell in row]):
+                return number, names.index(name)
+    return None
+
+
+def _filled(row: Sequence[str]) -> list[int]:
+    return [k for k, cell in enumerate(row) if cell.strip()]
+
+
+def table_documents(
+    rows: Iterable[list[str]], file: str, sheet: str | None, reading: Reading
+) -> Iterator[Document | InputError]:
+    """Rows above the header are a title. A table of one column needs no header."""
+    numbered = ((number, row) for number, row in enumerate(rows, 1) if _filled(row))
+    head = list(itertools.islice(numbered, _HEAD_ROWS))
+    if not head:
+        return
+    place = f"{file}, sheet {quote(sheet)}" if sheet else file
+    used = {k for _, row in head for k in _filled(row)}
+    if found := _find_header([row for _, row in head], reading.text_column):
+        (at, column), names = found, head[found[0]][1]
+    elif len(used) == 1 and not reading.text_column:
+        at, column, names = -1, min(used), []
+    else:
+        number, widest = max(head, key=lambda pair: len(_filled(pair[1])))
+        yield InputError(
+            f"{place}:{number}: found no column named {quote(reading.text_column or 'text')} among "
+            f"{quote(', '.join(widest), 120)}; name the one that holds the text with --text-column"
+        )
+        return
+    for number, row in itertools.chain(head[at + 1 :], numbered):
+        if sheet is None and _filled(row)[-1] >= max(len(names), column + 1):
+            yield InputError(
+                f"{place}:{number}: this row has more cells than the header; put its text in quotes"
+            )
+            continue
+        cells = {
+            name.strip(): cell
+            for k, (name, cell) in enumerate(zip(names, row, strict=False))
+            if k != column and cell
+        }
+        own_id = next((cells.pop(name) for name in list(cells) if name.lower() == "id"), None)
+        extra = ({"sheet": sheet} if sheet else {}) | ({"meta": cells} if cells else {})
+        default_id = ":".join(filter(None, (os.path.basename(file), sheet, str(number))))
+        yield Document(
+            "".join(row[column : column + 1]),
+            own_id or default_id,
+            extra=extra,
+            file=file,
+            row=number,
+        )
+
+
+def _delimiter(lines: Sequence[str], wanted: str | None) -> str:
+    """The one under which there is a header, and most rows are as wide as it."""
+
+    def merit(delimiter: str) -> tuple[bool, int, int]:
+        rows = [row for row in csv.reader(lines, delimiter=delimiter) if _filled(row)]
+        header = _find_header(rows[:_HEAD_ROWS], wanted)
+        width = len(rows[header[0] if header else 0]) if rows else 0
+        return header is not None, sum(len(row) == width for row in rows), width
+
+    return max(",;\t", key=merit)
+
+
+def read_csv(path: PathLike, reading: Reading) -> Iterator[Document | InputError]:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_BYTES))
+    name = name_of(path)
+    lines = whole_lines(read_utf8(path, reading.encoding, untouched=True), name)
+    head = list(itertools.islice(lines, 200))
+    reader = csv.reader(
+        itertools.chain(head, lines), delimiter=_delimiter(head, reading.text_column), strict=True
+    )
+    try:
+        yield from table_documents(reader, name, None, reading)
+    except csv.Error as error:
+        raise InputError(
+            f"{name}:{reader.line_num}: this is not CSV ({error}); check its quotes"
+        ) from None

@@ -1,0 +1,56 @@
+"""Documents and their spans. Offsets are code points into the untouched text, end exclusive."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from fewlabel.runtime.errors import log
+
+
+class Span(NamedTuple):
+    start: int
+    end: int
+    label: str
+    text: str = ""
+    score: float | None = None  # The probability of this very span, if a model found it.
+    page: int | None = None
+
+
+@dataclass(frozen=True)
+class Document:
+    text: str
+    id: Any = None
+    spans: Sequence[Span] | None = None  # None if nobody has labelled it.
+    unknown: Sequence[tuple[int, int]] = ()  # Stretches that nobody has judged.
+    rejected: Sequence[Span] = ()
+    extra: Mapping[str, Any] = field(default_factory=dict)  # Other keys, passed on as they are.
+    # Where it was read from.
+    file: str | None = field(default=None, compare=False)
+    row: int | None = field(default=None, compare=False)
+    pages: Sequence[int] = field(default=(), compare=False)  # Where each starts.
+
+    @property
+    def place(self) -> str:
+        if self.file is None:
+            return f"document {self.id}"
+        return self.file if self.row is None else f"{self.file}:{self.row}"
+
+
+class Repairs:
+    """What had to be changed or left out, counted by kind, with the first case of each."""
+
+    def __init__(self) -> None:
+        self.counts: Counter[str] = Counter()
+        self._first: dict[str, str] = {}
+
+    def note(self, kind: str, place: str, detail: str = "") -> None:
+        self.counts[kind] += 1
+        self._first.setdefault(kind, f"{place} {detail}".strip())
+
+    def messages(self) -> list[str]:
+        return [f"{kind}: {n:,} (first at {self._first[kind]})" for kind, n in self.counts.items()]
+
+    def report(self) -> None:
+        for message in self.messages():
+            log.warning(message)

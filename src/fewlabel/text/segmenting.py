@@ -1,0 +1,171 @@
+"""The kernels that find tokens and sentences in UTF-8 text.
+
+They count a letter with its accents as one character, so composed and decomposed text, and LF and
+CRLF, are cut alike.
+"""
+
+from fewlabel.runtime.arrays import I32, I64, U8, Flags
+from fewlabel.runtime.jit import inline, int64, kernel, unsigned
+from fewlabel.text.characters import (
+    BLOCK,
+    CLOSER,
+    DIGIT,
+    FLAG,
+    FULL_STOP,
+    IDEOGRAPH,
+    KIND,
+    LOWER,
+    MARK,
+    NEWLINE,
+    PAUSE,
+    SPACE,
+    STOP,
+    UPPER,
+    VOWEL,
+)
+
+# The fields of a token.
+FIRST_BYTE, LAST_BYTE, START, END, GAP, _KIND, _IS_SHORT_FORM, _WIDTH = range(8)
+FIELDS = 8
+# What lies before a token.
+TOUCHING, BLANK, LINE, PARAGRAPH, DOCUMENT = range(5)
+_JOINER, _CR, _LF, _DOT = 0x200D, 13, 10, 46
+# A line is taken for a wrapped one if it is of such a width, and nearly as wide as its fellows.
+_NARROWEST, _WIDEST, _FULL = 25, 140, 0.8
+
+
+@inline
+def _decode(data: U8, at: int) -> tuple[int, int]:
+    """The code point here, and where the next one starts."""
+    code = int64(data[unsigned(at)])
+    if code < 0x80:
+        return code, at + 1
+    size = 2 if code < 0xE0 else 3 if code < 0xF0 else 4
+    code &= 0x7F >> size
+    for k in range(1, size):
+        code = code << 6 | data[unsigned(at + k)] & 0x3F
+    return code, at + size
+
+
+@inline
+def glue_code(code: int, digit_before: bool, digit_after: bool) -> int:
+    return code << 2 | digit_before << 1 | digit_after
+
+
+@inline
+def _is_glue(data: U8, at: int, end: int, before: int, classes: U8, glue: I64) -> bool:
+    """Whether the punctuation here stays inside a word."""
+    code, following = _decode(data, at)
+    after = classes[_decode(data, following)[0]] & KIND if following < end else SPACE
+    found = False
+    for known in glue:
+        found |= known == glue_code(code, before == DIGIT, after == DIGIT)
+    return found and UPPER <= after <= DIGIT
+
+
+@kernel
+def find_tokens(
+    data: U8, documents: I64, classes: U8, by_character: bool, glue: I64, unseen: Flags, out: I32
+) -> int:
+    """Returns the number of tokens; or -1, marking in `unseen` the blocks that `classes` lacks."""
+    count, complete = 0, True
+    for document in range(len(documents) - 1):
+        at, end = documents[document], documents[document + 1]
+        position = width = letters = previous = 0
+        gap, last = DOCUMENT, SPACE  # `last` is the kind of the last character that is no mark.
+        while at < end:
+            code, following = _decode(data, at)
+            kind = int64(classes[code] & KIND)
+            if not kind:
+                unseen[code // BLOCK], complete = True, False
+            if kind == NEWLINE:
+                if code != _LF or previous != _CR:
+                    gap = max(gap, PARAGRAPH if gap >= LINE or code == 0x2029 else LINE)
+                width, last = 0, SPACE
+            elif kind == SPACE or (kind == MARK and last == SPACE and code > 0x2000):
+                gap, width, last = max(gap, BLANK), width + 1, SPACE
+            else:
+                in_word = UPPER <= last <= DIGIT and not by_character
+                if in_word and kind > IDEOGRAPH and len(glue):
+                    kind = last if _is_glue(data, at, end, last, classes, glue) else kind
+                joins = last != SPACE and (
+                    kind == MARK
+                    or (in_word and UPPER <= kind <= DIGIT)
+                    or (previous == _JOINER and kind > IDEOGRAPH)
+                    or (kind == FLAG and last == FLAG and letters == 1)
+                )
+                if not joins:
+                    token = out[count]
+                    token[FIRST_BYTE], token[START], token[GAP], token[_KIND] = (
+                        at,
+                        position,
+                        gap,
+                        kind,
+                    )
+                    count, gap, letters = count + 1, TOUCHING, 0
+                token = out[count - 1]
+                if kind != MARK or not joins:
+                    letters, width, last = letters + 1, width + 1 + (kind == IDEOGRAPH), kind
+                    # An initial, or a few consonants such as TP or Mrs.
+                    bare = letters == 1 or (token[_IS_SHORT_FORM] & 2 and letters <= 4)
+                    consonant = bare and not classes[code] & VOWEL
+                    token[_IS_SHORT_FORM] = (token[_KIND] == UPPER) * (
+                        2 * consonant + (letters == 1)
+                    )
+                token[LAST_BYTE], token[END], token[_WIDTH] = following, position + 1, width
+            at, position, previous = following, position + 1, code
+    return count if complete else -1
+
+
+@inline
+def _line_end(tokens: I32, t: int) -> int:
+    while t + 1 < len(tokens) and tokens[t + 1, GAP] < LINE:
+        t += 1
+    return t
+
+
+@inline
+def _is_wrapped(tokens: I32, t: int, earlier: int) -> bool:
+    """Whether the line before token t ran out of room. The one above it was `earlier` wide."""
+    if tokens[t, _KIND] == LOWER and tokens[t - 1, _KIND] != PAUSE:
+        return True
+    width = tokens[t - 1, _WIDTH]
+    room = max(earlier, tokens[_line_end(tokens, t), _WIDTH])
+    full = width + 1 + tokens[t, _WIDTH] >= _NARROWEST and width <= _WIDEST
+    return full and width + 1 + tokens[t, _WIDTH] >= _FULL * room and tokens[t - 1, _KIND] != PAUSE
+
+
+@inline
+def _follows_stop(data: U8, tokens: I32, t: int) -> bool:
+    kind, stop = tokens[t, _KIND], t - 1
+    if kind == STOP or kind == FULL_STOP or (kind == CLOSER and tokens[t, GAP] == TOUCHING):  # noqa: SIM109
+        return False
+    while tokens[stop, _KIND] == CLOSER and tokens[stop, GAP] == TOUCHING and t - stop < 4:
+        stop -= 1
+    if tokens[stop, _KIND] != STOP:
+        return tokens[stop, _KIND] == FULL_STOP
+    if tokens[t, GAP] == TOUCHING or kind == LOWER or (kind == DIGIT and tokens[t, GAP] == BLANK):
+        return False
+    if data[tokens[stop, FIRST_BYTE]] != _DOT or tokens[stop, GAP] != TOUCHING:
+        return True
+    word = tokens[stop - 1]
+    numbers_an_item = word[_KIND] == DIGIT and word[GAP] >= LINE
+    return not (word[_IS_SHORT_FORM] or numbers_an_item)
+
+
+@kernel
+def find_sequences(data: U8, tokens: I32, least_gap: int, sentences: bool, bounds: I64) -> int:
+    """Start one after each gap of at least `least_gap`, and each sentence. Returns their number."""
+    count = earlier = 0
+    for t in range(len(tokens)):
+        gap = tokens[t, GAP]
+        starts = gap >= least_gap
+        if sentences and not starts:
+            starts = _follows_stop(data, tokens, t)
+            starts = starts or (gap == LINE and not _is_wrapped(tokens, t, earlier))
+        if gap >= LINE:
+            earlier = tokens[t - 1, _WIDTH] if gap == LINE else 0
+        bounds[count] = t
+        count += starts
+    bounds[count] = len(tokens)
+    return count

@@ -1,0 +1,162 @@
+"""Cutting raw text into sequences of tokens, without changing it."""
+
+import functools
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from fewlabel.runtime.arrays import I32, I64, U8, offsets
+from fewlabel.runtime.errors import TooBigError, require_choice
+from fewlabel.text import characters, segmenting, strings
+from fewlabel.text.phrases import Phrases
+from fewlabel.text.segmenting import DOCUMENT, END, FIRST_BYTE, GAP, LAST_BYTE, LINE, START
+from fewlabel.text.tokens import Column
+
+UNITS = ("words", "characters", "lines")
+SPLITS = {
+    "sentences": segmenting.PARAGRAPH,
+    "lines": LINE,
+    "paragraphs": segmenting.PARAGRAPH,
+    "documents": DOCUMENT,
+}
+MAX_BYTES = 2**31 - 1
+
+
+@dataclass(frozen=True)
+class Segments:
+    """The tokens of some texts. Sequence s has the tokens `bounds[s]` to `bounds[s + 1]`."""
+
+    data: U8
+    fields: I32  # [tokens, segmenting.FIELDS]
+    bounds: I64
+    documents: I64  # The same for each text.
+    composes: bool
+    spellings: dict[int, str] = field(default_factory=dict)  # Of joined tokens, by first byte.
+
+    def __len__(self) -> int:
+        return len(self.fields)
+
+    @property
+    def starts(self) -> I32:
+        """Where each token starts in its own text."""
+        return self.fields[:, START]
+
+    @property
+    def ends(self) -> I32:
+        return self.fields[:, END]
+
+    def column(self, first: int = 0, last: int | None = None) -> Column:
+        """Some tokens, as features should see them."""
+        firsts, lasts = self.fields[first:last, :2].T.astype(np.int64, order="C")
+        if len(firsts) < 64:  # Too few to be worth finding the repeats.
+            ids, texts = (
+                np.arange(len(firsts), dtype=np.int32),
+                strings.cut(self.data, firsts, lasts),
+            )
+        else:
+            ids, texts = strings.intern(self.data, firsts, lasts)
+        values = texts.to_list()
+        if self.spellings:
+            for k, byte in zip(ids.tolist(), firsts.tolist(), strict=True):
+                values[k] = self.spellings.get(byte, values[k])
+        if self.composes and not unicodedata.is_normalized("NFC", " ".join(values)):
+            values = [unicodedata.normalize("NFC", value) for value in values]
+        return Column(ids, values)
+
+    def unbroken(self, firsts: I64, ends: I64) -> "Segments":
+        """With no sequence that ends inside one of these runs of tokens."""
+        size = len(self) + 2
+        depth = np.cumsum(
+            np.bincount(firsts + 1, minlength=size) - np.bincount(ends, minlength=size)
+        )
+        return replace(self, bounds=self.bounds[depth[self.bounds] <= 0])
+
+
+def _merged(fields: I32, opens: np.ndarray) -> I32:
+    """Each token that `opens` marks, with those up to the next."""
+    firsts = np.flatnonzero(opens)
+    merged, lasts = fields[firsts], np.append(firsts[1:], len(fields))[: len(firsts)] - 1
+    merged[:, LAST_BYTE], merged[:, END] = fields[lasts, LAST_BYTE], fields[lasts, END]
+    return merged
+
+
+@dataclass(frozen=True)
+class Tokeniser:
+    unit: str = "words"
+    split: str = "sentences"
+    glue: Sequence[str] = ()  # Punctuation that stays inside words, between `a` or `0`: `0,0`.
+    words: Sequence[str] = ()  # Tokens that are more than one piece, such as `Hà Nội` or `Mr.`
+    composes: bool = True  # Whether features see composed accents, however the text has them.
+
+    def __post_init__(self) -> None:
+        require_choice("the unit", self.unit, UNITS)
+        require_choice("split", self.split, SPLITS)
+
+    @functools.cached_property
+    def _glue_codes(self) -> I64:
+        code = segmenting.glue_code.py_func  # type: ignore[attr-defined]
+        return np.array(
+            [code(ord(mark), a == "0", b == "0") for a, mark, b in map(tuple, self.glue)], np.int64
+        )
+
+    @functools.cached_property
+    def _phrases(self) -> Phrases:
+        return Phrases(self.words)
+
+    def _find_tokens(self, data: U8, starts: I64) -> I32:
+        fields = np.empty((len(data) + 1, segmenting.FIELDS), np.int32)
+        unseen = np.zeros(len(characters.CLASSES) // characters.BLOCK, np.bool_)
+        settings = (characters.CLASSES, self.unit == "characters", self._glue_codes)
+        while (count := segmenting.find_tokens(data, starts, *settings, unseen, fields)) < 0:
+            for block in np.flatnonzero(unseen).tolist():
+                characters.learn_block(block)
+        return fields[:count]
+
+    def segment(self, texts: Sequence[str]) -> Segments:
+        encoded = [text.encode("utf-8", "surrogatepass") for text in texts]
+        data, starts = strings.as_array(b"".join(encoded)), offsets(list(map(len, encoded)))
+        if len(data) > MAX_BYTES:
+            raise TooBigError("more than 2 GB of text would be held at once; give it in parts")
+        fields = self._find_tokens(data, starts)
+        if self.unit == "lines":
+            fields = _merged(fields, fields[:, GAP] >= LINE)
+        documents = fields[:, FIRST_BYTE].searchsorted(starts)
+        if self.unit == "lines":  # Features see the white space before a line too.
+            fields[1:, FIRST_BYTE] = fields[:-1, LAST_BYTE]
+            filled = documents[:-1] < documents[1:]
+            fields[documents[:-1][filled], FIRST_BYTE] = starts[:-1][filled]
+        bounds = np.empty(len(fields) + 1, np.int64)
+        by_sentence = self.split == "sentences" and self.unit != "lines"
+        count = segmenting.find_sequences(data, fields, SPLITS[self.split], by_sentence, bounds)
+        segments = Segments(data, fields, bounds[: count + 1], documents, self.composes)
+        return self._join_words(segments) if self.words else segments
+
+    def _join_words(self, pieces: Segments) -> Segments:
+        fields, opens, spellings = pieces.fields, np.ones(len(pieces) + 1, np.bool_), {}
+        limits = np.append(np.flatnonzero(fields[:, GAP] > LINE), len(pieces))
+        ends_sentence = np.zeros(len(pieces) + 1, np.bool_)
+        ends_sentence[pieces.bounds] = True
+        for first, end, word in self._phrases.find(pieces.column(), limits):
+            spaced = " " in word or "_" in word
+            # `U.S.` does not match `U. S.`, and its dot ends no sentence.
+            if end - first > 1 and (spaced or not fields[first + 1 : end, GAP].any()):
+                opens[first + 1 : end], spellings[int(fields[first, FIRST_BYTE])] = False, word
+                if (
+                    word.endswith(".")
+                    and end < len(fields)
+                    and fields[end, GAP] < LINE
+                    and self.split == "sentences"
+                ):
+                    ends_sentence[end] = False
+        numbers = np.cumsum(opens) - 1
+        bounds = numbers[ends_sentence & opens]
+        return Segments(
+            pieces.data,
+            _merged(fields, opens[:-1]),
+            bounds,
+            numbers[pieces.documents],
+            self.composes,
+            spellings,
+        )
