@@ -3,6 +3,7 @@
 import argparse
 import tempfile
 
+import documents
 import dropins
 import engine
 from harness import Corpora
@@ -18,6 +19,8 @@ SECTIONS = {
         engine.accuracy,
         dropins.crfpp,
         dropins.estimator,
+        documents.extraction,
+        documents.forms,
     )
 }
 

@@ -70,6 +70,16 @@ def test_transitions_alone_absent_or_on_words(sentences, template, weights):
     assert bool(len(transitions)) == ("B" in template)
 
 
+def test_the_margin_is_added_to_wrong_labels():
+    """One token of P against Q: w solves sigmoid(margin - 2 w) = w / C."""
+    for optimiser in ("auto", "lbfgs"):
+        data = [[("a", "P")], [("b", "Q")]]
+        model = train(data, template="U%x[0,0]\n", margin=1.5, tolerance=1e-9, optimiser=optimiser)
+        p = float(model.marginals([["a"]])[0][0, 0])
+        w = math.log(p / (1 - p)) / 2
+        assert 1 / (1 + math.exp(2 * w - 1.5)) == pytest.approx(w, abs=1e-3)
+
+
 def test_one_long_sequence_reaches_the_optimum():
     data = [list(itertools.chain(*make_sentences(300, seed=2)))]
     finished = train(data, optimiser="lbfgs", tolerance=1e-6)
@@ -212,7 +222,7 @@ def test_illegal_gold_is_mended_and_reported(caplog):
 )
 def test_a_printed_preset_is_the_one_chosen(data, preset):
     model = fewlabel.train(data)
-    again = train(data, template=preset_text(preset), c=model.report["c"], scheme="iob2")
+    again = train(data, template=preset_text(preset), c=model.report["c"], margin=1, scheme="iob2")
     assert (model.report["preset"], model.report["objective"]) == (
         preset,
         again.report["objective"],

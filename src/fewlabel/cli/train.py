@@ -51,6 +51,13 @@ def train(
         ),
     ] = None,
     l1: Annotated[float, Option("--l1", metavar="X", help="The L1 penalty.")] = 0.0,
+    margin: Annotated[
+        float | None,
+        Option(
+            metavar="X",
+            help="The lead that gold labels should win by. [default: 1 with a preset, else 0]",
+        ),
+    ] = None,
     min_count: Annotated[
         int, Option("-f", "--min-count", metavar="N", help="Drop features seen fewer times.")
     ] = 1,
@@ -105,6 +112,7 @@ def train(
             preset=preset,
             c=c,
             l1=l1,
+            margin=margin,
             min_count=min_count,
             weights=weights,
             scheme=scheme,

@@ -12,6 +12,7 @@ import numpy as np
 from fewlabel.crf.likelihood import Dataset
 from fewlabel.lattice.cpu import dual
 from fewlabel.lattice.cpu.chain import Chain, make_matrices
+from fewlabel.lattice.layout import free_masks
 from fewlabel.lattice.types import NO_FEATURES
 from fewlabel.optimize.control import Control, Outcome, Penalty, Progress, Stopped
 from fewlabel.optimize.vectors import sum_shards
@@ -87,7 +88,7 @@ class _Ascent:
             Chain(weights, layout.edges, NO_FEATURES, layout.moves, make_matrices(layout.n_labels)),
             layout.nodes,
             self._data.batch,
-            self._data.gold,
+            (self._data.rivals or free_masks(layout.n_labels), self._data.gold),
             self.beliefs,
             dual.Step(action, *map(float32, (self._cost, dead_zone, self.boldness))),
             dual.make_room(int(self.lengths[order].max()), layout.n_labels),

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from fewlabel.lattice.types import Batch, Lattice, Layout, Masks, Placed
 
 
@@ -9,15 +11,27 @@ class Dataset(NamedTuple):
     batch: Batch
     gold: Masks
     layout: Layout
+    rivals: Masks | None = None  # A head start for wrong labels; see `with_margin`.
 
 
-def likelihood_term(lattice: Lattice, gold: Masks) -> float:
+def with_margin(data: Dataset, margin: float) -> Dataset:
+    """Softmax-margin: in log Z, each label that the gold ones rule out scores `margin` more."""
+    if not margin:
+        return data
+    sets, n_labels = data.gold.sets, data.layout.n_labels
+    bonuses = np.where(sets < 0, np.float32(margin), 0) + sets[n_labels]
+    return data._replace(rivals=Masks(data.gold.ids + len(sets), np.vstack((sets, bonuses))))
+
+
+def likelihood_term(lattice: Lattice, gold: Masks, rivals: Masks | None = None) -> float:
     """-log p(the paths that the labels allow). With full labels, that is one path."""
-    return float((lattice.expect(None, 1) - lattice.expect(gold, -1)).sum())
+    return float((lattice.expect(rivals, 1) - lattice.expect(gold, -1)).sum())
 
 
-def loss_and_gradient(lattice: Lattice, gold: Masks, weights: Placed, gradient: Placed) -> float:
+def loss_and_gradient(
+    lattice: Lattice, gold: Masks, weights: Placed, gradient: Placed, rivals: Masks | None = None
+) -> float:
     lattice.load(weights)
-    value = likelihood_term(lattice, gold)
+    value = likelihood_term(lattice, gold, rivals)
     lattice.gradient(gradient)
     return value

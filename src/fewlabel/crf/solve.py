@@ -71,7 +71,7 @@ def objective_at(
     lattice = device.lattice(data.batch, data.layout, threads, learns=True)
     lattice.load(device.place(weights))
     sums = np.abs(weights).sum(dtype=float), np.square(weights).sum(dtype=float)
-    return likelihood_term(lattice, data.gold) + penalty.value(*map(float, sums))
+    return likelihood_term(lattice, data.gold, data.rivals) + penalty.value(*map(float, sums))
 
 
 def solve(
@@ -99,6 +99,6 @@ def solve(
     device.require_room(data.batch, data.layout, vector_bytes(data.layout.size, lbfgs.PAIRS))
     lattice = device.lattice(data.batch, data.layout, control.threads, learns=True)
     vectors = device.vectors(start, _metric(data, penalty), penalty, lbfgs.PAIRS, control.threads)
-    loss = functools.partial(loss_and_gradient, lattice, data.gold)
+    loss = functools.partial(loss_and_gradient, lattice, data.gold, rivals=data.rivals)
     outcome = lbfgs.minimise(loss, vectors, penalty, control, passes)
     return outcome._replace(weights=device.fetch(outcome.weights))

@@ -5,7 +5,7 @@ of that name, folded from the pieces' own. Two lines that spell one name thus sh
 they do in CRF++.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -202,30 +202,27 @@ class Expander:
         used = sum(size for _, size in self._vectors)
         return self._vectors.setdefault((macro.column, macro.numbers), used)
 
-    def _viewer(self, tokens: Tokens) -> Callable[[View], Column]:
-        done: dict[View, Column] = {}
-
-        def look(view: View) -> Column:
-            number, chain = view
-            if view in done:
-                return done[view]
-            if not chain:
-                column = tokens.columns[number]
-                require_text(column, tokens.place, f"the cell in column {number}")
-            elif chain[-1].name == "position":
-                column = transforms.position_in_sequence(tokens.bounds, int(chain[-1].argument))
-            elif chain[-1].name == "in":
-                column = self._word_lists[view].mark(look((number, chain[:-1])), tokens.bounds)
+    def _look(self, tokens: Tokens, view: View, done: dict[View, Column]) -> Column:
+        number, chain = view
+        if view in done:
+            return done[view]
+        if not chain:
+            column = tokens.columns[number]
+            require_text(column, tokens.place, f"the cell in column {number}")
+        elif chain[-1].name == "position":
+            column = transforms.position_in_sequence(tokens.bounds, int(chain[-1].argument))
+        else:
+            source = self._look(tokens, (number, chain[:-1]), done)
+            if chain[-1].name == "in":
+                column = self._word_lists[view].mark(source, tokens.bounds)
             else:
-                source = look((number, chain[:-1]))
                 column = Column(source.ids, _apply(chain[-1], source.values))
-            return done.setdefault(view, column)
-
-        return look
+        return done.setdefault(view, column)
 
     def expand(self, tokens: Tokens) -> tuple[Expansion, Expansion]:
         """The node features and the edge features of some tokens."""
-        columns = list(map(self._viewer(tokens), self._views))
+        done: dict[View, Column] = {}
+        columns = [self._look(tokens, view, done) for view in self._views]
         distinct = {id(column.ids): column.ids for column in columns}
         source_of = {key: k for k, key in enumerate(distinct)}
         texts, views = list(self._texts), []

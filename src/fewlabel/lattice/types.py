@@ -90,6 +90,7 @@ class Masks(NamedTuple):
     """Token t may take the labels at which `sets[ids[t]]` is 0; the rest are -inf.
 
     Set j holds label j alone, and set L holds every label. With no `ids`, every token has set L.
+    A set is added to the token's scores, so later sets may hold other numbers too.
     """
 
     ids: I32

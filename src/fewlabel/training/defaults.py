@@ -19,13 +19,14 @@ from fewlabel.training.gold import vague_tokens
 
 _TEMPLATE_COST = 1.0  # As in CRF++.
 _PRESET_COSTS = {
-    "default": 20,
-    "vietnamese": 20,
-    "chinese": 2,
-    "fields": 30,
+    "default": 5,
+    "vietnamese": 10,
+    "chinese": 1,
+    "fields": 2,
     "lines": 5,
-    "tagged": 2,
+    "tagged": 1,
 }
+_PRESET_MARGIN = 1.0
 _CJK = re.compile("[\u2e80-\u9fff\uf900-\ufaff\U00020000-\U0003ffff]$")
 # Letters that hardly any other language has, composed or not.
 _VIETNAMESE = re.compile("[\u1ea0-\u1ef9ơưƠƯ\u0309\u031b]")
@@ -37,6 +38,7 @@ class Choices(NamedTuple):
     template: Template | None
     preset: str | None
     c: float | None
+    margin: float | None
     scheme: str
     split: str | None
     earlier: Model | None
@@ -49,6 +51,7 @@ class Recipe(NamedTuple):
     template: Template
     preset: str | None
     c: float
+    margin: float
     tokeniser: Tokeniser
 
 
@@ -119,6 +122,14 @@ def complete(data: Labelled, choices: Choices, repairs: Repairs) -> Recipe:
             tokeniser = replace(tokeniser, split="lines")
             corpus = data.corpus(tokeniser, Repairs())
     c = c or (_PRESET_COSTS[preset] if preset else _TEMPLATE_COST)
+    margin = choices.margin if choices.margin is not None else _PRESET_MARGIN * bool(preset)
     return Recipe(
-        corpus, scheme, constrained or preset is not None, template, preset, float(c), tokeniser
+        corpus,
+        scheme,
+        constrained or preset is not None,
+        template,
+        preset,
+        float(c),
+        margin,
+        tokeniser,
     )

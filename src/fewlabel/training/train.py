@@ -7,6 +7,7 @@ from typing import Any
 
 from fewlabel.crf import solve
 from fewlabel.crf.devices import open_device
+from fewlabel.crf.likelihood import with_margin
 from fewlabel.crf.model import Model, load
 from fewlabel.features.template import Template, parse_template, preset_template, read_template
 from fewlabel.formats.labelled import Data, read_labelled
@@ -54,6 +55,7 @@ def train(
     preset: str | None = None,
     c: float | None = None,
     l1: float = 0.0,
+    margin: float | None = None,
     min_count: int = 1,
     weights: str = "auto",
     scheme: str = "auto",
@@ -87,6 +89,7 @@ def train(
     _require_ranges(
         c,
         l1=l1,
+        margin=margin or 0,
         min_count=min_count,
         patience=patience,
         tolerance=tolerance,
@@ -102,7 +105,7 @@ def train(
     hardware = open_device(device)
     given = _given_template(template, preset, encoding)
     earlier = init if init is None or isinstance(init, Model) else load(init, encoding=encoding)
-    repairs, choices = Repairs(), defaults.Choices(given, preset, c, scheme, split, earlier)
+    repairs, choices = Repairs(), defaults.Choices(given, preset, c, margin, scheme, split, earlier)
     recipe = defaults.complete(read_labelled(data, labels, reading, repairs), choices, repairs)
     held_out = (
         None
@@ -131,6 +134,7 @@ def train(
         found,
         recipe.constrained,
     )
+    dataset = with_margin(dataset, recipe.margin)
     model = replace(model, tokeniser=recipe.tokeniser, device=hardware)
     stopper = held_out and EarlyStopping(model, held_out, partial, max(1, patience), cores)
 
@@ -156,6 +160,7 @@ def train(
         "preset": recipe.preset,
         "c": recipe.c if math.isfinite(recipe.c) else "inf",  # JSON has no infinity.
         "l1": l1,
+        "margin": recipe.margin,
         "scheme": found.name,
         "sequences": len(tokens.bounds) - 1,
         "tokens": len(tokens),

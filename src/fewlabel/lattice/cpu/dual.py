@@ -185,14 +185,23 @@ def _fetch(array: F32) -> None:
 
 @helper
 def _residuals(
-    chain: Chain, top: float, bounds: I64, gold: Masks, scores: F32, changes: F32, room: Room
+    chain: Chain,
+    top: float,
+    bounds: I64,
+    masks: tuple[Masks, Masks],
+    scores: F32,
+    changes: F32,
+    room: Room,
 ) -> float:
-    """The loss of some sequences. Their residuals go to `changes` and COUNTS."""
+    """The loss of some sequences. Their residuals go to `changes` and COUNTS.
+
+    `masks` are those of all paths, and those of the gold ones.
+    """
     counts, loss = chain.matrices[COUNTS][: chain.table.n_labels], 0.0
     clear(changes)
     clear(counts)
-    for sign in (float32(1), float32(-1)):
-        masks = Masks(gold.ids[: 0 if sign > 0 else len(gold.ids)], gold.sets)
+    for side in range(2):
+        sign = float32(1 - 2 * side)
         for s in range(len(bounds) - 1):
             own = slice(bounds[s] - bounds[0], bounds[s + 1] - bounds[0])
             # With no edge features, the last argument is not written: it only asks for the pairs.
@@ -200,7 +209,7 @@ def _residuals(
                 chain,
                 top,
                 scores[own],
-                masks,
+                masks[side],
                 bounds[s],
                 room.messages,
                 sign,
@@ -219,7 +228,7 @@ def visit(
     chain: Chain,
     nodes: Table,
     batch: Batch,
-    gold: Masks,
+    masks: tuple[Masks, Masks],
     beliefs: Beliefs,
     step: Step,
     room: Room,
@@ -236,7 +245,7 @@ def visit(
         score_tokens(chain.weights, nodes, features, first, step.dead_zone, scores)
         _fetch(residuals)
         _fetch(pairs)
-        beliefs.losses[group] = _residuals(chain, top, bounds, gold, scores, changes, room)
+        beliefs.losses[group] = _residuals(chain, top, bounds, masks, scores, changes, room)
         norm, pair_chi = _pair_changes(chain.table, pair_changes, pairs, room.expected_pairs)
         curvature = max(_token_changes(changes, residuals, sizes), pair_chi)
         beliefs.gaps[group] = curvature / 2

@@ -85,7 +85,7 @@ class _Masked(NamedTuple):
 class GpuLattice:
     """See `Lattice`. Weights and gradients are tensors on the card.
 
-    A lattice that learns keeps the masks last used on the card: do not change them in place.
+    A lattice that learns keeps the masks it has used on the card: do not change them in place.
     """
 
     @card.guarded
@@ -105,9 +105,8 @@ class GpuLattice:
         bounds, ends = card.upload(batch.bounds), card.upload(_mark_ends(batch.bounds))
         self._order = bounds.diff().argsort(descending=True, stable=True)
         scores = card.zeros(self._n_tokens, padded(layout.n_labels))
-        self._free = self._masked = _Masked(
-            None, Chain(bounds, ends, scores, moves, None, None), None
-        )
+        self._placed: dict[int, _Masked] = {}  # By the identity of the masks, which each holds.
+        self._free = _Masked(None, Chain(bounds, ends, scores, moves, None, None), None)
 
     def _prepare_to_learn(self) -> None:
         batch, layout, n_labels = self._batch, self._layout, self._layout.n_labels
@@ -135,16 +134,16 @@ class GpuLattice:
     def _under(self, masks: Masks | None) -> _Masked:
         if masks is None or not len(masks.ids):
             return self._free
-        if self._learns and masks is self._masked.masks:
-            return self._masked
+        if id(masks) in self._placed:
+            return self._placed[id(masks)]
         n_labels, counts = self._layout.n_labels, None
         ids = card.upload(masks.ids)
         chain = self._free.chain._replace(ids=ids, sets=card.upload(masks.sets))
         if self._learns and not self._edges.features and masks.ids.max() < n_labels:
             pairs = (ids[:-1] * n_labels + ids[1:])[(chain.ends[1:] & OPENS.value) == 0]
             counts = pairs.bincount(minlength=n_labels**2).view(n_labels, n_labels).float()
-        self._masked = _Masked(masks, chain, counts)
-        return self._masked
+        masked = _Masked(masks, chain, counts)
+        return self._placed.setdefault(id(masks), masked) if self._learns else masked
 
     @card.guarded
     def load(self, weights: torch.Tensor) -> None:
