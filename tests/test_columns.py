@@ -26,10 +26,10 @@ def read(path, **options):
     return rows_of(read_corpus(path, Reading(**options)))
 
 
-def as_csv(delimiter, head=()):
+def as_csv(delimiter, head=(), **options):
     out = io.StringIO()
     rows = [row for rows in SENTENCES for row in (*rows, ("", ""))]
-    csv.writer(out, delimiter=delimiter).writerows([*head, *rows])
+    csv.writer(out, delimiter=delimiter, **options).writerows([*head, *rows])
     return out.getvalue()
 
 
@@ -52,6 +52,7 @@ SAVED_AS = {
     "commas.csv": as_csv(","),
     "commas.txt": as_csv(","),
     "semicolons.csv": as_csv(";", [("Case files", ""), ("", ""), ("word", "tag")]),
+    "all-quoted.tsv": as_csv("\t", quoting=csv.QUOTE_ALL),
     "quoted.tsv": as_csv("\t"),
 }
 
@@ -139,6 +140,8 @@ def test_a_stated_encoding(write):
         ("A title\nfor this\tfile\tO\nb\tO\nc\tO\n", r"a.txt:2: found 3 columns"),
         ("a\nb\n", r"a.txt:1: .*a token and a label"),
         ("\n\n", r"a.txt: found no tokens"),
+        ("B-X a\nO b\n", "put the token first"),
+        ("a B-X sure\nb O check\n", "--label-column 1 or 2"),
         ("a N\tO\n" * 30, r"--format spaces"),
         ("a\tO\n".encode("utf-16le"), r"a.txt:1: found a NUL"),
         (gzip.compress(CLEAN.encode())[:-20], r"gzip file is damaged"),

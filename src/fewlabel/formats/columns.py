@@ -16,7 +16,7 @@ from fewlabel.formats.source import gather, name_of, read_utf8
 from fewlabel.formats.spreadsheet import csv_to_tabs, find_delimiter, without_header
 from fewlabel.runtime.errors import InputError, count, quote, require_choice
 from fewlabel.runtime.files import PathLike
-from fewlabel.text.tokens import Corpus, Tokens
+from fewlabel.text.tokens import Column, Corpus, Tokens
 
 FORMATS = {
     "columns": (grids.TABS_IF_ANY, grids.DOCUMENT_MARKS),
@@ -32,6 +32,7 @@ CONLLU_COLUMNS = ("form", "lemma", "upos", "xpos", "feats", "head", "deprel", "d
 
 _SAMPLE_BYTES = 1 << 14
 _JSON_START = re.compile(r'\s*(?:\[\s*)?\{\s*"\w+"\s*:')
+_SPAN_LABEL = re.compile(r"[O?]|[BIMELSU]-.+")
 _CONLLU_START = re.compile(r"(?:#.*\n|\s*\n)*1(?:-\d+)?(?:\t[^\t\n]+){9}\s*(?:\n|$)")
 
 
@@ -170,6 +171,28 @@ def grid_corpus(file: ColumnFile, grid: Grid, columns: int | None = None) -> Cor
     return Corpus(grid_tokens(grid, columns or label), grid.column(label))
 
 
+def _holds_span_labels(column: Column) -> bool:
+    return column.size > 1 and all(map(_SPAN_LABEL.fullmatch, column.values))
+
+
 def read_corpus(path: PathLike, reading: Reading) -> Corpus:
     file = ColumnFile(path, reading)
-    return grid_corpus(file, file.read())
+    corpus = grid_corpus(file, file.read())
+    if (
+        reading.format == "auto"
+        and not reading.label_column
+        and not _holds_span_labels(corpus.labels)
+    ):
+        for number, column in enumerate(corpus.tokens.columns):
+            if column.size < 2000 and _holds_span_labels(column):
+                remedy = f"--label-column {number} or {len(corpus.tokens.columns)}"
+                raise InputError(
+                    f"{corpus.tokens.place(0)}: column {number} looks like the labels, and the "
+                    "last does not; "
+                    + (
+                        f"say which is meant with {remedy}"
+                        if number
+                        else "put the token first and its label last"
+                    )
+                )
+    return corpus

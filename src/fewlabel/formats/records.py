@@ -20,6 +20,11 @@ def _first_of(record: Mapping[str, Any], *keys: str) -> Any:
     return next((record[key] for key in keys if record.get(key) is not None), None)
 
 
+def _whole(number: Any) -> Any:
+    """Data frames turn 4 into 4.0."""
+    return int(number) if isinstance(number, float) and number.is_integer() else number
+
+
 def _is_span_list(value: Any) -> bool:
     """A list of strings is a text's classes."""
     return isinstance(value, list) and not any(isinstance(each, str) for each in value)
@@ -49,7 +54,7 @@ class RecordReader:
         if isinstance(item, list) and len(item) == 3:
             item = dict(zip(("start", "end", "label"), item, strict=True))
         found = item if isinstance(item, dict) else {}
-        start, end = (_first_of(found, side, f"{side}_offset") for side in ("start", "end"))
+        start, end = (_whole(_first_of(found, side, f"{side}_offset")) for side in ("start", "end"))
         labels = _first_of(found, "label", "labels", "type")
         labels = [
             self._names.get(str(each), each)

@@ -8,6 +8,7 @@ from fewlabel.formats.pieces import whole_lines
 from fewlabel.runtime.errors import InputError, log
 
 _TITLE_LINES = 5
+_ALL_QUOTED = re.compile(r'"[^\t]*"(?:\t"[^\t]*")+')
 _TOKEN_NAME = re.compile(r"(?i)(?:tokens?|words?|text|form|char(?:acter)?)")
 _LABEL_NAME = re.compile(
     r"(?i)(?:(?:ner|pos|gold|chunk|predicted)[ _-]?)?(?:labels?|tags?|ner|pos|chunk|predicted|pred)"
@@ -21,6 +22,8 @@ def find_delimiter(sample: str, name: str, stated: bool) -> str | None:
     if not named and len(lines) < 3:
         return None
     body = lines[_TITLE_LINES:] if len(lines) > 2 * _TITLE_LINES else lines[-3:]
+    if not named and all(_ALL_QUOTED.fullmatch(line) for line in body):
+        return "\t"
     if not named and re.search(r'(?m)(?:^|\t)""""(?:\t|$)', sample):  # A quote, quoted.
         return None if re.search(r'(?m)(?:^|\t)"(?:\t|$)', sample) else "\t"
     for delimiter in ",;\t" if named else ",;":
