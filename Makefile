@@ -5,7 +5,7 @@ GPU_BIN := .venv-gpu/bin
 # The release that the GPU's tests are run with.
 TORCH ?= torch==2.13.0
 
-.PHONY: demo test test-peers test-gpu lint bench bench-gpu
+.PHONY: demo test test-peers test-gpu test-encoder lint bench bench-gpu
 
 demo: .venv/base.stamp
 	$(BIN)/fewlabel demo
@@ -19,13 +19,16 @@ test-peers: .venv/dev.stamp .peers/stamp
 test-gpu: .venv-gpu/stamp
 	$(GPU_BIN)/pytest -m gpu
 
+test-encoder: .venv-gpu/stamp
+	$(GPU_BIN)/pytest tests/encoder
+
 lint: .venv/dev.stamp
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/base.stamp .peers/stamp
+bench: .venv/bench.stamp .peers/stamp
 	$(BIN)/python benchmarks/run.py $(DATA) $(ONLY)
 
 bench-gpu: .venv-gpu/stamp
@@ -44,7 +47,7 @@ $(BIN)/python:
 
 .venv-gpu/stamp: pyproject.toml
 	$(PYTHON) -m venv .venv-gpu
-	$(GPU_BIN)/pip install --quiet "$(TORCH)" --editable ".[dev,gpu]"
+	$(GPU_BIN)/pip install --quiet "$(TORCH)" --editable ".[dev,gpu,encoder]"
 	touch $@
 
 .peers/stamp: benchmarks/peers/requirements.txt

@@ -47,7 +47,9 @@ def estimator(data, _patience):
         cells = (
             f"{_duration(s)}, loss {each:,.1f}" for s, each in zip(seconds, losses, strict=True)
         )
-        row(f"`fit`, c1={c1}, c2={c2}", *cells, f"{seconds[1] / seconds[0]:.1f}x")
+        peer.finished = losses[1] <= loss * 1.00001
+        lead = f"{'' if peer.finished else 'over '}{seconds[1] / seconds[0]:.1f}x"
+        row(f"`fit`, c1={c1}, c2={c2}", *cells, lead)
         peer.seconds -= spare
         row("The whole program around it", mine, peer, ratio(peer, mine))
     mine = ours(JOB, "fewlabel", file, "use", model, program="python", repeats=1).report

@@ -37,6 +37,7 @@ Sentences = list[list[list[str]]]
 GOAL = 7713  # Within 0.1% of CoNLL-2000's optimum at C = 1.
 MANY_LABELS = 300
 COMMON_WORD = 20  # A word seen less often is respelled in each copy of the corpus.
+RULES = "NP: the, a, an, <Capital>\nVP: is, was, has, said\nPP: of, in, for\nnot: <punct>\n"
 
 
 class Row(NamedTuple):
@@ -157,8 +158,8 @@ class Bench:
             judged = (f"{target}M", bool(rate >= target)) if target else ()
             yield Row(work, f"{rate:,.0f}M tokens a second", *judged)
 
-    def train_in_a_process(self, path: Path, device: str, max_passes: int) -> dict[str, Any]:
-        command = [sys.executable, "-m", "fewlabel", "train", path, "--json", "--device", device]
+    def train_in_a_process(self, data: list, device: str, max_passes: int) -> dict[str, Any]:
+        command = [sys.executable, "-m", "fewlabel", "train", *data, "--json", "--device", device]
         command += ["--template", self.template, "--max-passes", str(max_passes)]
         started = time.perf_counter()
         done = subprocess.run(
@@ -168,15 +169,21 @@ class Bench:
             sys.exit(done.stderr)
         return json.loads(done.stdout) | {"whole": time.perf_counter() - started}
 
-    def race(self, name: str, sentences: Sentences, judged: bool) -> Iterator[Row]:
+    def race(
+        self, name: str, sentences: Sentences, judged: bool, ge: bool = False
+    ) -> Iterator[Row]:
         """Each device trains to the default tolerance with its own best optimiser."""
         path, reports = write_sentences(self.folder / "race.txt", sentences), []
+        data, rules = [path], self.folder / "rules"
+        if ge:
+            rules.write_text(RULES)
+            data = ["--unlabelled", path, "--rules", rules, "--method", "ge"]
         for device in ("cuda", "cpu"):
             if not self.options.cold:
-                self.train_in_a_process(path, device, max_passes=2)
-            reports.append(self.train_in_a_process(path, device, self.options.max_passes))
+                self.train_in_a_process(data, device, max_passes=2)
+            reports.append(self.train_in_a_process(data, device, self.options.max_passes))
         gpu, cpu = reports
-        work = f"{name} ({gpu['tokens']:,} tokens, {gpu['labels']} labels)"
+        work = f"{name} ({sum(map(len, sentences)):,} tokens, {gpu['labels']} labels)"
         # A device that stopped early has not done the same work.
         level = math.isclose(gpu["objective"], cpu["objective"], rel_tol=2e-3)
         reached = f"{gpu['objective']:.1f} (CPU {cpu['objective']:.1f})"
@@ -186,7 +193,7 @@ class Bench:
             found = f"{ratio:.1f}x: {gpu[key]:.2f} s (CPU {cpu[key]:.2f} s)"
             verdict = (f"{target}x", level and ratio >= target) if judged else ()
             yield Row(f"{work}: {part}", found, *verdict)
-        if judged:
+        if judged and not ge:
             yield self.agreement(work, fewlabel.load(self.folder / "cuda"), path)
 
     def rows(self) -> Iterator[Row]:
@@ -195,6 +202,9 @@ class Bench:
             largest = copies == self.options.copies[-1]
             yield from self.race("Growing vocabulary", grown(self.sentences, copies), largest)
         yield from self.race("Many labels", with_many_labels(self.sentences), judged=True)
+        yield from self.race(
+            "GE", grown(self.sentences, min(5, self.options.copies[-1])), True, ge=True
+        )
 
 
 def parse_options() -> argparse.Namespace:

@@ -16,14 +16,29 @@ HERE = Path(__file__).parent
 OURS = Path(sys.executable).parent
 PEERS = HERE.parent / ".peers" / "bin"
 WORDS = HERE / "words.template"
+_PEAK = """import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
 
 
 @dataclass
 class Run:
     seconds: float
-    megabytes: float
+    command: tuple
     output: str
     finished: bool  # False if it was cut off, or ended short of its goal.
+
+    @property
+    def megabytes(self):
+        """Peak memory, in a further run from a small parent: a child's peak starts at that."""
+        return (
+            int(
+                subprocess.check_output(
+                    [sys.executable, "-S", "-c", _PEAK, *map(str, self.command)]
+                )
+            )
+            / 1024
+        )
 
     @property
     def report(self):
@@ -51,7 +66,7 @@ def run(*command, limit=None, goal=None, discard=False):
             if reached := bool(goal and goal(line)):
                 os.kill(child.pid, 9)
                 break
-        _, status, usage = os.wait4(child.pid, 0)
+        _, status = os.waitpid(child.pid, 0)
         seconds = time.perf_counter() - started
         timer.cancel()
         child.returncode = os.waitstatus_to_exitcode(status)
@@ -59,7 +74,7 @@ def run(*command, limit=None, goal=None, discard=False):
             errors.seek(0)
             sys.exit(f"{command} failed:\n{errors.read().decode()}")
     finished = reached if goal else child.returncode == 0
-    return Run(seconds, usage.ru_maxrss / 1024, "".join(lines), finished)
+    return Run(seconds, command, "".join(lines), finished)
 
 
 def ours(*arguments, program="fewlabel", repeats=3, **options):

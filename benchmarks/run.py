@@ -6,6 +6,7 @@ import tempfile
 import documents
 import dropins
 import engine
+import few_labels
 from harness import Corpora
 
 SECTIONS = {
@@ -21,13 +22,19 @@ SECTIONS = {
         dropins.estimator,
         documents.extraction,
         documents.forms,
+        few_labels.curves,
+        few_labels.raw_text,
+        few_labels.mallet,
+        few_labels.encoder,
     )
 }
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", help="the folder of corpora")
-    parser.add_argument("sections", nargs="*", help=f"any of {', '.join(SECTIONS)}; by default all")
+    parser.add_argument(
+        "sections", nargs="*", help=f"any of {', '.join(SECTIONS)}; by default all but encoder"
+    )
     parser.add_argument(
         "--patience", type=float, default=30, help="stop a peer at this many times our own time"
     )
@@ -35,5 +42,5 @@ if __name__ == "__main__":
     if unknown := set(options.sections) - set(SECTIONS):
         parser.error(f"there is no section {unknown.pop()}")
     with tempfile.TemporaryDirectory() as scratch:
-        for name in options.sections or SECTIONS:
+        for name in options.sections or [name for name in SECTIONS if name != "encoder"]:
             SECTIONS[name](Corpora(options.data, scratch), options.patience)

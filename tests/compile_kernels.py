@@ -21,6 +21,7 @@ from triton.backends.compiler import GPUTarget
 from fewlabel.lattice.gpu import card, launch
 from fewlabel.lattice.gpu.lattice import GpuLattice
 from fewlabel.lattice.layout import make_masks
+from fewlabel.lattice.types import Direction
 from fewlabel.optimize.control import Penalty
 from fewlabel.optimize.gpu_vectors import GpuVectors
 from fewlabel.optimize.lbfgs import PAIRS
@@ -77,6 +78,9 @@ def drive_lattice(n_labels, kind):
     gold = make_masks(ids % (n_labels + varied), n_labels)
     lattice.expect(None, 1)
     lattice.expect(gold, -1)
+    width = problem.layout.moves.shape[1]
+    pairs = (ids % 1, np.zeros((1, width, width), np.float32)) if varied else ()
+    lattice.covary(Direction(np.zeros((len(ids), width), np.float32), *pairs))
     lattice.gradient(weights)
     lattice.best_paths(gold if varied else None, 1)
 

@@ -118,8 +118,9 @@ def test_inspect(run, write, model_file):
     assert "d:2: found 1 column" in run("inspect", write("d", "a O\nb\nc O\n")).stdout
 
 
-def test_demo_and_presets(run):
-    assert "PER  Lương Văn Sáng" in run("demo").stdout
+def test_demo_and_presets(run, tmp_path):
+    assert "[Lương Văn Sảng]PER vay [75 triệu đồng]MONEY" in run("demo").stdout
+    assert "Công an huyện Vĩnh Mộc</mark>" in (tmp_path / "fewlabel-demo.html").read_text()
     assert "chinese" in run("presets").stdout
     assert "%x[0,0|fold|shape]" in run("presets", "default").stdout
 

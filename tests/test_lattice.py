@@ -6,7 +6,7 @@ from device_fixtures import is_interpreted, on_each_device
 from naive import all_paths, log_sum, probabilities, random_masks, random_problem
 
 from fewlabel.lattice.layout import dense_table, make_layout
-from fewlabel.lattice.types import NO_VALUES, Batch, Features, Windows
+from fewlabel.lattice.types import NO_VALUES, Batch, Direction, Features, Windows
 from fewlabel.runtime.arrays import offsets
 
 device = on_each_device()
@@ -123,6 +123,54 @@ def test_gradient_of_log_partition(device, scale):
         assert gradient @ direction == pytest.approx(-2 * (above - below) / 2e-5, abs=1e-4 * scale)
         checked += 1
     assert checked > len(seeds(device, scale))
+
+
+def expected_direction(problem, direction, weights):
+    """By enumeration. The direction's own part keeps the problem's weights."""
+    total = 0.0
+    for first, last in problem.sequences:
+        own = all_paths(problem, first, last)
+        for path, p in probabilities(all_paths(problem, first, last, None, weights)).items():
+            value = (
+                direction.own * own[path] + direction.nodes[range(first, last), list(path)].sum()
+            )
+            steps = zip(direction.pair_ids[first + 1 : last], path, path[1:], strict=False)
+            total += p * (value + sum(direction.pairs[step] for step in steps))
+    return total
+
+
+@pytest.mark.parametrize("scale", [1, 60])
+def test_covariance_is_the_gradient_of_an_expectation(device, scale):
+    rng, checked = np.random.default_rng(0), 0
+    for seed in seeds(device, scale):
+        problem = random_problem(seed, scale)
+        n_tokens, width = problem.batch.bounds[-1], problem.layout.moves.shape[1]
+        nodes, pairs = (
+            rng.normal(size=size).astype(np.float32)
+            for size in ((n_tokens, width), (2, width, width))
+        )
+        direction = Direction(
+            nodes, rng.integers(0, 2, n_tokens, np.int32), pairs, seed % 2 / scale
+        )
+        lattice = loaded(device, problem, learns=True)
+        log_z, means = lattice.covary(direction).T
+        if not np.isfinite(log_z).all():
+            continue
+        assert means.sum() == pytest.approx(
+            expected_direction(problem, direction, problem.weights), abs=1e-4 * scale
+        )
+        gradient = device.place(np.zeros_like(problem.weights))
+        lattice.gradient(gradient)
+        along = rng.normal(size=len(problem.weights)) * (problem.weights != 0)
+        above, below = (
+            expected_direction(problem, direction, problem.weights + step * along)
+            for step in (1e-5, -1e-5)
+        )
+        assert device.fetch(gradient) @ along == pytest.approx(
+            (above - below) / 2e-5, abs=2e-4 * scale
+        )
+        checked += 1
+    assert checked > len(seeds(device, scale)) / 2
 
 
 def two_label_chain(device, length, stay, emission):

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from fewlabel.formats.conversion import convert, read, write
     from fewlabel.runtime.errors import InputError, TooBigError
     from fewlabel.text.documents import Document, Span
+    from fewlabel.training.rule_tools import check_rules, suggest_rules
     from fewlabel.training.train import train
 
 __all__ = [
@@ -19,16 +20,20 @@ __all__ = [
     "Model",
     "Span",
     "TooBigError",
+    "check_rules",
     "convert",
     "evaluate",
     "load",
     "read",
+    "suggest_rules",
     "train",
     "write",
 ]
 
 # Imported on first use, so that `fewlabel --help` need not wait for Numba.
 _HOMES = {
+    "check_rules": "training.rule_tools",
+    "suggest_rules": "training.rule_tools",
     "Document": "text.documents",
     "Span": "text.documents",
     "convert": "formats.conversion",

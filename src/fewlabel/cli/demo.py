@@ -1,25 +1,32 @@
 """`fewlabel demo`"""
 
-from importlib import resources
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
 
 import fewlabel
-from fewlabel.cli.display import print_table
-from fewlabel.cli.train import describe
+from fewlabel.runtime.files import require_writable
+
+_FILES = Path(__file__).parents[1] / "demo"
+_PACKS = "vi-legal,vi-legal-fields"
 
 
-def demo() -> None:
-    """Train on a bundled sample, and tag sentences that it has not seen."""
-    folder = resources.files("fewlabel") / "demo"
-    with resources.as_file(folder / "train.tsv") as data:
-        model = fewlabel.train(data)
-    print(describe(model.report))
-    unseen = (folder / "unseen.txt").read_text(encoding="utf-8").splitlines()
-    sentences = [line.split() for line in unseen]
-    for tokens, spans in zip(sentences, model.spans(sentences), strict=True):
-        print("\n" + " ".join(tokens))
-        rows = [
-            [f"  {span.label}", " ".join(tokens[span.start : span.end]), f"{span.score:.0%}"]
-            for span in spans
-        ]
-        print_table(["", "", ""], rows, texts=2)
-    print("\nNext, with your own columns: fewlabel train train.tsv -o my.model")
+def demo(
+    output: Annotated[
+        str, Option("-o", "--output", metavar="FILE", help="The page to write.")
+    ] = "fewlabel-demo.html",
+) -> None:
+    """Learn from rules and raw files, and find entities in unseen ones."""
+    require_writable(output)
+    print(
+        f"Learning from the packs {_PACKS} and five fictional case files, with no labels.\n",
+        flush=True,
+    )
+    model = fewlabel.train(rules=_PACKS, unlabelled=_FILES / "raw")
+    documents = list(model.extract_files(_FILES / "unseen"))
+    fewlabel.write(documents, "-", to="terminal")
+    fewlabel.write(documents, output)
+    print(f"Wrote {output}. With your own files:\n")
+    print(f"  fewlabel train --rules {_PACKS} --unlabelled files/ -o my.model")
+    print("  fewlabel extract my.model files/ -o entities.xlsx")

@@ -13,6 +13,7 @@ from fewlabel.cli import (
     inspect,
     presets,
     process,
+    rules,
     score,
     tag,
     train,
@@ -33,6 +34,7 @@ app.command("extract")(extract.extract)
 app.command("eval")(evaluate.evaluate)
 app.command("score")(score.score)
 app.command("inspect")(inspect.inspect)
+app.add_typer(rules.app, name="rules")
 app.command("convert")(convert.convert)
 app.command("presets")(presets.presets)
 

@@ -51,3 +51,11 @@ To = Annotated[
     ),
 ]
 Per = Annotated[str, Option(metavar="UNIT", help="In a table, a row per entity or per document.")]
+Rules = Annotated[
+    list[str] | None,
+    Option(
+        "--rules",
+        metavar="FILE|NAME",
+        help="A rules file, or a pack such as vi-legal; may be repeated.",
+    ),
+]

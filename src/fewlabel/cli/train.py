@@ -1,5 +1,6 @@
 """`fewlabel train`"""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
@@ -10,22 +11,24 @@ from fewlabel.cli.display import print_json
 from fewlabel.cli.watching import gentle_interrupt, progress_bar
 from fewlabel.runtime.errors import count
 from fewlabel.runtime.files import require_distinct, require_writable
-from fewlabel.training.settings import MAX_PASSES, PATIENCE, TOLERANCE
+from fewlabel.training.settings import MAX_PASSES, PATIENCE, RAW_LIMIT, TOLERANCE
 
 if TYPE_CHECKING:
     from fewlabel.optimize.control import Progress
 
 
 def describe(report: dict[str, Any]) -> str:
-    features = f"preset {report['preset']}" if report["preset"] else "the template"
-    dev = f" Dev score {100 * report['dev_score']:.2f}." if "dev_score" in report else ""
-    return (
-        f"Trained on {count(report['sequences'], 'sequence')}, {count(report['tokens'], 'token')} "
-        f"and {count(report['labels'], 'label')} ({report['scheme']}), with {features} and C = "
-        f"{report['c']}.\n{count(report['features'], 'feature')}; objective "
-        f"{report['objective']:,.2f} at pass {report['passes']}, after {report['seconds']:.2f} "
-        f"s.{dev}\n{report['stopped'][0].upper()}{report['stopped'][1:]}."
-    )
+    source = f"preset {report['preset']}" if report["preset"] else "the template"
+    sizes = (count(report[f"{unit}s"], unit) for unit in ("sequence", "token", "label", "feature"))
+    lines = [
+        "Labelled data: {}, {}. Model: {}, {}.".format(*sizes),
+        f"Scheme {report['scheme']}, {source}, C = {report['c']}; "
+        + ", with ".join([report["method"], *report["used"]]),
+        "Objective {objective:,.2f} at pass {passes}, after {seconds:.2f} s.".format(**report),
+        *([f"Dev score {100 * report['dev_score']:.2f}."] if "dev_score" in report else []),
+        f"{report['stopped'][0].upper()}{report['stopped'][1:]}.",
+    ]
+    return "\n".join(lines)
 
 
 def train(
@@ -34,6 +37,29 @@ def train(
         list[str] | None,
         Argument(metavar="[DATA]...", help="Labelled files. [default: standard input]"),
     ] = None,
+    rules: options.Rules = None,
+    unlabelled: Annotated[
+        list[str] | None,
+        Option("--unlabelled", metavar="PATH", help="Raw text to learn from too; may be repeated."),
+    ] = None,
+    method: Annotated[
+        str, Option(metavar="NAME", help="auto, supervised, ge, entropy or self.")
+    ] = "auto",
+    encoder: Annotated[
+        str | None, Option(metavar="NAME|DIR", help="Add a frozen transformer's features.")
+    ] = None,
+    distil: Annotated[
+        bool, Option("--distil", help="Let that model teach a sparse one, which needs no PyTorch.")
+    ] = False,
+    raw_limit: Annotated[
+        int, Option(metavar="N", help="The most raw tokens to train on.")
+    ] = RAW_LIMIT,
+    penalty: Annotated[
+        str, Option(metavar="NAME", help="For Mallet's constraints: auto, kl or l2.")
+    ] = "auto",
+    pseudo_labels: Annotated[
+        str, Option(metavar="KIND", help="For --method self: confident or soft.")
+    ] = "confident",
     template: Annotated[
         str | None, Option(metavar="FILE", help="A CRF++ feature template.")
     ] = None,
@@ -96,9 +122,9 @@ def train(
     label_map: options.LabelMap = None,
     as_json: options.Json = False,
 ) -> None:
-    """Train a tagger on token columns or annotated documents."""
+    """Train a tagger on labels, rules and raw text."""
     require_writable(output)
-    require_distinct(output, *(data or []), template, dev)
+    require_distinct(output, *(data or []), *(rules or []), *(unlabelled or []), template, dev)
     with gentle_interrupt() as was_pressed, progress_bar(tolerance) as show:
 
         def watch(progress: "Progress") -> bool:
@@ -107,7 +133,15 @@ def train(
             return pressed
 
         model = fewlabel.train(
-            data or ["-"],
+            data or (None if unlabelled else ["-"]),
+            rules=rules,
+            unlabelled=unlabelled and list(map(Path, unlabelled)),
+            method=method,
+            encoder=encoder,
+            distil=distil,
+            raw_limit=raw_limit,
+            penalty=penalty,
+            pseudo_labels=pseudo_labels,
             template=template,
             preset=preset,
             c=c,

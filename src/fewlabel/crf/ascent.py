@@ -79,6 +79,8 @@ class _Ascent:
         self.momentum = _MOMENTUM * max(0, 1 - root) / (1 + root)
         self.boldness = _BOLDNESS
         self.penalty = self.centre_gap = 0.0
+        if data.prior is not None:
+            self._rest_at(data.prior)
 
     def _visit(self, order: I64, action: int, weights: F32) -> None:
         layout = self._data.layout
@@ -95,15 +97,20 @@ class _Ascent:
             self._unshrunk,
         )
 
-    def start_from(self, weights: F32) -> None:
-        """Believe what these weights say. If they are the optimum, so is the state that results."""
+    def _rest_at(self, weights: F32) -> None:
         self._centre[:] = self.weights[:] = weights
         np.multiply(weights, self._pull, out=self._unshrunk)
+        if self._data.prior is not None:
+            self._unshrunk += np.float32(1 - self._pull) * self._data.prior
+
+    def start_from(self, weights: F32) -> None:
+        """Believe what these weights say. If they are the optimum, so is the state that results."""
+        self._rest_at(weights)
         self._visit(np.arange(len(self.lengths)), dual.ADOPT, self.weights)
         # Much new data makes those beliefs a worse start than none; the centre still helps.
         if np.square(self._unshrunk - weights).sum() > _MOST_UPSET * np.square(weights).sum():
             self.beliefs.residuals[:] = self.beliefs.pair_residuals[:] = 0
-            np.multiply(weights, self._pull, out=self._unshrunk)
+            self._rest_at(weights)
 
     def run_pass(self, order: I64) -> None:
         self._visit(order, dual.STEP, self._unshrunk)
@@ -115,6 +122,8 @@ class _Ascent:
             return dual.recentre(raw, centre, weights, dead_zone, pull, float32(self.momentum))
 
         absolute, square, distance = sum_shards(recentre, len(self.weights), self._threads)
+        if self._data.prior is not None:
+            square = np.square(self.weights - self._data.prior).sum()
         self.penalty = self._penalty.value(absolute, square)
         # The pull is a force that the true objective lacks; this is the energy left in it.
         self.centre_gap = distance * (self._pull / self._cost) ** 2 / (2 * self._curvature)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fewlabel.lattice.types import Batch, Lattice, Layout, Masks, Placed
+from fewlabel.runtime.arrays import F32
 
 
 class Dataset(NamedTuple):
@@ -12,6 +13,7 @@ class Dataset(NamedTuple):
     gold: Masks
     layout: Layout
     rivals: Masks | None = None  # A head start for wrong labels; see `with_margin`.
+    prior: F32 | None = None  # The weights that the L2 penalty pulls towards, if not 0.
 
 
 def with_margin(data: Dataset, margin: float) -> Dataset:

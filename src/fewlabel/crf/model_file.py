@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fewlabel.crf.parameters import Parameters, legal_moves
+from fewlabel.features.encoder import Encoder
 from fewlabel.features.template import make_template, parse_line
 from fewlabel.features.vocabulary import Vocabulary
 from fewlabel.formats import container
@@ -37,6 +38,8 @@ def to_bytes(model: Parameters, report: Mapping[str, Any]) -> bytes:
     ):
         parts = (known.keys, *known.names, table.starts, table.labels)
         arrays |= {f"{side}_{part}": array for part, array in zip(_PARTS, parts, strict=True)}
+    if model.encoder:
+        arrays["projection"] = model.encoder.projection.ravel()
     description = {
         "kind": _KIND,
         "labels": list(model.labels),
@@ -46,6 +49,8 @@ def to_bytes(model: Parameters, report: Mapping[str, Any]) -> bytes:
         "word_lists": model.template.word_lists,
         "attributes": model.attributes,
         "tokeniser": asdict(model.tokeniser),
+        "encoder": model.encoder
+        and [model.encoder.name, model.encoder.identity, len(model.encoder.projection)],
         "habits": model.habits,
         # Without the time taken, the same training gives the same bytes.
         "report": {key: value for key, value in report.items() if key != "seconds"},
@@ -92,6 +97,11 @@ def from_bytes(data: U8, name: str) -> tuple[Parameters, dict[str, Any]]:
     require(weights.dtype == np.float32 and len(weights) == layout.size, "weights are missing")
     template, habits = make_template(lines, name, lists), dict(description["habits"])
     model = Parameters(labels, scheme, constrained, template, nodes, edges, layout, weights, habits)
+    if description["encoder"]:
+        encoder, identity, rows = description["encoder"]
+        projection = arrays["projection"].reshape(rows, -1).astype(np.float32)
+        require(template.lines[-1].macros[0].numbers == projection.shape[1], "bad encoder")
+        model = replace(model, encoder=Encoder(str(encoder), str(identity), projection))
     tokeniser = Tokeniser(**description["tokeniser"])
     known = _is_texts(tokeniser.words) and _is_texts(tokeniser.glue)
     require(known and all(len(context) == 3 for context in tokeniser.glue), "bad tokeniser")

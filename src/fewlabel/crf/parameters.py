@@ -9,6 +9,7 @@ import numpy as np
 
 from fewlabel.crf.devices import CPU, Device
 from fewlabel.crf.span_windows import SpanWindows
+from fewlabel.features.encoder import Encoder, with_vectors
 from fewlabel.features.expansion import Expander
 from fewlabel.features.template import Template
 from fewlabel.features.vocabulary import Vocabulary
@@ -39,6 +40,7 @@ class Parameters:
     habits: Mapping[str, Any] = field(default_factory=dict)
     attributes: bool = False  # Whether its features come ready made, and not from the template.
     tokeniser: Tokeniser = field(default_factory=Tokeniser)  # How it cuts raw text.
+    encoder: Encoder | None = None  # Its vectors are the last column that the template reads.
     device: Device = CPU  # Where it decodes.
 
     @functools.cached_property
@@ -51,7 +53,7 @@ class Parameters:
 
     @functools.cached_property
     def width(self) -> int:
-        return self.template.width
+        return self.template.width - (self.encoder is not None)
 
     @functools.cached_property
     def span_windows(self) -> SpanWindows:
@@ -63,6 +65,8 @@ class Parameters:
             raise InputError(f"{tokens.place(0)}: this model was trained on, and needs, {wanted}")
         if tokens.attributes:
             return Batch(tokens.bounds, self.nodes.attribute_features(tokens.attributes))
+        if self.encoder:
+            tokens = with_vectors(tokens, self.width, self.encoder.features(tokens))
         nodes, edges = self._expander.expand(tokens)
         return Batch(tokens.bounds, self.nodes.features(nodes), self.edges.features(edges))
 

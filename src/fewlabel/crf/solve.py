@@ -1,16 +1,17 @@
 """Finding the weights: which optimiser runs, and what finishes its work."""
 
 import functools
+from collections.abc import Sequence
 
 import numpy as np
 
 from fewlabel.crf import ascent
 from fewlabel.crf.devices import CPU, Device
-from fewlabel.crf.likelihood import Dataset, likelihood_term, loss_and_gradient
+from fewlabel.crf.likelihood import Dataset, loss_and_gradient
 from fewlabel.lattice.cpu.gradient import count_rows
 from fewlabel.lattice.cpu.lattice import edge_copies
 from fewlabel.lattice.layout import row_lengths
-from fewlabel.lattice.types import Features
+from fewlabel.lattice.types import Features, Placed
 from fewlabel.optimize import lbfgs
 from fewlabel.optimize.control import Control, Outcome, Penalty, Stopped
 from fewlabel.optimize.vectors import Metric, vector_bytes
@@ -24,7 +25,7 @@ def _suits_ascent(data: Dataset, penalty: Penalty, optimiser: str) -> bool:
     return optimiser == "auto" and not len(data.batch.edges.rows) and any(penalty)
 
 
-def _lbfgs_bytes(data: Dataset) -> int:
+def lbfgs_bytes(data: Dataset) -> int:
     layout, nodes = data.layout, data.batch.nodes
     per_token = 2 * int(data.batch.bounds[-1]) * padded(layout.n_labels)
     index = len(nodes.rows) + len(nodes.values)
@@ -37,9 +38,9 @@ def bytes_needed(data: Dataset, penalty: Penalty, optimiser: str, device: Device
     if device is not CPU:
         return 3 * 4 * data.layout.size  # The weights at the start, at their best, and at the end.
     # The messages of the longest sequence: 7 float32 a label, and a float64.
-    messages = int(np.diff(data.batch.bounds).max()) * padded(data.layout.n_labels) * 36
+    messages = int(np.diff(data.batch.bounds).max(initial=0)) * padded(data.layout.n_labels) * 36
     suits = _suits_ascent(data, penalty, optimiser)
-    return messages + (ascent.bytes_needed(data) if suits else _lbfgs_bytes(data))
+    return messages + (ascent.bytes_needed(data) if suits else lbfgs_bytes(data))
 
 
 def _curvatures(features: Features, n_rows: int) -> F64:
@@ -65,13 +66,46 @@ def _metric(data: Dataset, penalty: Penalty) -> Metric:
     return Metric((1 / (max(penalty.l2, 0.01) + curvatures)).astype(np.float32), lengths)
 
 
+def _whole_loss(
+    data: Dataset, penalty: Penalty, terms: Sequence[lbfgs.Loss], threads: int, device: Device
+) -> lbfgs.Loss:
+    """All of the objective but the penalty about 0, which the optimiser adds."""
+    terms = list(terms)
+    if data.batch.bounds[-1]:
+        lattice = device.lattice(data.batch, data.layout, threads, learns=True)
+        terms.insert(
+            0, functools.partial(loss_and_gradient, lattice, data.gold, rivals=data.rivals)
+        )
+    spare = device.place(aligned_zeros(data.layout.size)) if len(terms) > 1 else None
+    pull = None if data.prior is None else device.place(np.float32(penalty.l2) * data.prior)
+    rest = 0.0 if data.prior is None else penalty.value(0, np.square(data.prior).sum(dtype=float))
+
+    def loss(weights: Placed, gradient: Placed) -> float:
+        value = terms[0](weights, gradient)
+        for term in terms[1:]:
+            value += term(weights, spare)
+            gradient += spare
+        if pull is not None:
+            value += rest - float((pull * weights).sum())
+            gradient -= pull
+        return value
+
+    return loss
+
+
 def objective_at(
-    data: Dataset, penalty: Penalty, weights: F32, threads: int, device: Device = CPU
+    data: Dataset,
+    penalty: Penalty,
+    weights: F32,
+    threads: int,
+    device: Device = CPU,
+    terms: Sequence[lbfgs.Loss] = (),
 ) -> float:
-    lattice = device.lattice(data.batch, data.layout, threads, learns=True)
-    lattice.load(device.place(weights))
+    loss = _whole_loss(data, penalty, terms, threads, device)
     sums = np.abs(weights).sum(dtype=float), np.square(weights).sum(dtype=float)
-    return likelihood_term(lattice, data.gold, data.rivals) + penalty.value(*map(float, sums))
+    return loss(device.place(weights), device.place(np.zeros_like(weights))) + penalty.value(
+        *map(float, sums)
+    )
 
 
 def solve(
@@ -82,23 +116,30 @@ def solve(
     seed: int = 0,
     optimiser: str = "auto",
     device: Device = CPU,
+    terms: Sequence[lbfgs.Loss] = (),
 ) -> Outcome:
-    """Minimise the penalised likelihood, from `start` or from zeros."""
-    origin = aligned_zeros(data.layout.size) if start is None else start
+    """Minimise the penalised likelihood and any further `terms`, from `start` or from zeros."""
+    origin = (
+        start
+        if start is not None
+        else data.prior
+        if data.prior is not None
+        else aligned_zeros(data.layout.size)
+    )
     if not control.max_passes:
-        objective = objective_at(data, penalty, origin, control.threads, device)
+        objective = objective_at(data, penalty, origin, control.threads, device, terms)
         return Outcome(origin, objective, 0, Stopped.MAX_PASSES)
     passes = 0
-    if device is CPU and _suits_ascent(data, penalty, optimiser):
+    if device is CPU and not terms and _suits_ascent(data, penalty, optimiser):
         outcome = ascent.ascend(data, penalty, start, seed, control)
-        if outcome.stopped != Stopped.STALLED or not fits(_lbfgs_bytes(data)):
+        if outcome.stopped != Stopped.STALLED or not fits(lbfgs_bytes(data)):
             return outcome
         passes = outcome.passes
         if outcome.objective < objective_at(data, penalty, origin, control.threads):
             start = outcome.weights
     device.require_room(data.batch, data.layout, vector_bytes(data.layout.size, lbfgs.PAIRS))
-    lattice = device.lattice(data.batch, data.layout, control.threads, learns=True)
+    start = data.prior if start is None else start
     vectors = device.vectors(start, _metric(data, penalty), penalty, lbfgs.PAIRS, control.threads)
-    loss = functools.partial(loss_and_gradient, lattice, data.gold, rivals=data.rivals)
+    loss = _whole_loss(data, penalty, terms, control.threads, device)
     outcome = lbfgs.minimise(loss, vectors, penalty, control, passes)
     return outcome._replace(weights=device.fetch(outcome.weights))

@@ -5,13 +5,14 @@ of that name, folded from the pieces' own. Two lines that spell one name thus sh
 they do in CRF++.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from fewlabel.features import transforms
-from fewlabel.features.template import Line, Macro, Template, Transform
+from fewlabel.features.rule_syntax import parse_rules
+from fewlabel.features.template import LISTED, Line, Macro, Template, Transform
 from fewlabel.lattice.types import NO_VALUES
 from fewlabel.runtime.arrays import F32, I32, I64, U64, offsets
 from fewlabel.runtime.jit import inline, kernel
@@ -32,6 +33,7 @@ class Program(NamedTuple):
     starts: I64  # Line k has the steps `starts[k]` to `starts[k + 1]`.
     steps: I64  # [steps, 2]: a view and a row; or -1 and a piece of the template's own text.
     numbers: I64  # [lines, 2]: the column of `Inputs.numbers` that is its value, or -1; and a row.
+    solos: I64  # For a U line that reads just one cell, that step; else -1.
     reach: int  # The first pieces are the padding: this many before a sequence, as many after.
     skips_first: bool  # An edge needs a token before it.
 
@@ -60,7 +62,7 @@ def _piece(program: Program, step: int, inputs: Inputs, t: int, low: int, high: 
 
 
 @inline
-def _sequence_of(bounds: I64, t: int) -> int:
+def sequence_of(bounds: I64, t: int) -> int:
     low, high = 0, len(bounds) - 1
     while high - low > 1:
         middle = (low + high) >> 1
@@ -68,27 +70,34 @@ def _sequence_of(bounds: I64, t: int) -> int:
     return low
 
 
+@inline
+def key_at(
+    program: Program, inputs: Inputs, line: int, t: int, sequence: int, values: F32, at: int
+) -> np.uint64:
+    """The key that a line gives at a token. If there are `values`, its value goes to one."""
+    prints, low, high = inputs.prints, inputs.bounds[sequence], inputs.bounds[sequence + 1]
+    key = prints[program.steps[program.starts[line], 1], 0]  # A line opens with U or B.
+    for step in range(program.starts[line] + 1, program.starts[line + 1]):
+        piece = np.uint64(_piece(program, step, inputs, t, low, high))
+        key = multiply_add(key, prints[piece, 1], prints[piece, 0])
+    if len(values):
+        column, source = program.numbers[line, 0], t + program.numbers[line, 1]
+        values[at] = 1
+        if column >= 0:
+            values[at] = inputs.numbers[source, column] if low <= source < high else 0
+        key = key if values[at] != 0 else ABSENT
+    return ABSENT if program.skips_first and t == low else key
+
+
 @kernel
 def _expand(program: Program, inputs: Inputs, first: int, keys: U64, values: F32) -> None:
-    lines, prints = len(program.starts) - 1, inputs.prints
-    sequence = _sequence_of(inputs.bounds, first)
+    lines, sequence = len(program.starts) - 1, sequence_of(inputs.bounds, first)
     for t in range(first, first + len(keys) // lines):
         while inputs.bounds[sequence + 1] <= t:
             sequence += 1
-        low, high = inputs.bounds[sequence], inputs.bounds[sequence + 1]
         for line in range(lines):
             at = (t - first) * lines + line
-            key = prints[program.steps[program.starts[line], 1], 0]  # A line opens with U or B.
-            for step in range(program.starts[line] + 1, program.starts[line + 1]):
-                piece = np.uint64(_piece(program, step, inputs, t, low, high))
-                key = multiply_add(key, prints[piece, 1], prints[piece, 0])
-            if len(values):
-                column, source = program.numbers[line, 0], t + program.numbers[line, 1]
-                values[at] = 1
-                if column >= 0:
-                    values[at] = inputs.numbers[source, column] if low <= source < high else 0
-                key = key if values[at] != 0 else ABSENT
-            keys[at] = ABSENT if program.skips_first and t == low else key
+            keys[at] = key_at(program, inputs, line, t, sequence, values, at)
 
 
 @kernel
@@ -99,7 +108,7 @@ def _spell(program: Program, inputs: Inputs, places: I64, out: Strings) -> None:
     for k in range(len(places)):
         t, line = places[k] // lines, places[k] % lines
         if not inputs.bounds[sequence] <= t < inputs.bounds[sequence + 1]:
-            sequence = _sequence_of(inputs.bounds, t)
+            sequence = sequence_of(inputs.bounds, t)
         low, high = inputs.bounds[sequence], inputs.bounds[sequence + 1]
         for step in range(program.starts[line], program.starts[line + 1]):
             piece = _piece(program, step, inputs, t, low, high)
@@ -159,16 +168,34 @@ class Expander:
             view: self._word_list(view)
             for column, chain in self._views
             for view in ((column, chain[: k + 1]) for k in range(len(chain)))
-            if view[1][-1].name == "in"
+            if view[1][-1].name in LISTED
         }
 
-    def _word_list(self, view: View) -> Phrases:
+    def _word_list(self, view: View) -> Callable[[Column, I64], Column]:
         """Entries get the transforms that the tokens get before they are looked up."""
-        entries = self.template.word_lists[view[1][-1].argument]
-        for transform in view[1][:-1]:
-            if transform.name not in ("in", "position"):
-                entries = _apply(transform, entries)
-        return Phrases(entries)
+        *earlier, (kind, name) = view[1]
+        entries = self.template.word_lists[name]
+        if kind == "rules":
+            from fewlabel.features.rule_matching import Matcher  # It needs this module.
+
+            return Matcher(
+                parse_rules((f"{name}:{k}", line) for k, line in enumerate(entries, 1))
+            ).mark
+        words, _, classes = (
+            zip(*(entry.partition("\t") for entry in entries), strict=True)
+            if entries
+            else ((), (), ())
+        )
+        keys: Sequence[str] = entries if kind == "in" else words
+        for transform in earlier:
+            if transform.name not in (*LISTED, "position"):
+                keys = _apply(transform, keys)
+        if kind == "in":
+            return Phrases(keys).mark
+        known = dict(zip(keys, classes, strict=True))
+        return lambda column, _bounds: Column(
+            column.ids, [known.get(word, "") for word in column.values]
+        )
 
     def _compile(self, lines: Sequence[Line], skips_first: bool) -> tuple[Program, list[Line]]:
         sources: list[Line] = []
@@ -182,10 +209,18 @@ class Expander:
                 numbers.append(
                     (self._first_number(vector) + index, vector.row) if vector else (-1, 0)
                 )
+        starts = offsets([len(line) for line in steps])
         program = Program(
-            offsets([len(line) for line in steps]),
+            starts,
             np.array([step for line in steps for step in line], np.int64).reshape(-1, 2),
             np.array(numbers, np.int64).reshape(-1, 2),
+            np.array(
+                [
+                    -1 if skips_first else _solo(line, first)
+                    for line, first in zip(steps, starts, strict=False)
+                ],
+                np.int64,
+            ),
             self._reach,
             skips_first,
         )
@@ -213,8 +248,8 @@ class Expander:
             column = transforms.position_in_sequence(tokens.bounds, int(chain[-1].argument))
         else:
             source = self._look(tokens, (number, chain[:-1]), done)
-            if chain[-1].name == "in":
-                column = self._word_lists[view].mark(source, tokens.bounds)
+            if chain[-1].name in LISTED:
+                column = self._word_lists[view](source, tokens.bounds)
             else:
                 column = Column(source.ids, _apply(chain[-1], source.values))
         return done.setdefault(view, column)
@@ -243,6 +278,11 @@ class Expander:
             np.hstack(numbers) if numbers else _NO_NUMBERS,
         )
         return Expansion(*self._nodes, inputs), Expansion(*self._edges, inputs)
+
+
+def _solo(steps: Sequence[tuple[int, int]], first: int) -> int:
+    cells = [k for k, (view, _) in enumerate(steps, first) if view >= 0]
+    return cells[0] if len(cells) == 1 else -1
 
 
 def _apply(transform: Transform, texts: Sequence[str]) -> list[str]:

@@ -19,6 +19,7 @@ MAX_TRANSFORMS = 16
 
 _MACRO = re.compile(r"%x\[(-?[0-9]{1,9}),([0-9]{1,9})((?:\|[^|\]]*)*)\]")
 _SIZED = (*SIZED_TRANSFORMS, "position", "vector")
+LISTED = ("in", "map", "rules")  # These name a list of lines that the model keeps.
 _NUMERIC = ("number", "vector")
 _PRESETS = resources.files("fewlabel.features") / "presets"
 
@@ -56,11 +57,19 @@ def _parse_transform(text: str, place: str) -> Transform:
     if name in _SIZED:
         if not (re.fullmatch("[0-9]{1,4}", argument) and 0 < int(argument) <= MAX_SIZE):
             raise InputError(f"{place}: {name} needs a number from 1 to {MAX_SIZE}, as in {name}:3")
-    elif name == "in":
+    elif name in LISTED:
         if not argument:
-            raise InputError(f"{place}: in needs the name of a word list, as in in:cities.txt")
+            raise InputError(
+                f"{place}: {name} needs the name of a word list, as in {name}:cities.txt"
+            )
     elif text not in (*PLAIN_TRANSFORMS, "number"):
-        known = (*PLAIN_TRANSFORMS, "number", *(f"{name}:N" for name in _SIZED), "in:FILE")
+        known = (
+            *PLAIN_TRANSFORMS,
+            "number",
+            *(f"{name}:N" for name in _SIZED),
+            "in:FILE",
+            "map:FILE",
+        )
         raise InputError(f"{place}: {quote(text)} is no transform; use one of {', '.join(known)}")
     return Transform(name, argument)
 
@@ -132,6 +141,15 @@ class Template:
         plain = self.plain_transitions
         return [line for line in self.lines if line.text.startswith("B") and line is not plain]
 
+    def extended(self, lines: Sequence[str], **lists: Sequence[str]) -> "Template":
+        added = [parse_line(line, "the added features") for line in lines]
+        return Template([*self.lines, *added], {**self.word_lists, **lists})
+
+    def without(self, *names: str) -> "Template":
+        """With no line that uses one of these lists."""
+        lists = {name: entries for name, entries in self.word_lists.items() if name not in names}
+        return Template([line for line in self.lines if _list_names(line).isdisjoint(names)], lists)
+
     def require_columns(self, columns: int) -> None:
         for line in self.lines:
             for macro in line.macros:
@@ -160,7 +178,7 @@ TRANSITIONS_ONLY = Template([Line("B", "the data", ("B",))])
 
 def _list_names(line: Line) -> set[str]:
     return {
-        each.argument for macro in line.macros for each in macro.transforms if each.name == "in"
+        each.argument for macro in line.macros for each in macro.transforms if each.name in LISTED
     }
 
 

@@ -107,6 +107,8 @@ def position_in_sequence(bounds: I64, parts: int) -> Column:
 
 def read_numbers(column: Column, size: int, place: Callable[[int], str]) -> F32:
     """[tokens, size], from cells that are numbers, arrays, or text such as `0.5,-1`."""
+    if isinstance(column.values, np.ndarray):  # An encoder's.
+        return column.values.reshape(-1, size)[column.ids]
     numbers = np.empty((column.size, size))
     for k, value in enumerate(column.values):
         try:

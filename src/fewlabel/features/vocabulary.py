@@ -5,17 +5,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fewlabel.features.expansion import ABSENT, Expansion
+from fewlabel.features.expansion import ABSENT, Expansion, Inputs, Program, key_at, sequence_of
 from fewlabel.lattice.cpu.gradient import count_rows
 from fewlabel.lattice.types import NO_FEATURES, NO_VALUES, Features
 from fewlabel.runtime.arrays import F32, I32, I64, U64
-from fewlabel.runtime.jit import inline, int64, kernel
+from fewlabel.runtime.jit import inline, int64, kernel, unsigned
 from fewlabel.runtime.simd import multiply_high, prefetch
 from fewlabel.runtime.threads import stream_map
 from fewlabel.text.strings import Strings, fingerprints
 from fewlabel.text.tokens import Attributes
 
 _CHUNK = 1 << 16  # Keys made at a time: few enough to be still in the cache when looked up.
+_RUN = 256  # Tokens looked up a line at a time: their rows stay in the nearest cache.
 _LOOKAHEAD = 24
 
 
@@ -38,6 +39,47 @@ def find_slot(slots: U64, keys: U64, k: int) -> int:
 def find_rows(slots: U64, keys: U64, rows: I32) -> None:
     for k in range(len(keys)):
         rows[k] = int64(slots[np.uint64(find_slot(slots, keys, k)), 1]) - 1
+
+
+@kernel
+def _look_up(
+    program: Program, inputs: Inputs, slots: U64, known: I32, keys: U64, spare: I32, out: Features
+) -> None:
+    """Fill `out` with each line's row at each token, or -1.
+
+    Most lines read one cell, and so are looked up once for each word: `known` holds their row + 2.
+    """
+    lines, n_tokens, bounds = len(known), inputs.bounds[-1], inputs.bounds
+    for first in range(0, n_tokens, len(keys)):
+        opening = sequence_of(bounds, first)
+        for line in range(lines):
+            solo, sequence, waiting = -1 if len(out.values) else program.solos[line], opening, 0
+            row, source = (
+                program.steps[solo, 1],
+                inputs.views[program.steps[solo, 0], 0] if solo >= 0 else 0,
+            )
+            for t in range(first, min(first + len(keys), n_tokens)):
+                while bounds[unsigned(sequence + 1)] <= t:
+                    sequence += 1
+                at = unsigned(t * lines + line)
+                if (
+                    solo >= 0
+                    and bounds[unsigned(sequence)] <= t + row < bounds[unsigned(sequence + 1)]
+                ):
+                    word = unsigned(inputs.ids[unsigned(source), unsigned(t + row)])
+                    if not known[unsigned(line), word]:
+                        keys[waiting] = key_at(program, inputs, line, t, sequence, out.values, at)
+                        known[line, word] = (
+                            int64(slots[find_slot(slots, keys[: waiting + 1], waiting), 1]) + 1
+                        )
+                    out.rows[at] = known[unsigned(line), word] - 2
+                else:
+                    keys[waiting] = key_at(program, inputs, line, t, sequence, out.values, at)
+                    spare[0, waiting] = t - first
+                    waiting += 1
+            find_rows(slots, keys[:waiting], spare[1])
+            for k in range(waiting):
+                out.rows[(first + spare[0, k]) * lines + line] = spare[1, k]
 
 
 @kernel
@@ -144,10 +186,18 @@ class Vocabulary:
         if not expansion.lines:
             return _none_for(expansion)
         found = _room_for(expansion)
-        for first, last in _chunks(expansion):
-            own = slice(first * expansion.lines, last * expansion.lines)
-            keys, found.values[own] = expansion.keys(first, last)
-            find_rows(self.slots, keys, found.rows[own])
+        program, _, inputs = expansion
+        known = np.zeros((expansion.lines, inputs.ids.max(initial=0) + 1), np.int32)
+        size = min(_RUN, len(found.starts))
+        _look_up(
+            program,
+            inputs,
+            self.slots,
+            known,
+            np.empty(size, np.uint64),
+            np.empty((2, size), np.int32),
+            found,
+        )
         return renumber(found)
 
     def attribute_features(self, attributes: Attributes) -> Features:

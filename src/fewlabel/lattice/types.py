@@ -4,7 +4,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from fewlabel.runtime.arrays import F32, F64, I32, I64, LANES, U16, padded
+from fewlabel.runtime.arrays import F32, F64, I32, I64, LANES, U16, padded, take_runs
 
 # A float32 vector on a device: a NumPy array on the CPU, and a PyTorch tensor on the GPU.
 Placed = Any
@@ -19,14 +19,23 @@ class Features(NamedTuple):
     rows: I32
     values: F32  # One for each of `rows`, or empty when all are 1.
 
+    def copy(self) -> "Features":
+        return Features(self.starts.copy(), self.rows.copy(), self.values.copy())
+
     def part(self, first: int, last: int) -> "Features":
-        if not len(self.rows):
-            return (
-                self if self is NO_FEATURES else self._replace(starts=self.starts[first : last + 1])
-            )
+        if not len(self.starts):
+            return self
         low, high = self.starts[first], self.starts[last]
         return Features(
             self.starts[first : last + 1] - low, self.rows[low:high], self.values[low:high]
+        )
+
+    def take(self, tokens: I64) -> "Features":
+        if not len(self.starts):
+            return self
+        starts, places = take_runs(self.starts, tokens)
+        return Features(
+            starts, self.rows[places], self.values[places] if len(self.values) else NO_VALUES
         )
 
 
@@ -39,6 +48,19 @@ class Batch(NamedTuple):
     bounds: I64
     nodes: Features  # These score a token's label.
     edges: Features = NO_FEATURES  # These score it together with the label before.
+
+    def part(self, first: int, last: int) -> "Batch":
+        """Sequences `first` to `last`."""
+        low, high = self.bounds[first], self.bounds[last]
+        return Batch(
+            self.bounds[first : last + 1] - low,
+            self.nodes.part(low, high),
+            self.edges.part(low, high),
+        )
+
+    def take(self, sequences: I64) -> "Batch":
+        bounds, tokens = take_runs(self.bounds, sequences)
+        return Batch(bounds, self.nodes.take(tokens), self.edges.take(tokens))
 
 
 class Table(NamedTuple):
@@ -99,6 +121,9 @@ class Masks(NamedTuple):
     def part(self, first: int, last: int) -> "Masks":
         return Masks(self.ids[first:last], self.sets)
 
+    def take(self, bounds: I64, sequences: I64) -> "Masks":
+        return Masks(self.ids[take_runs(bounds, sequences)[1]], self.sets)
+
 
 class Windows(NamedTuple):
     """Stretches of tokens, each with masks of its own: `bounds` cuts `masks.ids` into them."""
@@ -106,6 +131,15 @@ class Windows(NamedTuple):
     firsts: I64  # The first token of each, in rising order.
     bounds: I64
     masks: Masks
+
+
+class Direction(NamedTuple):
+    """A number for each path: the sum of these along it, and `own` times its score."""
+
+    nodes: F32 = np.empty((0, 0), np.float32)  # [tokens, W], or empty.
+    pair_ids: I32 = NO_FEATURES.rows  # For each token, the matrix of the step into it; or empty.
+    pairs: F32 = np.empty((0, 0, 0), np.float32)  # [matrices, W, W]
+    own: float = 0.0
 
 
 class Paths(NamedTuple):
@@ -121,6 +155,9 @@ class Lattice(Protocol):
 
     def expect(self, masks: Masks | None, scale: float) -> F64:
         """Each sequence's log Z under the masks. Gathers `scale` times its gradient."""
+
+    def covary(self, direction: Direction) -> F64:
+        """[sequences, 2]: log Z and the direction's mean. Gathers its covariance with counts."""
 
     def gradient(self, out: Placed) -> None:
         """Write the gradient gathered since `load`."""

@@ -51,6 +51,12 @@ def ranges(firsts: Integers, lengths: Integers) -> I64:
     return np.repeat(firsts - starts[:-1], lengths) + np.arange(starts[-1])
 
 
+def take_runs(starts: I64, chosen: I64) -> tuple[I64, I64]:
+    """The starts of some runs when put together, and where their elements were."""
+    lengths = starts[chosen + 1] - starts[chosen]
+    return offsets(lengths), ranges(starts[chosen], lengths)
+
+
 def cut_evenly(starts: I64, parts: int) -> I64:
     """Bounds that group consecutive runs into at most `parts` groups of like size."""
     runs = len(starts) - 1

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from fewlabel.runtime.arrays import F32, I32, I64, Flags, offsets
+from fewlabel.runtime.arrays import F32, I32, I64, Flags, offsets, take_runs
 from fewlabel.runtime.errors import InputError, count, quote
 from fewlabel.text.strings import Strings, pack
 
@@ -112,11 +112,41 @@ class Tokens:
     def __len__(self) -> int:
         return int(self.bounds[-1])
 
+    def take(self, sequences: I64) -> "Tokens":
+        bounds, tokens = take_runs(self.bounds, sequences)
+        columns, given = (
+            [column.with_ids(column.ids[tokens]) for column in self.columns],
+            self.attributes,
+        )
+        if given:
+            starts, places = take_runs(given.starts, tokens)
+            given = Attributes(
+                starts,
+                given.names.with_ids(given.names.ids[places]),
+                given.values[places],
+                given.dense[places],
+            )
+        place = self.place
+        return Tokens(bounds, columns, lambda token: place(int(tokens[token])), given)
+
+
+def spread_sample(bounds: I64, most: int) -> I64:
+    """Sequences from all through a text, with about so many tokens in all."""
+    share = min(1, most / max(1, int(bounds[-1] - bounds[0])))
+    return np.flatnonzero(np.diff(np.floor(np.arange(len(bounds)) * share)))
+
 
 @dataclass(frozen=True)
 class Corpus:
     tokens: Tokens
     labels: Column
+
+    def sample(self, most: int) -> "Corpus":
+        if len(self.tokens) <= most:
+            return self
+        chosen = spread_sample(self.tokens.bounds, most)
+        ids = self.labels.ids[take_runs(self.tokens.bounds, chosen)[1]]
+        return Corpus(self.tokens.take(chosen), self.labels.with_ids(ids))
 
 
 def join_corpora(parts: Sequence[Corpus]) -> Corpus:

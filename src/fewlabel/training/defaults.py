@@ -45,7 +45,7 @@ class Choices(NamedTuple):
 
 
 class Recipe(NamedTuple):
-    corpus: Corpus
+    corpus: Corpus | None  # The labelled one.
     scheme: Scheme
     constrained: bool
     template: Template
@@ -79,6 +79,12 @@ def _suitable_preset(corpus: Corpus, scheme: Scheme) -> str:
     )
 
 
+def _own_template(model: Model) -> Template:
+    """Without the encoder's line, which is added again if there is to be one."""
+    template = model.parameters.template
+    return replace(template, lines=template.lines[:-1]) if model.parameters.encoder else template
+
+
 def _tokeniser(
     data: Labelled, template: Template | None, preset: str | None, choices: Choices
 ) -> Tokeniser:
@@ -109,7 +115,7 @@ def complete(data: Labelled, choices: Choices, repairs: Repairs) -> Recipe:
             )
         template = TRANSITIONS_ONLY
     elif template is None and earlier is not None:
-        template, preset = earlier.parameters.template, earlier.report.get("preset")
+        template, preset = _own_template(earlier), earlier.report.get("preset")
         c, constrained = c or earlier.report.get("c"), constrained or earlier.parameters.constrained
 
     tokeniser = _tokeniser(data, template, preset, choices)

@@ -64,11 +64,12 @@ def read_gold(
     partial: bool = False,
     constrained: bool = False,
     order: Callable[[Iterable[str]], list[str]] = sorted,
+    further: Iterable[str] = (),
 ) -> Gold:
-    """`order` puts the labels in order, given them as they first appear."""
+    """`order` puts the labels in order, given them as they first appear; `further` are added."""
     column, place = corpus.labels, corpus.tokens.place
     partial, constrained = partial or scheme.has_spans, constrained and scheme.has_spans
-    if constrained:
+    if constrained and len(column.ids):
         column, changed = respelled(corpus, scheme)
         if len(changed):
             first = int(changed[0])
@@ -82,6 +83,7 @@ def read_gold(
     names = dict.fromkeys(
         label for cell in used for label in (alternatives(cell) if partial else [cell])
     )
+    names |= dict.fromkeys(further)
     if partial and ("" in names or not names):
         token = column.first_token(
             column.values.index(next((c for c in used if "" in c.split("|")), used[0]))
@@ -103,6 +105,6 @@ def read_gold(
     kept = set(used)
     column = Column(column.ids, [cell if cell in kept else None for cell in column.values])
     gold = Gold(labels, masks_of_choices(column, numbers, place))
-    if constrained and gold.masks.ids.max() >= len(labels):
+    if constrained and gold.masks.ids.max(initial=0) >= len(labels):
         _require_feasible(gold, corpus.tokens.bounds, scheme, place)
     return gold

@@ -3,28 +3,25 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import Any
 
 from fewlabel.crf import solve
 from fewlabel.crf.devices import open_device
-from fewlabel.crf.likelihood import with_margin
 from fewlabel.crf.model import Model, load
 from fewlabel.features.template import Template, parse_template, preset_template, read_template
 from fewlabel.formats.labelled import Data, read_labelled
 from fewlabel.formats.reading import Reading
 from fewlabel.lattice.layout import weight_count
-from fewlabel.optimize.control import Control, Penalty, Progress, Stopped
+from fewlabel.optimize.control import Penalty, Progress
 from fewlabel.runtime.errors import InputError, require_choice
 from fewlabel.runtime.files import PathLike
-from fewlabel.runtime.jit import stopwatch
 from fewlabel.runtime.threads import thread_count
+from fewlabel.semi.rule_files import Sources
 from fewlabel.text.documents import Repairs
 from fewlabel.training import defaults
-from fewlabel.training.early_stopping import EarlyStopping
-from fewlabel.training.gold import read_gold
-from fewlabel.training.prepare import index_features, prepare
-from fewlabel.training.settings import MAX_PASSES, PATIENCE, TOLERANCE
-from fewlabel.training.weights import KINDS, choose_tables
+from fewlabel.training.fitting import Fitter
+from fewlabel.training.plan import METHODS, Plan
+from fewlabel.training.settings import MAX_PASSES, PATIENCE, RAW_LIMIT, TOLERANCE
+from fewlabel.training.weights import KINDS
 
 
 def _given_template(
@@ -48,9 +45,17 @@ def _require_ranges(c: float | None, **others: float) -> None:
 
 
 def train(
-    data: Data,
+    data: Data | None = None,
     labels: Iterable[Sequence[str]] | None = None,
     *,
+    rules: Sources | None = None,
+    unlabelled: Data | None = None,
+    method: str = "auto",
+    encoder: PathLike | None = None,
+    distil: bool = False,
+    raw_limit: int = RAW_LIMIT,
+    penalty: str = "auto",
+    pseudo_labels: str = "confident",
     template: PathLike | None = None,
     preset: str | None = None,
     c: float | None = None,
@@ -95,85 +100,75 @@ def train(
         tolerance=tolerance,
         max_passes=max_passes,
         seed=seed,
+        raw_limit=raw_limit,
     )
-    require_choice("weights", weights, KINDS)
-    require_choice("the optimiser", optimiser, solve.OPTIMISERS)
-    reading, cores = (
-        Reading(format, encoding, label_column, text_column, offsets, label_map),
-        thread_count(threads),
-    )
-    hardware = open_device(device)
-    given = _given_template(template, preset, encoding)
+    for option, value, allowed in (
+        ("weights", weights, KINDS),
+        ("the optimiser", optimiser, solve.OPTIMISERS),
+        ("the method", method, METHODS),
+        ("the penalty", penalty, ("auto", "kl", "l2")),
+        ("pseudo-labels", pseudo_labels, ("confident", "soft")),
+    ):
+        require_choice(option, value, allowed)
+    reading = Reading(format, encoding, label_column, text_column, offsets, label_map)
+    hardware, given = open_device(device), _given_template(template, preset, encoding)
     earlier = init if init is None or isinstance(init, Model) else load(init, encoding=encoding)
-    repairs, choices = Repairs(), defaults.Choices(given, preset, c, margin, scheme, split, earlier)
-    recipe = defaults.complete(read_labelled(data, labels, reading, repairs), choices, repairs)
-    held_out = (
-        None
-        if dev is None
-        else read_labelled(dev, None, reading, repairs).corpus(recipe.tokeniser, repairs)
+    plan = Plan(
+        method,
+        rules,
+        unlabelled,
+        None if encoder is None else str(encoder),
+        distil,
+        raw_limit,
+        penalty,
+        pseudo_labels,
     )
+    choices, repairs = defaults.Choices(given, preset, c, margin, scheme, split, earlier), Repairs()
+    inputs = plan.read(data, labels, choices, reading, repairs)
+    recipe, held_out = inputs.recipe, None
+    if dev is not None:
+        held_out = read_labelled(dev, None, reading, repairs).corpus(recipe.tokeniser, repairs)
+        if not held_out.tokens.attributes and len(held_out.tokens.columns) < recipe.template.width:
+            raise InputError(
+                f"{held_out.tokens.place(0)}: found fewer columns than in the training data"
+            )
     repairs.report()
 
-    corpus, tokens, found = recipe.corpus, recipe.corpus.tokens, recipe.scheme
-    penalty = Penalty(l1, 1 / recipe.c)
-    if held_out and len(held_out.tokens.columns) < min(recipe.template.width, len(tokens.columns)):
-        raise InputError(
-            f"{held_out.tokens.place(0)}: found fewer columns than in the training data"
-        )
-
-    gold = read_gold(corpus, found, partial, recipe.constrained)
-    indexed = index_features(tokens, recipe.template, min_count, cores)
-    kind = "dense" if weights == "auto" and not recipe.preset else weights
-    dataset, model = prepare(
-        indexed,
-        gold,
-        choose_tables(kind, indexed.batch, gold.masks, indexed.shape(len(gold.labels))),
-        lambda each: solve.bytes_needed(each, penalty, optimiser, hardware),
-        "pass --weights observed, or " * (kind != "observed")
-        + "drop rare features with --min-count 2",
-        found,
-        recipe.constrained,
+    fitter = Fitter(
+        Penalty(l1, 1 / recipe.c),
+        tolerance,
+        max_passes,
+        optimiser,
+        hardware,
+        thread_count(threads),
+        seed,
+        watch,
+        held_out,
+        max(1, patience),
+        partial,
     )
-    dataset = with_margin(dataset, recipe.margin)
-    model = replace(model, tokeniser=recipe.tokeniser, device=hardware)
-    stopper = held_out and EarlyStopping(model, held_out, partial, max(1, patience), cores)
-
-    def after_pass(progress: Progress) -> Stopped | None:
-        reason = stopper(progress) if stopper else None
-        return Stopped.INTERRUPTED if watch and watch(progress) else reason
-
-    start = None if earlier is None else model.weights_from(earlier.parameters)
-    control = Control(tolerance, max_passes, cores, after_pass)
-    with stopwatch() as seconds:
-        outcome = solve.solve(dataset, penalty, control, start, seed, optimiser, hardware)
-    report: dict[str, Any] = {"seconds": seconds()}
-    if stopper and stopper.passes > 0:
-        report |= {"dev_score": stopper.score, "dev_pass": stopper.passes}
-        if stopper.passes < outcome.passes:
-            objective = solve.objective_at(dataset, penalty, stopper.weights, cores, hardware)
-            outcome = outcome._replace(weights=stopper.weights, objective=objective)
-    report |= {
-        "method": "supervised",
-        "objective": outcome.objective,
-        "stopped": str(outcome.stopped),
-        "passes": outcome.passes,
+    kind = "dense" if weights == "auto" and not recipe.preset else weights
+    model, facts = plan.carry_out(inputs, fitter, min_count, kind, earlier)
+    tokens = (recipe.corpus or inputs.raw).tokens  # type: ignore[union-attr]
+    report = {
+        **fitter.report,
+        **facts,
         "preset": recipe.preset,
         "c": recipe.c if math.isfinite(recipe.c) else "inf",  # JSON has no infinity.
         "l1": l1,
         "margin": recipe.margin,
-        "scheme": found.name,
-        "sequences": len(tokens.bounds) - 1,
-        "tokens": len(tokens),
-        "labels": len(gold.labels),
+        "scheme": recipe.scheme.name,
+        "sequences": len(tokens.bounds) - 1 if recipe.corpus else 0,
+        "tokens": len(tokens) if recipe.corpus else 0,
+        "labels": len(model.labels),
         "features": len(model.nodes) + len(model.edges),
         "weights": weight_count(model.layout.nodes) + weight_count(model.layout.edges),
     }
+    words = (str(word).strip() for column in tokens.columns[:1] for word in column.values)
     habits = {
         "columns": len(tokens.columns),
-        "spaced_tokens": any(
-            " " in str(word).strip() for column in tokens.columns[:1] for word in column.values
-        ),
+        "spaced_tokens": any(" " in word for word in words),
         "label_column": label_column,
         "partial": partial,
     }
-    return Model(replace(model, weights=outcome.weights, habits=habits).compacted(), report)
+    return Model(replace(model, habits=habits).compacted(), report)

@@ -4,12 +4,22 @@ import functools
 
 import numpy as np
 
-from fewlabel.lattice.cpu import gradient, once, posterior, viterbi, windows
+from fewlabel.lattice.cpu import covariance, gradient, once, posterior, viterbi, windows
 from fewlabel.lattice.cpu.chain import SCORES, Chain, has_edges, make_matrices, move_to, start_chain
 from fewlabel.lattice.cpu.scaled import Messages, make_messages
 from fewlabel.lattice.cpu.tables import score_tokens
 from fewlabel.lattice.layout import free_masks
-from fewlabel.lattice.types import NO_VALUES, Batch, Features, Layout, Masks, Paths, Table, Windows
+from fewlabel.lattice.types import (
+    NO_VALUES,
+    Batch,
+    Direction,
+    Features,
+    Layout,
+    Masks,
+    Paths,
+    Table,
+    Windows,
+)
 from fewlabel.runtime.arrays import F32, F64, I32, I64, LANES, aligned_zeros, cut_evenly, padded
 from fewlabel.runtime.jit import NO, float32, kernel
 from fewlabel.runtime.threads import run_shards
@@ -120,6 +130,26 @@ class CpuLattice:
 
     def expect(self, masks: Masks | None, scale: float) -> F64:
         return self._expect(masks, float32(scale), self._residuals, edges=True)
+
+    def covary(self, direction: Direction) -> F64:
+        results = np.empty((len(self._batch.bounds) - 1, 2))
+        run_shards(
+            lambda shard: covariance.covary(
+                self._chain(),
+                self._bounds(shard),
+                self._scores,
+                self._or_free(None),
+                direction._replace(own=float(direction.own)),
+                self._messages(shard),
+                np.empty((4, self._scores.shape[1]), np.float32),
+                self._residuals,
+                self._edges[shard],
+                results[self._cuts[shard] :],
+            ),
+            self._shards,
+            self._threads,
+        )
+        return results
 
     def marginals(self, masks: Masks | None) -> tuple[F32, F64]:
         marginals = aligned_zeros(*self._scores.shape)

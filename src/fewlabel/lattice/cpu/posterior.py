@@ -66,7 +66,7 @@ def add_path(
 
 
 @helper
-def _add_pairs(chain: Chain, token: int, scale: float, edges: F32) -> None:
+def add_pairs(chain: Chain, token: int, scale: float, edges: F32) -> None:
     n_labels = chain.table.n_labels
     pairs, counts = chain.matrices[PAIRS], chain.matrices[COUNTS]
     for i in range(n_labels):
@@ -113,7 +113,7 @@ def add_expectations(
                 move_to(chain, first + t, YES)
                 clear(pairs)
                 add_scaled_pairs(messages, t, t + 1, factors, n_labels, float32(1), pairs)
-                _add_pairs(chain, first + t, scale, edges)
+                add_pairs(chain, first + t, scale, edges)
         return log_z
 
     log_z = log_backward(chain, scores, masks, first, messages.logs)
@@ -124,7 +124,7 @@ def add_expectations(
         else:
             walk_forward(chain, first + t, messages.logs[t], messages.rows)
             if len(edges):
-                _add_pairs(chain, first + t, scale, edges)
+                add_pairs(chain, first + t, scale, edges)
         for j in range(n_labels):
             out[t, j] += scale * messages.rows[0, j]
     return log_z

@@ -36,6 +36,17 @@ class Logs(NamedTuple):
     totals: torch.Tensor  # [tokens]; 0 in a sequence that was not walked.
 
 
+class Tangent(NamedTuple):
+    """A `Direction`, and what the covariance pass has found of it."""
+
+    nodes: torch.Tensor
+    own: torch.Tensor
+    pair_ids: torch.Tensor | None
+    pairs: torch.Tensor | None
+    later: torch.Tensor
+    changes: torch.Tensor
+
+
 @helper
 def _onward(chain: Chain, sizes: Sizes, logs: Logs, t: tl.tensor, j: tl.tensor) -> tl.tensor:
     ahead = tl.load(logs.ahead + t * sizes.width + j, j < sizes.width, 0.0)
@@ -43,16 +54,82 @@ def _onward(chain: Chain, sizes: Sizes, logs: Logs, t: tl.tensor, j: tl.tensor) 
 
 
 @helper
+def steps_into(
+    chain: Chain, edges: Edges, sizes: Sizes, logs: Logs, t: tl.tensor, i: tl.tensor, j: tl.tensor
+) -> tl.tensor:
+    """[i, j]: p(y[t] = j | y[t - 1] = i)."""
+    ahead = finite(tl.load(logs.ahead + (t - 1) * sizes.width + i, i < sizes.width, 0.0))
+    steps = transitions(chain, edges, sizes, t, i, j).to(tl.float64)
+    steps += _onward(chain, sizes, logs, t, j)[None, :]
+    return tl.exp(tl.minimum(steps - ahead[:, None], 0.0))
+
+
+@helper
+def _marginals_before(sizes: Sizes, logs: Logs, t: tl.tensor, i: tl.tensor) -> tl.tensor:
+    masses = tl.load(logs.masses + (t - 1) * sizes.width + i, i < sizes.width, 0.0)
+    return masses / tl.load(logs.totals + t - 1)
+
+
+@helper
 def _pairs(
     chain: Chain, edges: Edges, sizes: Sizes, logs: Logs, t: tl.tensor, i: tl.tensor, j: tl.tensor
 ) -> tl.tensor:
     """[i, j]: p(y[t - 1] = i, y[t] = j)."""
-    cells = (t - 1) * sizes.width + i
-    before = tl.load(logs.masses + cells, i < sizes.width, 0.0) / tl.load(logs.totals + t - 1)
-    ahead = finite(tl.load(logs.ahead + cells, i < sizes.width, 0.0))
-    steps = transitions(chain, edges, sizes, t, i, j).to(tl.float64)
-    steps += _onward(chain, sizes, logs, t, j)[None, :]
-    return before[:, None] * tl.exp(tl.minimum(steps - ahead[:, None], 0.0))
+    return _marginals_before(sizes, logs, t, i)[:, None] * steps_into(
+        chain, edges, sizes, logs, t, i, j
+    )
+
+
+@helper
+def onward_values(
+    chain: Chain, sizes: Sizes, tangent: Tangent, t: tl.tensor, j: tl.tensor
+) -> tl.tensor:
+    """The direction expected from token t on, for each of its labels."""
+    cells, inside = t * sizes.width + j, j < sizes.width
+    return tl.load(tangent.nodes + cells, inside, 0.0) + tl.load(tangent.later + cells, inside, 0.0)
+
+
+@helper
+def step_values(
+    chain: Chain,
+    edges: Edges,
+    sizes: Sizes,
+    tangent: Tangent,
+    t: tl.tensor,
+    i: tl.tensor,
+    j: tl.tensor,
+) -> tl.tensor:
+    """[i, j]: the direction expected from the step into token t on."""
+    values = tl.load(tangent.own) * finite(transitions(chain, edges, sizes, t, i, j))
+    if tangent.pair_ids is not None:
+        rows = tl.load(tangent.pair_ids + t).to(tl.int64) * sizes.width + i
+        inside = (i < sizes.width)[:, None] & (j < sizes.width)[None, :]
+        values += tl.load(tangent.pairs + rows[:, None] * sizes.width + j[None, :], inside, 0.0)
+    return values + onward_values(chain, sizes, tangent, t, j)[None, :]
+
+
+@helper
+def pair_changes(
+    chain: Chain,
+    edges: Edges,
+    sizes: Sizes,
+    logs: Logs,
+    tangent: Tangent,
+    t: tl.tensor,
+    i: tl.tensor,
+    j: tl.tensor,
+) -> tl.tensor:
+    """[i, j]: how p(y[t - 1] = i, y[t] = j) changes in the direction."""
+    cells, inside = (t - 1) * sizes.width + i, i < sizes.width
+    lead = (
+        step_values(chain, edges, sizes, tangent, t, i, j)
+        - tl.load(tangent.later + cells, inside, 0.0)[:, None]
+    )
+    change = (
+        tl.load(tangent.changes + cells, inside, 0.0)[:, None]
+        + _marginals_before(sizes, logs, t, i)[:, None] * lead
+    )
+    return steps_into(chain, edges, sizes, logs, t, i, j) * change
 
 
 @helper
@@ -148,6 +225,7 @@ def _sum_pairs(
     edges: Edges,
     sizes: Sizes,
     logs: Logs,
+    tangent: Tangent | None,
     where: Occurrences,
     segments: Segments,
     scale: float,
@@ -165,7 +243,10 @@ def _sum_pairs(
             t = tl.load(where.tokens + t).to(tl.int64)
         follows = (tl.load(chain.ends + t).to(tl.int32) & OPENS) == 0
         if follows & (tl.load(logs.totals + t) > 0):
-            pairs = _pairs(chain, edges, sizes, logs, t, i, j)
+            if tangent is not None:
+                pairs = pair_changes(chain, edges, sizes, logs, tangent, t, i, j)
+            else:
+                pairs = _pairs(chain, edges, sizes, logs, t, i, j)
             if where.amounts is not None:
                 pairs *= tl.load(where.amounts + first + k)
             sums += pairs
@@ -182,10 +263,13 @@ def add_pairs(
     plan: Sums,
     scale: float,
     out: torch.Tensor,
+    tangent: Tangent | None = None,
 ) -> None:
-    """Add `scale` times the expected counts of the edge features that `plan` sums."""
+    """Add `scale` times the expected counts, or their changes, of the features that `plan` sums."""
     level, side = plan.levels[0], sizes.cover(sizes.tile)
     partials = plan.make_partials(level, sizes)
     grid = (len(level.segments.firsts), side, side)
-    _sum_pairs(grid, chain, edges, sizes, logs, plan.where, level.segments, scale, partials, out)
+    _sum_pairs(
+        grid, chain, edges, sizes, logs, tangent, plan.where, level.segments, scale, partials, out
+    )
     finish_sums(plan, partials, edges.table, sizes, out, done=1, adds=True)

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from fewlabel.lattice.cpu.lattice import CpuLattice
-from fewlabel.lattice.gpu import card, exact, gradient, paths, posterior, scaled
+from fewlabel.lattice.gpu import card, covariance, exact, gradient, paths, posterior, scaled
 from fewlabel.lattice.gpu.chain import CLOSES, OPENS, Chain, Edges
 from fewlabel.lattice.gpu.launch import loading
 from fewlabel.lattice.gpu.tables import (
@@ -18,7 +18,16 @@ from fewlabel.lattice.gpu.tables import (
     sizes_for,
 )
 from fewlabel.lattice.layout import dense_table, live_flags
-from fewlabel.lattice.types import NO_VALUES, Batch, Features, Layout, Masks, Paths, Windows
+from fewlabel.lattice.types import (
+    NO_VALUES,
+    Batch,
+    Direction,
+    Features,
+    Layout,
+    Masks,
+    Paths,
+    Windows,
+)
 from fewlabel.runtime.arrays import F32, F64, I64, U8, aligned_zeros, padded
 
 
@@ -190,6 +199,16 @@ class GpuLattice:
         log_z = paths.add_given_path(chain, weights, self._sizes, scale, self._residuals)
         self._plain_gradient.addcmul_(counts, self._plain_live, value=scale)
         return card.download(log_z)
+
+    @card.guarded
+    def covary(self, direction: Direction) -> F64:
+        scoring, out = (self._free.chain, self._edges, self._sizes), self._residuals
+        log_z = card.empty(len(self._order), dtype=torch.float64)
+        logs = exact.add_marginals(*scoring, self._order, 0.0, out, log_z)
+        tangent, means = covariance.add_changes(*scoring, logs, direction, out)
+        for plan in filter(None, (self._transition_sums, self._edge_sums)):
+            exact.add_pairs(*scoring, logs, plan, 1.0, self._edge_gradient, tangent)
+        return card.download(torch.stack((log_z, means), dim=1))
 
     @card.guarded
     def gradient(self, out: torch.Tensor) -> None:

@@ -1,0 +1,149 @@
+"""The kernel that matches compiled rules against tokens.
+
+It is a backtracking matcher over a program with no loops. It visits each instruction once at each
+position, so no pattern can take exponential time.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fewlabel.features.vocabulary import find_slot
+from fewlabel.runtime.arrays import I32, I64, U8, U64, Flags
+from fewlabel.runtime.jit import helper, inline, int64, kernel
+from fewlabel.text.strings import multiply_add
+
+# An instruction is one of these and an argument.
+TEST, PHRASE, SPLIT, JUMP, OPEN, CLOSE, START, END, UNLESS, FORBID, MATCH = range(11)
+# What a phrase's words so far amount to.
+WHOLE, WHOLE_IF_CAPITAL = 1, 2
+CAPITAL = 0  # The test that comes first.
+MAX_TOKENS = 64  # Of one match.
+
+
+class Program(NamedTuple):
+    code: I32  # [instructions, 2]
+    entries: I32  # Where each rule starts.
+    roots: U64  # The key that each set of phrases starts from.
+    slots: U64  # Of the keys of phrases and of their beginnings.
+    endings: U8  # For each of those.
+
+
+class Words(NamedTuple):
+    """Token t is word `ids[t]`."""
+
+    bounds: I64
+    ids: I32
+    prints: U64  # [words, 2]
+    tests: Flags  # [words, tests]
+    openings: Flags  # [words, rules]: whether a match could start with it.
+
+
+class Room(NamedTuple):
+    stack: I64  # [depth, 4]: instruction, position, and the marked tokens' first and end.
+    visited: I64  # [instructions, MAX_TOKENS + 1]: the last attempt that came here.
+    key: U64
+
+
+@inline
+def _push(room: Room, height: int, instruction: int, at: int, first: int, end: int) -> int:
+    room.stack[height, 0], room.stack[height, 1] = instruction, at
+    room.stack[height, 2], room.stack[height, 3] = first, end
+    return height + 1
+
+
+@helper
+def _attempt(
+    program: Program, words: Words, room: Room, rule: int, origin: int, low: int, high: int
+) -> tuple[int, int, bool]:
+    """The marked tokens of the first match from `origin`, and whether brackets marked them."""
+    stamp, limit = origin * len(program.entries) + rule + 1, min(high, origin + MAX_TOKENS)
+    height = _push(room, int64(0), int64(program.entries[rule]), origin, int64(-1), int64(-1))
+    while height:
+        height -= 1
+        here, at = room.stack[height, 0], room.stack[height, 1]
+        first, end = room.stack[height, 2], room.stack[height, 3]
+        while here >= 0 and room.visited[here, at - origin] != stamp:
+            room.visited[here, at - origin] = stamp
+            action, argument, here = program.code[here, 0], int64(program.code[here, 1]), here + 1
+            if action == MATCH:
+                return (first, end, True) if first >= 0 else (origin, at, False)
+            if action == TEST:
+                here = here if at < limit and words.tests[words.ids[at], argument] else -1
+                at += 1
+            elif action == PHRASE:
+                room.key[0] = program.roots[argument]
+                for t in range(at, limit):  # Longer matches are pushed later, and so tried first.
+                    word = words.ids[t]
+                    room.key[0] = multiply_add(
+                        room.key[0], words.prints[word, 1], words.prints[word, 0]
+                    )
+                    row = int64(program.slots[find_slot(program.slots, room.key, int64(0)), 1]) - 1
+                    if row < 0:
+                        break
+                    if program.endings[row] & (
+                        WHOLE | WHOLE_IF_CAPITAL * words.tests[words.ids[at], CAPITAL]
+                    ):
+                        height = _push(room, height, here, t + 1, first, end)
+                here = -1
+            elif action == SPLIT or action == UNLESS:  # noqa: SIM109
+                height = _push(room, height, argument, at, first, end)
+            elif action == JUMP:
+                here = argument
+            elif action == FORBID:  # What must not match has: drop the way round it, and all since.
+                while height and room.stack[height - 1, 0] != here:
+                    height -= 1
+                # The same words may be met again from another position, and must forbid again.
+                for inside in range(argument + 1, here):
+                    for offset in range(room.stack[height - 1, 1] - origin, at - origin + 1):
+                        room.visited[inside, offset] = 0
+                height, here = height - 1, -1
+            elif action == OPEN:
+                first = at
+            elif action == CLOSE:
+                end = at
+            elif at != (low if action == START else high):
+                here = -1
+    return origin, origin, False
+
+
+@kernel
+def find_matches(program: Program, words: Words, room: Room, reached: I64, out: I64) -> int:
+    """Fill `out` with rule, first, end and exactness. Returns how many there are, room or not."""
+    count = 0
+    for s in range(len(words.bounds) - 1):
+        low, high = words.bounds[s], words.bounds[s + 1]
+        for t in range(low, high):
+            openings = words.openings[words.ids[t]]
+            for rule in range(len(openings)):
+                if openings[rule]:
+                    first, end, exact = _attempt(program, words, room, rule, t, low, high)
+                    if reached[rule] <= first < end:
+                        reached[rule] = end
+                        if count < len(out):
+                            out[count, 0], out[count, 1], out[count, 2], out[count, 3] = (
+                                rule,
+                                first,
+                                end,
+                                exact,
+                            )
+                        count += 1
+    return count
+
+
+@kernel
+def keep_earliest(matches: I64, contends: Flags, taken: Flags, kept: Flags) -> None:
+    """Of matches in the order of their rules, drop those that overlap one kept before."""
+    for k in range(len(matches)):
+        kept[k] = True
+        if contends[matches[k, 0]]:
+            for t in range(matches[k, 1], matches[k, 2]):
+                kept[k] &= not taken[t]
+            for t in range(matches[k, 1], matches[k, 2] if kept[k] else 0):
+                taken[t] = True
+
+
+def make_room(program: Program) -> Room:
+    size = len(program.code)
+    stack = np.empty((size * (MAX_TOKENS + 1) + 1, 4), np.int64)
+    return Room(stack, np.zeros((size, MAX_TOKENS + 2), np.int64), np.empty(1, np.uint64))

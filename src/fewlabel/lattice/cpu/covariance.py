@@ -1,0 +1,211 @@
+"""How expected counts change when scores move in a direction: their covariance with it.
+
+The posterior is a Markov chain with steps q[t, i, j] = p(y[t] = j | y[t - 1] = i). Let d be the
+direction's value on that step. Going back, gather what is expected of it from each label on:
+
+    later[t - 1, i] = sum_j q[t, i, j] (d[t, i, j] + later[t, j])
+
+Going forward, carry the marginals m and their change c. A pair's change is
+
+    q[t, i, j] (c[t - 1, i] + m[t - 1, i] (d[t, i, j] + later[t, j] - later[t - 1, i]))
+
+and c[t] is its sum over i. The cost does not depend on how many rules made the direction.
+"""
+
+import math
+
+import numpy as np
+
+from fewlabel.lattice.cpu.chain import (
+    COUNTS,
+    FACTORS,
+    PAIRS,
+    SCORES,
+    Chain,
+    clear,
+    has_edges,
+    move_to,
+    start_chain,
+)
+from fewlabel.lattice.cpu.exact import log_backward, walk_forward
+from fewlabel.lattice.cpu.posterior import add_pairs
+from fewlabel.lattice.cpu.scaled import (
+    AHEAD,
+    BACKWARD,
+    EMISSIONS,
+    FORWARD,
+    Messages,
+    scaled_posterior,
+)
+from fewlabel.lattice.cpu.tables import add_to_row
+from fewlabel.lattice.types import Direction, Masks
+from fewlabel.runtime.arrays import F32, F64, I64, LANES
+from fewlabel.runtime.jit import YES, float32, helper, inline, kernel
+from fewlabel.runtime.simd import Vector, load, splat, store, total, where_less
+
+_MARGINALS, _CHANGES = 0, 2  # Rows of scratch space, two of each.
+
+
+@inline
+def _load_step(chain: Chain, token: int, t: int, exact: bool, messages: Messages) -> None:
+    """Put q[t] in PAIRS."""
+    n_labels, steps = chain.table.n_labels, chain.matrices[PAIRS]
+    if exact:
+        for i in range(n_labels):
+            messages.rows[0, i] = 1
+        walk_forward(chain, token, messages.logs[t], messages.rows)
+        return
+    if has_edges(chain):
+        move_to(chain, token, YES)
+    factors, backward = chain.matrices[FACTORS], messages.scaled[BACKWARD]
+    for i in range(n_labels):
+        share = splat(float32(1) / messages.scaled[AHEAD, t - 1, i])
+        for block in range(0, steps.shape[1], LANES):
+            store(steps, i, block, load(factors, i, block) * load(backward, t, block) * share)
+
+
+@inline
+def _at_node(direction: Direction, scores: F32, token: int, block: int) -> Vector:
+    own = splat(direction.own) * load(scores, token, block)
+    return own + load(direction.nodes, token, block) if len(direction.nodes) else own
+
+
+@inline
+def _at_pair(chain: Chain, direction: Direction, token: int, i: int, block: int) -> Vector:
+    score = load(chain.matrices[SCORES], i, block)
+    value = where_less(splat(-np.inf), score, splat(direction.own) * score, splat(0))
+    if len(direction.pair_ids):
+        value += load(direction.pairs[direction.pair_ids[token]], i, block)
+    return value
+
+
+@helper
+def _look_ahead(
+    chain: Chain,
+    scores: F32,
+    direction: Direction,
+    first: int,
+    length: int,
+    exact: bool,
+    messages: Messages,
+) -> float:
+    """Put in EMISSIONS `later` plus the token's own part, less a constant. Returns their sum."""
+    n_labels, onward, steps = (
+        chain.table.n_labels,
+        messages.scaled[EMISSIONS],
+        chain.matrices[PAIRS],
+    )
+    removed = 0.0
+    clear(onward[length - 1 : length])
+    for t in range(length - 1, -1, -1):
+        # Keep the row near 0, as float32 needs; `later` of the token before is relative to this.
+        level = splat(onward[t, 0])
+        removed += onward[t, 0]
+        for block in range(0, onward.shape[1], LANES):
+            store(
+                onward,
+                t,
+                block,
+                load(onward, t, block) - level + _at_node(direction, scores, first + t, block),
+            )
+        if t > 0:
+            _load_step(chain, first + t, t, exact, messages)
+            clear(onward[t - 1 : t])
+            for i in range(n_labels):
+                sums = splat(0)
+                for block in range(0, onward.shape[1], LANES):
+                    value = _at_pair(chain, direction, first + t, i, block) + load(onward, t, block)
+                    sums += load(steps, i, block) * value
+                onward[t - 1, i] = total(sums)
+                messages.scaled[FORWARD, t, i] = onward[t - 1, i]  # Before its own part is added.
+    return removed
+
+
+@helper
+def _carry_forward(
+    chain: Chain,
+    direction: Direction,
+    first: int,
+    length: int,
+    exact: bool,
+    messages: Messages,
+    rows: F32,
+    out: F32,
+    edges: F32,
+) -> None:
+    onward, later, steps = (
+        messages.scaled[EMISSIONS],
+        messages.scaled[FORWARD],
+        chain.matrices[PAIRS],
+    )
+    for t in range(length):
+        now, before = t & 1, 1 - (t & 1)
+        if t > 0:
+            _load_step(chain, first + t, t, exact, messages)
+        for block in range(0, out.shape[1], LANES):
+            if t > 0:
+                marginals = changes = splat(0)
+                for i in range(chain.table.n_labels):
+                    mass, step = splat(rows[_MARGINALS + before, i]), load(steps, i, block)
+                    value = _at_pair(chain, direction, first + t, i, block) + load(onward, t, block)
+                    change = step * (
+                        splat(rows[_CHANGES + before, i]) + mass * (value - splat(later[t, i]))
+                    )
+                    store(steps, i, block, change)
+                    marginals += mass * step
+                    changes += change
+                store(rows, _MARGINALS + now, block, marginals)
+                store(rows, _CHANGES + now, block, changes)
+            store(
+                out,
+                first + t,
+                block,
+                load(out, first + t, block) + load(rows, _CHANGES + now, block),
+            )
+        if t > 0:
+            add_pairs(chain, first + t, float32(1), edges)
+
+
+@kernel
+def covary(
+    chain: Chain,
+    bounds: I64,
+    scores: F32,
+    free: Masks,
+    direction: Direction,
+    messages: Messages,
+    rows: F32,
+    out: F32,
+    edges: F32,
+    results: F64,
+) -> None:
+    """Add the changes to `out` and `edges`. `results` gets each log Z and expected direction."""
+    n_labels, scaled = chain.table.n_labels, messages.scaled
+    top = start_chain(chain, float32(0), YES)
+    counts = chain.matrices[COUNTS]
+    clear(counts)
+    for s in range(len(bounds) - 1):
+        first, length = bounds[s], bounds[s + 1] - bounds[s]
+        results[s, 0] = results[s, 1] = 0
+        if length == 0:
+            continue
+        log_z = scaled_posterior(chain, top, scores[first : first + length], free, first, messages)
+        exact = math.isnan(log_z)
+        if exact:
+            log_z = log_backward(chain, scores[first : first + length], free, first, messages.logs)
+        results[s, 0] = log_z
+        if log_z == -np.inf:
+            continue
+        clear(rows)
+        for j in range(n_labels):
+            mass = scaled[FORWARD, 0, j] * scaled[AHEAD, 0, j] * messages.norms[0]
+            rows[_MARGINALS, j] = math.exp(messages.logs[0, j]) if exact else mass
+        removed, mean = _look_ahead(chain, scores, direction, first, length, exact, messages), 0.0
+        for j in range(n_labels):
+            mean += rows[_MARGINALS, j] * scaled[EMISSIONS, 0, j]
+        for j in range(n_labels):
+            rows[_CHANGES, j] = rows[_MARGINALS, j] * (scaled[EMISSIONS, 0, j] - mean)
+        results[s, 1] = removed + mean
+        _carry_forward(chain, direction, first, length, exact, messages, rows, out, edges)
+    for i in range(n_labels):
+        add_to_row(edges, chain.table, i, float32(1), counts, i)

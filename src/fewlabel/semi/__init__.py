@@ -1,0 +1,1 @@
+"""Learning from rules and raw text: expectations, entropy and self-training."""

@@ -1,0 +1,82 @@
+"""From rules and constraints to goals for generalized expectation."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from fewlabel.crf.parameters import Parameters
+from fewlabel.features.rule_matching import Matches
+from fewlabel.features.rule_syntax import DEFAULT_SHARE, NOTHING, Rule
+from fewlabel.runtime.arrays import F64, I64
+from fewlabel.semi.expectation import KL, KL_PART, L2, Goal
+from fewlabel.semi.hits import ANYWHERE, position_sets, token_hits
+from fewlabel.semi.rule_files import Constraint
+from fewlabel.semi.weak_labels import presumed_outside
+from fewlabel.text.tokens import Tokens
+
+_RULE_WEIGHT = 10
+
+
+def _weight(size: int) -> float:
+    """A share of many tokens is harder to move, and better founded."""
+    return _RULE_WEIGHT * math.sqrt(size)
+
+
+def rule_goals(
+    model: Parameters, tokens: Tokens, matches: Matches, rules: Sequence[Rule]
+) -> list[Goal]:
+    """One for each rule."""
+    hits, goals = token_hits(matches), []
+    cuts = hits.rules.searchsorted(np.arange(len(rules) + 1))
+    for rule, low, high in zip(rules, cuts, cuts[1:], strict=False):
+        places, positions = hits.tokens[low:high], hits.positions[low:high]
+        sets, before = position_sets(model.scheme, model.labels, rule.label), None
+        if rule.before is not None:
+            before, kept = (
+                position_sets(model.scheme, model.labels, rule.before)[ANYWHERE],
+                ~np.isin(places, tokens.bounds),
+            )
+            places, positions = places[kept], np.full(kept.sum(), ANYWHERE)
+        parts = [
+            (places[positions == position], sets[position]) for position in np.unique(positions)
+        ]
+        penalty = KL if rule.penalty == "kl" or (rule.low == rule.high and not rule.penalty) else L2
+        goals.append(
+            Goal(parts, rule.low, rule.high, rule.weight * _weight(len(places)), penalty, before)
+        )
+    return goals
+
+
+def background_goals(
+    model: Parameters, tokens: Tokens, matches: Matches, rules: Sequence[Rule]
+) -> list[Goal]:
+    """Without this, rules that name only entities are met by calling everything one."""
+    outside = position_sets(model.scheme, model.labels, NOTHING)[ANYWHERE]
+    if not outside.any() or len(np.unique(token_hits(matches).tokens)) == len(tokens):
+        return []
+    unspoken = presumed_outside(tokens, matches, rules)
+    places = np.flatnonzero(unspoken)
+    return [Goal([(places, outside)], (1 + DEFAULT_SHARE) / 2, 1, _weight(len(places)), KL)]
+
+
+def constraint_goals(
+    model: Parameters, constraint: Constraint, places: I64, penalty: str
+) -> list[Goal]:
+    """One for each of its targets, with Mallet's weight of 1."""
+    whole = constraint.is_distribution and penalty != "l2"
+    total = sum(target.low for target in constraint.targets) if whole else 1
+    kind = KL_PART if whole else KL if penalty == "kl" else L2
+    return [
+        Goal([(places, np.array(model.labels) == label)], low / total, high / total, 1, kind)
+        for label, low, high in constraint.targets
+    ]
+
+
+def proportion_goals(shares: F64, n_tokens: int, weight: float) -> list[Goal]:
+    """Hold each label's share of all tokens."""
+    everywhere = np.arange(n_tokens)
+    return [
+        Goal([(everywhere, label)], share, share, weight, KL_PART)
+        for label, share in zip(np.eye(len(shares), dtype=np.bool_), shares.tolist(), strict=True)
+    ]

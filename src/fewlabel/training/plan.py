@@ -1,0 +1,204 @@
+"""Which inputs a method reads, and the order of its stages."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fewlabel.crf.likelihood import with_margin
+from fewlabel.crf.model import Model
+from fewlabel.crf.parameters import Parameters
+from fewlabel.formats.labelled import Data, as_list, read_labelled
+from fewlabel.formats.reading import Reading
+from fewlabel.runtime.errors import InputError, log
+from fewlabel.runtime.jit import stopwatch
+from fewlabel.semi.rule_files import RuleSet, Sources, load_rules, pack_names
+from fewlabel.text.documents import Repairs
+from fewlabel.text.schemes import recognise
+from fewlabel.text.tokens import Column, Corpus
+from fewlabel.training import defaults
+from fewlabel.training.defaults import Choices, Recipe
+from fewlabel.training.fitting import Fitter
+from fewlabel.training.material import RULES, gather
+
+METHODS = ("auto", "supervised", "ge", "entropy", "self")
+_GE_COST = 10.0  # Mallet's variance.
+_SELF_TAUGHT_TOKENS = 100_000
+_NEGLIGIBLE = 0.003  # Raw text gives millions of features weights this small.
+
+
+class Inputs(NamedTuple):
+    recipe: Recipe
+    raw: Corpus | None
+    rules: RuleSet | None
+
+
+def _scheme_of_rules(rules: RuleSet) -> str:
+    if rules.rules:
+        return "iob2"
+    labels = Column.of([target.label for each in rules.constraints for target in each.targets])
+    name = recognise(
+        labels, np.array([0, len(labels.ids)]), lambda _: rules.constraints[0].place
+    ).name
+    return "iob2" if name == "iob1" else name
+
+
+@dataclass(frozen=True)
+class Plan:
+    method: str
+    rules: Sources | None
+    unlabelled: Data | None
+    encoder: str | None
+    distil: bool
+    raw_limit: int
+    penalty: str
+    pseudo_labels: str
+
+    def _require_inputs(self, has_labels: bool) -> None:
+        has_rules, has_raw, method = (
+            self.rules is not None,
+            self.unlabelled is not None,
+            self.method,
+        )
+        for is_wrong, problem in (
+            (
+                not has_labels and not (has_rules and has_raw),
+                "found no tokens to learn from; give labelled data, or --rules and --unlabelled",
+            ),
+            (
+                not has_labels and method not in ("auto", "ge"),
+                f"--method {method} needs labelled data",
+            ),
+            (method == "ge" and not has_rules, "--method ge needs --rules"),
+            (
+                method in ("entropy", "self") and not has_raw,
+                f"--method {method} needs --unlabelled",
+            ),
+            (
+                self.distil and not (self.encoder and has_raw),
+                "--distil needs --encoder and --unlabelled",
+            ),
+            (
+                self.encoder and method not in ("auto", "supervised"),
+                "--encoder goes with --method auto or supervised",
+            ),
+        ):
+            if is_wrong:
+                raise InputError(problem)
+        if has_rules and method not in ("auto", "ge"):
+            log.warning(f"--method {method} does not use the rules")
+
+    def read(
+        self,
+        data: Data | None,
+        labels: Iterable[Sequence[str]] | None,
+        choices: Choices,
+        reading: Reading,
+        repairs: Repairs,
+    ) -> Inputs:
+        items = [] if data is None else as_list(data)
+        self._require_inputs(bool(items))
+        rules = None
+        if self.rules is not None and self.method in ("auto", "ge"):
+            rules = load_rules(self.rules, reading.encoding)
+        if rules and rules.constraints and not choices.c and not choices.preset:
+            choices = choices._replace(c=_GE_COST)
+        recipe = (
+            defaults.complete(read_labelled(items, labels, reading, repairs), choices, repairs)
+            if items
+            else None
+        )
+        if self.unlabelled is None or (self.method == "supervised" and not self.distil):
+            assert recipe is not None
+            return Inputs(recipe, None, rules)
+
+        from fewlabel.formats.unlabelled import read_unlabelled
+
+        template = recipe.template if recipe else choices.template
+        raw = read_unlabelled(self.unlabelled, reading, template.width if template else 1)
+        if recipe:
+            return Inputs(recipe, raw.corpus(recipe.tokeniser, Repairs()), rules)
+        assert rules is not None
+        scheme = _scheme_of_rules(rules) if choices.scheme == "auto" else choices.scheme
+        recipe = defaults.complete(raw, choices._replace(scheme=scheme), Repairs())
+        return Inputs(recipe._replace(corpus=None), recipe.corpus, rules)
+
+    def carry_out(
+        self, inputs: Inputs, fitter: Fitter, min_count: int, kind: str, earlier: Model | None
+    ) -> tuple[Parameters, dict[str, Any]]:
+        """The trained model, and what to report of how it was made."""
+        recipe, raw, rules = inputs
+        if raw is None and rules is None and not self.encoder:
+            material = gather(recipe, None, None, False, min_count, kind, fitter)
+            start = material.model.weights_from(earlier.parameters) if earlier else None
+            with stopwatch() as seconds:
+                weights = fitter.fit(
+                    material.model, with_margin(material.labelled, recipe.margin), start
+                )
+            return replace(material.model, weights=weights), {
+                "method": "supervised",
+                "used": [],
+                "seconds": seconds(),
+            }
+
+        # Imported here, as they bring SciPy and scikit-learn.
+        from fewlabel.training.cluster_trial import CLUSTERS, with_clusters
+        from fewlabel.training.encoded import train_encoded
+        from fewlabel.training.methods import Learner
+
+        is_auto = self.method == "auto"
+        if rules:
+            recipe = recipe._replace(template=recipe.template.without(RULES))
+        if raw and is_auto and raw.tokens.columns:
+            recipe = recipe._replace(template=recipe.template.without(CLUSTERS))
+            recipe = recipe._replace(
+                template=with_clusters(recipe, raw.tokens, fitter, on_trial=rules is None)
+            )
+        limit = self.raw_limit
+        if is_auto and not rules and not self.distil:
+            limit = min(limit, 0 if self.encoder else _SELF_TAUGHT_TOKENS)
+        raw = raw.sample(limit) if raw and limit else None
+        names = as_list(self.rules) if rules and self.rules else []
+        bundled = all(
+            isinstance(name, str) and set(name.split(",")) <= set(pack_names()) for name in names
+        )
+        material = gather(
+            recipe,
+            raw,
+            rules,
+            is_auto,
+            min_count,
+            "dense" if raw or rules else kind,
+            fitter,
+            bundled,
+        )
+        start = material.model.weights_from(earlier.parameters) if earlier else None
+        learner = Learner(material, fitter, recipe.margin, start, self.penalty, self.pseudo_labels)
+        with stopwatch() as seconds:
+            teacher = learner.rule_teacher() if is_auto else None
+            if self.encoder:
+                model = train_encoded(learner, self.encoder, teacher, self.distil)
+            else:
+                stages = {
+                    "ge": learner.expectations,
+                    "entropy": learner.entropy,
+                    "self": learner.self_training,
+                }
+                model = replace(
+                    material.model, weights=stages.get(self.method, lambda: learner.auto(teacher))()
+                )
+        if raw and len(raw.tokens) >= _SELF_TAUGHT_TOKENS / 2:
+            model.weights[np.abs(model.weights) < _NEGLIGIBLE] = 0
+        found = {
+            "rules": rules,
+            "raw text": raw,
+            "clusters": CLUSTERS in model.template.word_lists,
+            "encoder": self.encoder,
+        }
+        used = [name for name, is_used in found.items() if is_used]
+        return model, {
+            "method": self.method if used else "supervised",
+            "used": used,
+            "seconds": seconds(),
+        }

@@ -1,0 +1,119 @@
+"""With a tiny encoder that is built here, and whose embeddings know each word's class."""
+
+import random
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from samples import words_of
+from tokenizers import Tokenizer, models, pre_tokenizers, processors
+
+import fewlabel
+from fewlabel import InputError
+from fewlabel.features import encoder
+
+WORDS = [f"w{''.join(random.Random(k).choices('abcdefgh', k=6))}" for k in range(200)]
+LABELS = dict(zip(WORDS, ["O", "O", "B-X", "B-Y"] * 50, strict=True))
+
+
+def sentences(count, seed):
+    rng = random.Random(seed)
+    return [[(word, LABELS[word]) for word in rng.choices(WORDS, k=6)] for _ in range(count)]
+
+
+def build(folder, seed=0):
+    torch.manual_seed(seed)
+    vocabulary = {
+        word: k for k, word in enumerate(["[PAD]", "[UNK]", "[CLS]", "[SEP]", "##s", *WORDS])
+    }
+    pieces = Tokenizer(models.WordPiece(vocabulary, unk_token="[UNK]"))
+    pieces.pre_tokenizer = pre_tokenizers.Whitespace()
+    pieces.post_processor = processors.BertProcessing(("[SEP]", 3), ("[CLS]", 2))
+    transformers.PreTrainedTokenizerFast(
+        tokenizer_object=pieces, pad_token="[PAD]"
+    ).save_pretrained(folder)
+    sizes = {
+        "hidden_size": 16,
+        "num_attention_heads": 2,
+        "intermediate_size": 16,
+        "max_position_embeddings": 24,
+    }
+    model = transformers.BertModel(
+        transformers.BertConfig(vocab_size=len(vocabulary), num_hidden_layers=2, **sizes)
+    )
+    with torch.no_grad():
+        for word, label in LABELS.items():
+            model.embeddings.word_embeddings.weight[vocabulary[word], "OXY".index(label[-1])] += 1
+    model.save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("FEWLABEL_CACHE", str(tmp_path / "cache"))
+    return build(tmp_path / "encoder")
+
+
+def test_its_features_reach_unseen_words_and_survive_the_file(folder, tmp_path):
+    few, test = sentences(10, 0), sentences(50, 1)
+    fewlabel.train(few, encoder=folder).save(tmp_path / "m")
+    model = fewlabel.load(tmp_path / "m")
+    assert fewlabel.evaluate(model, test).f1 > fewlabel.evaluate(fewlabel.train(few), test).f1 + 0.2
+
+    fewlabel.train(sentences(20, 0), encoder=folder).save(tmp_path / "m")
+    model = fewlabel.load(tmp_path / "m")
+    assert fewlabel.evaluate(model, test).f1 > 0.95
+    assert [span.label for span in model.extract(" ".join(WORDS[:4]))] == ["X", "Y"]
+
+
+def test_text_of_any_length_gets_each_words_own_vector(folder):
+    words = [word + "s" * (k % 3) for k, word in enumerate(WORDS * 2)]
+    long, empty = encoder.Transformer(str(folder), False).encode([words, []])
+    assert long[:, :3].argmax(axis=1).tolist() == [
+        "OXY".index(LABELS[word][-1]) for word in WORDS * 2
+    ]
+    assert empty.shape == (0, 16)
+
+
+def test_vectors_are_cached_for_the_user_alone(folder, tmp_path, monkeypatch):
+    first = fewlabel.train(sentences(10, 0), encoder=folder)
+    monkeypatch.setattr(encoder.Transformer, "encode", None)
+    again = fewlabel.train(sentences(10, 0), encoder=folder)
+    np.testing.assert_array_equal(again.parameters.weights, first.parameters.weights)
+    assert [path.stat().st_mode & 0o077 for path in (tmp_path / "cache").iterdir()] == [0]
+
+
+def test_a_distilled_model_keeps_the_gain_and_needs_no_pytorch(folder, tmp_path):
+    few, test = sentences(10, 0), sentences(50, 1)
+    model = fewlabel.train(few, unlabelled=words_of(sentences(300, 2)), encoder=folder, distil=True)
+    assert fewlabel.evaluate(model, test).f1 > fewlabel.evaluate(fewlabel.train(few), test).f1 + 0.2
+    model.save(tmp_path / "m")
+    shutil.rmtree(folder)
+    code = "import sys, fewlabel; fewlabel.load(sys.argv[1]).extract('a'); "
+    code += "print('torch' in sys.modules)"
+    assert (
+        subprocess.check_output([sys.executable, "-c", code, tmp_path / "m"], text=True)
+        == "False\n"
+    )
+
+
+def test_rules_teach_its_features(folder):
+    rules = f"X: [{', '.join(WORDS[2:80:4])}]\nY: [{', '.join(WORDS[3:80:4])}]\n"
+    model = fewlabel.train(rules=rules, unlabelled=words_of(sentences(100, 2)), encoder=folder)
+    assert [span.label for span in model.extract(" ".join(WORDS[:4]))] == ["X", "Y"]
+
+
+def test_a_missing_or_changed_encoder_is_named(folder):
+    model = fewlabel.train(sentences(10, 0), encoder=folder)
+    build(folder, seed=1)
+    encoder._open.cache_clear()
+    with pytest.raises(InputError, match="not the one that this model was trained with"):
+        model.extract("a")
+    shutil.rmtree(folder)
+    encoder._open.cache_clear()
+    with pytest.raises(InputError, match="cannot open the encoder"):
+        model.extract("a")
