@@ -291,3 +291,31 @@ def test_an_interruption_still_gives_a_model():
 def test_missing_inputs(options, message):
     with pytest.raises(InputError, match=message):
         fewlabel.train(**options)
+
+
+FIELDS = ["author", "title", "journal", "volume", "pages", "date", "editor", "note"]
+
+
+def references(count, seed):
+    rng = random.Random(seed)
+
+    def field(kind):
+        words = ["".join(rng.choices(string.ascii_lowercase, k=4)) for _ in range(5)]
+        words[rng.randrange(4)] = kind
+        return list(zip([*words, "."], [f"B-{kind}", *[f"I-{kind}"] * 5], strict=True))
+
+    return [[row for kind in rng.sample(FIELDS, 3) for row in field(kind)] for _ in range(count)]
+
+
+def test_rules_alone_do_not_shred_fields():
+    rules, raw = "".join(f"{kind}: {kind}\n" for kind in FIELDS), words_of(references(100, 1))
+    model = fewlabel.train(rules=rules, unlabelled=raw, preset="fields")
+    assert fewlabel.evaluate(model, references(20, 2)).accuracy > 0.5
+
+
+def test_a_wrong_rule_does_not_spoil_labelled_fields():
+    rules, raw = "".join(f"{kind}: {kind}\n" for kind in FIELDS), words_of(references(100, 1))
+    rules += 'title 80%: "."\n'
+    few, test = references(20, 0), references(50, 2)
+    model = fewlabel.train(few, rules=rules, unlabelled=raw, preset="fields")
+    assert fewlabel.evaluate(model, test).f1 >= fewlabel.evaluate(fewlabel.train(few), test).f1

@@ -18,7 +18,7 @@ from fewlabel.text.schemes import BEGIN, SINGLE
 from fewlabel.text.tokens import Column, Tokens
 
 _RUN_ON = 3  # How many tokens an entity may go on for, past what is known of it.
-_JOINING = 2.0
+_JOINING, _FIELD_JOINING = 2.0, 5.0
 
 
 def _within(flags: Flags, before: int, after: int) -> Flags:
@@ -86,11 +86,12 @@ def span_prior(model: Parameters) -> F32:
     roles, types, _ = model.scheme.tags(model.labels)
     same = (types[:, None] == types) & (types >= 0)
     if model.scheme.has_spans:
-        leaning = -_JOINING * np.isin(roles, (BEGIN, SINGLE))
+        # With no O, every type offers a way to start a span, and together they outvote going on.
+        costs = _JOINING * same if (types < 0).any() else np.full(same.shape, _FIELD_JOINING)
         put_cells(
             model.layout.edges,
             weights,
             np.arange(same.size),
-            (same * leaning).ravel().astype(np.float32),
+            (-costs * np.isin(roles, (BEGIN, SINGLE))).ravel().astype(np.float32),
         )
     return weights

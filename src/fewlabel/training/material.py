@@ -41,6 +41,7 @@ class Material:
     matches: Matches | None
     constraint_places: list[I64]
     from_rules: Flags  # For each node feature, whether it tells what a rule says.
+    only_hints: bool  # Whether the rules serve as features alone.
 
     @property
     def n_labelled(self) -> int:
@@ -114,6 +115,17 @@ def _excuse_new_types(
     return Column(ids, values)
 
 
+def _only_hints(recipe: Recipe, rules: RuleSet, known: list[str], further: list[str]) -> bool:
+    """Where fields cover all the text, rules say little of their bounds, and labels say it best."""
+    tags = recipe.scheme.tags
+    return (
+        recipe.scheme.has_spans
+        and NOTHING not in known
+        and not rules.constraints
+        and set(tags(further).type_names) <= set(tags(known).type_names)
+    )
+
+
 def _from_rules(indexed: Indexed) -> Flags:
     nodes = indexed.nodes
     if not nodes.lines:
@@ -147,10 +159,12 @@ def gather(
         tokens.take(np.empty(0, np.int64)), Column(np.empty(0, np.int32), [])
     )
     matches, places, further = None, list[I64](), list[str]()
+    only_hints = False
     if rules:
         known = [label for label in labelled.labels.values if label != UNKNOWN and "|" not in label]
         matches, places = _find_rules(rules, tokens, bundled)
         further = _rule_labels(recipe, rules, matches, places, known)
+        only_hints = bool(known) and _only_hints(recipe, rules, known, further)
         if not further and not known:
             raise InputError(
                 "no rule matches the text, and nothing is labelled; see `fewlabel rules check`"
@@ -183,4 +197,5 @@ def gather(
         matches,
         places,
         _from_rules(indexed),
+        only_hints,
     )

@@ -133,7 +133,7 @@ class Learner:
     def rule_teacher(self) -> F32 | None:
         """A model taught by the firm rules."""
         material = self.material
-        if not (material.rules and material.matches):
+        if material.only_hints or not (material.rules and material.matches):
             return None
         model, rules = material.model, material.rules.rules
         if not len((matches := firm_matches(material.matches, rules)).rules):
@@ -150,8 +150,9 @@ class Learner:
 
     def auto(self, teacher: F32 | None) -> F32:
         material, prior = self.material, teacher
-        if not material.rules and len(material.tokens) > material.n_labelled:
-            return self.self_training()
+        if material.only_hints or not material.rules:
+            has_raw = len(material.tokens) > material.n_labelled
+            return self.self_training() if has_raw else self.supervised()
         if prior is None and material.matches:
             prior = span_prior(material.model)
         if not (goals := self.goals(firm_too=False)):
