@@ -5,7 +5,7 @@ GPU_BIN := .venv-gpu/bin
 # The release that the GPU's tests are run with.
 TORCH ?= torch==2.13.0
 
-.PHONY: demo test test-peers test-gpu test-encoder lint bench bench-gpu
+.PHONY: demo test test-peers test-gpu test-encoder test-browser lint bench bench-gpu
 
 demo: .venv/base.stamp
 	$(BIN)/fewlabel demo
@@ -22,13 +22,16 @@ test-gpu: .venv-gpu/stamp
 test-encoder: .venv-gpu/stamp
 	$(GPU_BIN)/pytest tests/encoder
 
+test-browser: .venv/dev.stamp .venv/browser.stamp
+	$(BIN)/pytest tests/browser
+
 lint: .venv/dev.stamp
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/bench.stamp .peers/stamp
+bench: .venv/dev.stamp .peers/stamp
 	$(BIN)/python benchmarks/run.py $(DATA) $(ONLY)
 
 bench-gpu: .venv-gpu/stamp

@@ -7,6 +7,7 @@ import documents
 import dropins
 import engine
 import few_labels
+import questions
 from harness import Corpora
 
 SECTIONS = {
@@ -26,6 +27,8 @@ SECTIONS = {
         few_labels.raw_text,
         few_labels.mallet,
         few_labels.encoder,
+        questions.questions,
+        questions.protocol,
     )
 }
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 from samples import TEMPLATE, as_columns, make_sentences
+from servers import Server
 
 import fewlabel
 
@@ -58,3 +59,17 @@ def run(tmp_path):
         return done
 
     return run_program
+
+
+@pytest.fixture
+def start(tmp_path):
+    """Start one of the servers in the test's folder, on a free port of this computer."""
+    started = []
+
+    def start_server(*arguments, **options):
+        started.append(Server(arguments, tmp_path, **options))
+        return started[-1]
+
+    yield start_server
+    for server in started:
+        server.kill()

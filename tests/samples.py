@@ -1,5 +1,6 @@
 """Invented sentences with enough noise that training has something to weigh."""
 
+import json
 import random
 
 TEMPLATE = "U0:%x[0,0]\nU1:%x[-1,0]\nU2:%x[1,0]\nU3:%x[-1,0]/%x[0,0]\nB\n"
@@ -63,3 +64,55 @@ def respell(labels, scheme):
             letters = s if end - start == 1 else b + i * (end - start - 2) + e
         out[start:end], previous = [f"{letter}-{kind}" for letter in letters], (end, kind)
     return out
+
+
+def as_documents(sentences, size=5):
+    """Records of running text with their spans, of so many sentences each."""
+    records = []
+    for first in range(0, len(sentences), size):
+        text, spans = "", []
+        for rows in sentences[first : first + size]:
+            starts = [
+                len(text) + sum(len(word) + 1 for word, _ in rows[:t]) for t in range(len(rows) + 1)
+            ]
+            spans += [
+                {"start": starts[a], "end": starts[b] - 1, "label": kind}
+                for a, b, kind in spans_of([label for _, label in rows])
+            ]
+            text += " ".join(word for word, _ in rows) + "\n\n"
+        records.append({"id": f"case {len(records)}", "text": text, "spans": spans})
+    return records
+
+
+_TOPICS = {
+    "LOC": (
+        ["{}在哪里", "{}位于哪个城市", "{}在什么地方"],
+        ["黄河", "故宫", "泰山", "西湖", "长城"],
+    ),
+    "HUM": (
+        ["谁发明了{}", "{}的作者是谁", "哪位科学家发现了{}"],
+        ["电话", "电灯", "火药", "纸张", "长城"],
+    ),
+    "NUM": (["{}有多少人", "{}的价格是多少", "{}有几个"], ["学校", "公司", "电话", "故宫", "球队"]),
+}
+
+
+def make_questions(count, seed):
+    """Pairs of a Chinese question and its class."""
+    rng, pairs = random.Random(seed), []
+    for _ in range(count):
+        label = rng.choice(list(_TOPICS))
+        frame, thing = map(rng.choice, _TOPICS[label])
+        pairs.append(
+            (
+                rng.choice(["", "请问", "你知道", "那么"])
+                + frame.format(thing)
+                + rng.choice(["", "？", "呢"]),
+                label,
+            )
+        )
+    return pairs
+
+
+def as_lines(records):
+    return "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records)

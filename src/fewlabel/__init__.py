@@ -4,10 +4,16 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from fewlabel.active.simulation import simulate
+    from fewlabel.classify.classifier import Classifier
+    from fewlabel.classify.evaluation import evaluate_classifier
+    from fewlabel.classify.training import train_classifier
+    from fewlabel.classify.tri_training import TriTrainingClassifier
     from fewlabel.compat.sklearn_crfsuite import CRF
     from fewlabel.crf.evaluation import evaluate
-    from fewlabel.crf.model import Model, load
+    from fewlabel.crf.model import Model
     from fewlabel.formats.conversion import convert, read, write
+    from fewlabel.loading import load
     from fewlabel.runtime.errors import InputError, TooBigError
     from fewlabel.text.documents import Document, Span
     from fewlabel.training.rule_tools import check_rules, suggest_rules
@@ -15,18 +21,23 @@ if TYPE_CHECKING:
 
 __all__ = [
     "CRF",
+    "Classifier",
     "Document",
     "InputError",
     "Model",
     "Span",
     "TooBigError",
+    "TriTrainingClassifier",
     "check_rules",
     "convert",
     "evaluate",
+    "evaluate_classifier",
     "load",
     "read",
+    "simulate",
     "suggest_rules",
     "train",
+    "train_classifier",
     "write",
 ]
 
@@ -44,7 +55,12 @@ _HOMES = {
     "Model": "crf.model",
     "TooBigError": "runtime.errors",
     "evaluate": "crf.evaluation",
-    "load": "crf.model",
+    "load": "loading",
+    "Classifier": "classify.classifier",
+    "TriTrainingClassifier": "classify.tri_training",
+    "train_classifier": "classify.training",
+    "evaluate_classifier": "classify.evaluation",
+    "simulate": "active.simulation",
     "train": "training.train",
 }
 

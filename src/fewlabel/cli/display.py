@@ -21,7 +21,7 @@ def print_table(heads: Sequence[str], rows: Iterable[Sequence[object]], texts: i
     """The first `texts` columns are set to the left, and the numbers after them to the right."""
     from rich.cells import cell_len
 
-    lines = [list(heads), *([printable(str(cell)) for cell in row] for row in rows)]
+    lines = [[printable(str(cell)) for cell in row] for row in (heads, *rows)]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
     for line in lines if any(heads) else lines[1:]:
         gaps = [" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)]
@@ -32,7 +32,7 @@ def print_table(heads: Sequence[str], rows: Iterable[Sequence[object]], texts: i
         print("  ".join(cells).rstrip())
 
 
-def _score_row(name: str, tally: "Tally") -> list[object]:
+def score_row(name: str, tally: "Tally") -> list[object]:
     shares = (f"{100 * share:.2f}" for share in (tally.precision, tally.recall, tally.f1))
     return [name, *shares, f"{tally.gold:,}", f"{tally.predicted:,}"]
 
@@ -41,7 +41,7 @@ def print_scores(scores: "Scores", as_json: bool) -> None:
     if as_json:
         print_json(scores.as_dict())
         return
-    rows = [_score_row(*each) for each in (*scores.types.items(), ("all", scores))]
+    rows = [score_row(*each) for each in (*scores.types.items(), ("all", scores))]
     print_table(["type", "precision", "recall", "F1", "gold", "predicted"], rows)
     print(
         f"\nToken accuracy {100 * scores.accuracy:.2f}% of {scores.tokens:,}. "

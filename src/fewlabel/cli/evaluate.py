@@ -27,8 +27,10 @@ def evaluate(
     as_json: options.Json = False,
 ) -> None:
     """Score a model on labelled data."""
+    from fewlabel.crf.model import load
+
     scores = fewlabel.evaluate(
-        fewlabel.load(model, device, encoding),
+        load(model, device, encoding),
         gold,
         mode=mode,
         partial=partial,

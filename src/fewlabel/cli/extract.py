@@ -6,7 +6,6 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-import fewlabel
 from fewlabel.cli import options
 from fewlabel.cli.display import printable
 from fewlabel.runtime.errors import InputError, count
@@ -51,6 +50,7 @@ def extract(
     text_column: options.TextColumn = None,
 ) -> None:
     """Find entities in raw documents."""
+    from fewlabel.crf.model import load
     from fewlabel.formats.outputs import Output
     from fewlabel.text.documents import Repairs
 
@@ -62,10 +62,10 @@ def extract(
         failures += 1
         print(f"error: {printable(str(error))}", file=sys.stderr)
 
-    loaded = fewlabel.load(model, device, encoding)
+    loaded = load(model, device, encoding)
     documents = loaded.extract_files(
         paths or ["-"],
-        once=[name.strip() for name in once.split(",") if name.strip()],
+        once=options.names_in(once),
         fixed=fixed,
         split=split,
         threads=threads,

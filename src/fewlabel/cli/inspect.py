@@ -56,14 +56,18 @@ def inspect(
     """Show what a model has learned, or a data file's counts and problems."""
     from fewlabel.crf.inspection import describe_model
     from fewlabel.crf.loading import is_model_file
-    from fewlabel.crf.model import load
+    from fewlabel.crf.model import Model
     from fewlabel.formats.reading import Reading
+    from fewlabel.loading import load
     from fewlabel.training.diagnosis import describe_data
 
     if is_model_file(path):
-        (print_json if as_json else _print_model)(
-            describe_model(load(path, encoding=encoding), top)
-        )
+        model = load(path, encoding=encoding)
+        if isinstance(model, Model):
+            (print_json if as_json else _print_model)(describe_model(model, top))
+        else:
+            classes = model.classes if as_json else ", ".join(model.classes)
+            (print_json if as_json else _print_facts)({**model.report, "classes": classes})
     else:
         found = describe_data(path, Reading(format, encoding, label_column))
         (print_json if as_json else _print_data)(found)

@@ -6,6 +6,8 @@ import typer
 
 import fewlabel
 from fewlabel.cli import (
+    annotate,
+    classify,
     convert,
     demo,
     evaluate,
@@ -15,6 +17,8 @@ from fewlabel.cli import (
     process,
     rules,
     score,
+    serve,
+    simulate,
     tag,
     train,
 )
@@ -35,6 +39,10 @@ app.command("eval")(evaluate.evaluate)
 app.command("score")(score.score)
 app.command("inspect")(inspect.inspect)
 app.add_typer(rules.app, name="rules")
+app.command("annotate")(annotate.annotate)
+app.command("simulate")(simulate.simulate)
+app.add_typer(classify.app, name="classify")
+app.command("serve")(serve.serve)
 app.command("convert")(convert.convert)
 app.command("presets")(presets.presets)
 

@@ -59,3 +59,26 @@ Rules = Annotated[
         help="A rules file, or a pack such as vi-legal; may be repeated.",
     ),
 ]
+Unlabelled = Annotated[
+    list[str] | None,
+    Option("--unlabelled", metavar="PATH", help="Raw text to learn from too; may be repeated."),
+]
+Encoder = Annotated[
+    str | None, Option(metavar="NAME|DIR", help="Add a frozen transformer's features.")
+]
+Preset = Annotated[
+    str | None, Option(metavar="NAME", help="See `fewlabel presets`. [default: by the data]")
+]
+NewModel = Annotated[str, Option("-o", "--output", metavar="MODEL", help="The model to write.")]
+Seed = Annotated[int, Option(metavar="N", min=0, help="For whatever is drawn at random.")]
+Context = Annotated[
+    int, Option(metavar="N", min=0, help="Tokens shown on each side of a question.")
+]
+Port = Annotated[int, Option(metavar="N", min=0, max=65535, help="0 takes any that is free.")]
+Host = Annotated[
+    str, Option(metavar="ADDRESS", help="Listen here, and not on this computer alone.")
+]
+
+
+def names_in(listed: str) -> list[str]:
+    return [name.strip() for name in listed.replace("，", ",").split(",") if name.strip()]

@@ -32,7 +32,9 @@ def check(
     as_json: options.Json = False,
 ) -> None:
     """Show each rule's hits in context, and its target beside what a model does."""
-    loaded = fewlabel.load(model) if model else None
+    from fewlabel.crf.model import load
+
+    loaded = load(model) if model else None
     found = fewlabel.check_rules(
         rules,
         list(map(Path, paths)),
@@ -73,13 +75,15 @@ def suggest(
     number: Annotated[
         int, Option("-n", "--count", metavar="N", min=1, help="Of each type or kind.")
     ] = 10,
-    seed: Annotated[int, Option(metavar="N", min=0)] = 0,
+    seed: options.Seed = 0,
     format: options.Format = "auto",
     encoding: options.Encoding = None,
     text_column: options.TextColumn = None,
 ) -> None:
     """Print candidates as a rules file. Those that need your decision are commented out."""
-    loaded = fewlabel.load(model) if model else None
+    from fewlabel.crf.model import load
+
+    loaded = load(model) if model else None
     raw = list(map(Path, unlabelled)) if unlabelled else None
     for each in fewlabel.suggest_rules(
         data, raw, loaded, number, seed, format=format, encoding=encoding, text_column=text_column

@@ -4,7 +4,6 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-import fewlabel
 from fewlabel.cli import options
 from fewlabel.runtime.files import require_distinct, write_all
 
@@ -36,6 +35,7 @@ def tag(
     encoding: options.Encoding = None,
 ) -> None:
     """Add a column of predicted labels to token columns."""
+    from fewlabel.crf.model import load
     from fewlabel.crf.tagging import GridTagger, tag_files
     from fewlabel.formats.reading import Reading
     from fewlabel.formats.tagged import Style
@@ -44,7 +44,7 @@ def tag(
     detail, ranked = 2 if marginals else int(confidence), nbest is not None
     style = Style(detail, ranked, verbatim=not (detail or ranked))
     tagger = GridTagger(
-        fewlabel.load(model, device, encoding).parameters,
+        load(model, device, encoding).parameters,
         style,
         1 if nbest is None else nbest,
         fixed,

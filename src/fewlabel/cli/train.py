@@ -32,22 +32,17 @@ def describe(report: dict[str, Any]) -> str:
 
 
 def train(
-    output: Annotated[str, Option("-o", "--output", metavar="MODEL", help="The model to write.")],
+    output: options.NewModel,
     data: Annotated[
         list[str] | None,
         Argument(metavar="[DATA]...", help="Labelled files. [default: standard input]"),
     ] = None,
     rules: options.Rules = None,
-    unlabelled: Annotated[
-        list[str] | None,
-        Option("--unlabelled", metavar="PATH", help="Raw text to learn from too; may be repeated."),
-    ] = None,
+    unlabelled: options.Unlabelled = None,
     method: Annotated[
         str, Option(metavar="NAME", help="auto, supervised, ge, entropy or self.")
     ] = "auto",
-    encoder: Annotated[
-        str | None, Option(metavar="NAME|DIR", help="Add a frozen transformer's features.")
-    ] = None,
+    encoder: options.Encoder = None,
     distil: Annotated[
         bool, Option("--distil", help="Let that model teach a sparse one, which needs no PyTorch.")
     ] = False,
@@ -63,9 +58,7 @@ def train(
     template: Annotated[
         str | None, Option(metavar="FILE", help="A CRF++ feature template.")
     ] = None,
-    preset: Annotated[
-        str | None, Option(metavar="NAME", help="See `fewlabel presets`. [default: by the data]")
-    ] = None,
+    preset: options.Preset = None,
     c: Annotated[
         float | None,
         Option(
@@ -113,7 +106,7 @@ def train(
     optimiser: Annotated[str, Option(metavar="NAME", help="auto or lbfgs.")] = "auto",
     device: options.Device = "cpu",
     threads: options.Threads = 0,
-    seed: Annotated[int, Option(metavar="N", help="For the order of visits to sequences.")] = 0,
+    seed: options.Seed = 0,
     format: options.Format = "auto",
     encoding: options.Encoding = None,
     label_column: options.LabelColumn = None,

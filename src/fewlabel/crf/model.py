@@ -22,7 +22,7 @@ from fewlabel.formats.objects import read_tokens
 from fewlabel.formats.reading import Reading
 from fewlabel.formats.source import name_of, read_array
 from fewlabel.lattice.types import Masks
-from fewlabel.runtime.arrays import F32, I64, cut_evenly
+from fewlabel.runtime.arrays import F32, I64, U8, cut_evenly
 from fewlabel.runtime.errors import InputError, require_choice
 from fewlabel.runtime.files import PathLike, write_atomically
 from fewlabel.runtime.threads import run_shards, thread_count
@@ -318,10 +318,14 @@ def _given_spans(spans: Iterable[Sequence[Any]], text: str) -> list[Span]:
 
 def load(path: PathLike, device: str = "cpu", encoding: str | None = None) -> Model:
     """Open our model file, or CRF++'s or CRFsuite's. `encoding` is for CRF++'s, if not UTF-8."""
+    return model_of(read_array(path), name_of(path), device, encoding)
+
+
+def model_of(data: U8, name: str, device: str = "cpu", encoding: str | None = None) -> Model:
     hardware = open_device(device)
-    parameters, report = read_parameters(read_array(path), name_of(path), encoding)
+    parameters, report = read_parameters(data, name, encoding)
     return Model(replace(parameters, device=hardware), report)
 
 
 def _unpickle(data: bytes) -> Model:
-    return Model(*read_parameters(as_array(data), "the pickled model"))
+    return model_of(as_array(data), "the pickled model")

@@ -15,6 +15,7 @@ from fewlabel.formats.container import Arrays, require
 from fewlabel.lattice.layout import MAX_LABELS, make_layout
 from fewlabel.lattice.types import Table
 from fewlabel.runtime.arrays import I64, U8
+from fewlabel.runtime.errors import InputError
 from fewlabel.text.schemes import SCHEMES
 from fewlabel.text.strings import Strings
 from fewlabel.text.tokeniser import Tokeniser
@@ -77,16 +78,17 @@ def _read_side(arrays: Arrays, side: str, n_labels: int) -> tuple[Vocabulary, Ta
     return Vocabulary(keys, Strings(names, name_starts)), table
 
 
-def _is_texts(value: Any) -> bool:
+def is_texts(value: Any) -> bool:
     return isinstance(value, list) and all(isinstance(each, str) for each in value)
 
 
 def from_bytes(data: U8, name: str) -> tuple[Parameters, dict[str, Any]]:
     description, arrays = container.from_bytes(data, name)
-    require(description["kind"] == _KIND, "it holds no tagger")
+    if description["kind"] != _KIND:
+        raise InputError(f"{name}: this model classifies whole texts; use `fewlabel classify`")
     labels, lists = description["labels"], description["word_lists"]
-    require(_is_texts(labels) and 0 < len(set(labels)) == len(labels) <= MAX_LABELS, "bad labels")
-    require(all(map(_is_texts, [description["template"], *lists.values()])), "bad template")
+    require(is_texts(labels) and 0 < len(set(labels)) == len(labels) <= MAX_LABELS, "bad labels")
+    require(all(map(is_texts, [description["template"], *lists.values()])), "bad template")
     scheme, constrained = SCHEMES[description["scheme"]], bool(description["constrained"])
     lines = [parse_line(line, f"{name}, its template") for line in description["template"]]
     (nodes, node_table), (edges, edge_table) = (
@@ -103,7 +105,7 @@ def from_bytes(data: U8, name: str) -> tuple[Parameters, dict[str, Any]]:
         require(template.lines[-1].macros[0].numbers == projection.shape[1], "bad encoder")
         model = replace(model, encoder=Encoder(str(encoder), str(identity), projection))
     tokeniser = Tokeniser(**description["tokeniser"])
-    known = _is_texts(tokeniser.words) and _is_texts(tokeniser.glue)
+    known = is_texts(tokeniser.words) and is_texts(tokeniser.glue)
     require(known and all(len(context) == 3 for context in tokeniser.glue), "bad tokeniser")
     return replace(model, attributes=bool(description["attributes"]), tokeniser=tokeniser), dict(
         description["report"]

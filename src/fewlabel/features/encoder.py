@@ -10,7 +10,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -19,14 +19,14 @@ from fewlabel.runtime.errors import InputError, log
 from fewlabel.text.folding import fold
 from fewlabel.text.tokens import Column, Tokens, split
 
-DIMENSIONS = 128
-_SCALE = 0.15  # Of a whitened dimension, beside sparse features that are 1.
 _DEPTH = 2 / 3  # The last layers serve the encoder's own task, and cost time.
 _BATCH_PIECES = 4096
 _LOCK = threading.Lock()  # A tokenizer is not for sharing, and PyTorch has threads of its own.
 
 
 class Transformer:
+    depth = _DEPTH
+
     def __init__(self, name: str, download: bool) -> None:
         try:
             import torch
@@ -41,7 +41,7 @@ class Transformer:
         where = {"local_files_only": not download, "trust_remote_code": False}
         try:
             config = transformers.AutoConfig.from_pretrained(name, **where)
-            config.num_hidden_layers = max(1, round(config.num_hidden_layers * _DEPTH))
+            config.num_hidden_layers = max(1, round(config.num_hidden_layers * self.depth))
             self._tokenizer = transformers.AutoTokenizer.from_pretrained(
                 name, add_prefix_space=True, **where
             )
@@ -90,6 +90,15 @@ class Transformer:
             window = [*self._opening, *pieces[first : first + self._window], *self._closing]
             yield window, own, [starts[word] - first + len(self._opening) for word in own]
 
+    def _batches(self, jobs: list[Any]) -> Iterator[tuple[list[Any], Any]]:
+        """Jobs of like length, and their pieces padded. Those are a job's second item."""
+        jobs.sort(key=lambda job: len(job[1]))
+        while jobs:
+            size = max(1, _BATCH_PIECES // max(1, len(jobs[-1][1])))
+            batch, jobs = jobs[-size:], jobs[:-size]
+            pieces = {"input_ids": [job[1] for job in batch]}
+            yield batch, self._tokenizer.pad(pieces, padding_side="right", return_tensors="pt")
+
     def encode(self, sentences: Sequence[Sequence[str]]) -> list[np.ndarray]:
         """For each sentence, the vector of each word's first piece, in float16."""
         out = [np.zeros((len(words), self.width), np.float16) for words in sentences]
@@ -100,24 +109,43 @@ class Transformer:
                 if words
                 for each in self._windows(words)
             ]
-            jobs.sort(key=lambda job: len(job[1]))
-            while jobs:
-                size = max(1, _BATCH_PIECES // len(jobs[-1][1]))
-                batch, jobs = jobs[-size:], jobs[:-size]
-                padded = self._tokenizer.pad(
-                    {"input_ids": [job[1] for job in batch]},
-                    padding_side="right",
-                    return_tensors="pt",
-                )
+            for batch, padded in self._batches(jobs):
                 states = self._model(**padded).last_hidden_state.float().numpy()
                 for (s, _, own, places), state in zip(batch, states, strict=True):
                     out[s][own] = state[places].clip(-6e4, 6e4)
         return out
 
 
+class TextTransformer(Transformer):
+    """For tokens that are whole texts: the means over their pieces, at two depths."""
+
+    depth = 1.0
+
+    def __init__(self, name: str, download: bool) -> None:
+        super().__init__(name, download)
+        self.width, self.identity = 2 * self.width, f"{self.identity} texts"
+
+    def encode(self, sentences: Sequence[Sequence[str]]) -> list[np.ndarray]:
+        out = np.zeros((len(sentences), 1, self.width), np.float16)
+        with _LOCK, self._torch.inference_mode():
+            texts = [text[: 16 * self._window] for (text,) in sentences]
+            pieces = (
+                self._tokenizer(texts, truncation=True, max_length=self._window)["input_ids"]
+                if texts
+                else []
+            )
+            for batch, padded in self._batches(list(enumerate(pieces))):
+                layers = self._model(**padded, output_hidden_states=True).hidden_states
+                states = self._torch.cat((layers[round(_DEPTH * (len(layers) - 1))], layers[-1]), 2)
+                real = padded["attention_mask"][:, :, None]
+                means = (states.float() * real).sum(1) / real.sum(1).clamp(min=1)
+                out[[job[0] for job in batch], 0] = means.numpy().clip(-6e4, 6e4)
+        return list(out)
+
+
 @functools.lru_cache(maxsize=2)
-def _open(name: str, download: bool) -> Transformer:
-    return Transformer(name, download)
+def _open(whole_texts: bool, name: str, download: bool) -> Transformer:
+    return (TextTransformer if whole_texts else Transformer)(name, download)
 
 
 @contextlib.contextmanager
@@ -180,29 +208,41 @@ class Encoder:
     identity: str
     projection: F32  # [width + 1, dimensions]; the last row is added.
 
+    whole_texts: ClassVar[bool] = False
+    dimensions: ClassVar[int] = 128
+    scale: ClassVar[float] = 0.15  # Of a whitened dimension, beside sparse features that are 1.
+
     @classmethod
-    def fit(cls, name: str, tokens: Tokens) -> tuple["Encoder", F32]:
+    def fit(cls, name: str, tokens: Tokens) -> tuple[Self, F32]:
         """Standardise, and keep the principal components. Also gives the tokens' features."""
         name = os.path.abspath(name) if os.path.isdir(name) else name
-        transformer = _open(name, True)
+        transformer = _open(cls.whole_texts, name, True)
         vectors = _cached_vectors(transformer, _sentences(tokens))
         mean, spread = vectors.mean(axis=0), vectors.std(axis=0) + 1e-6
         standard = (vectors - mean) / spread
         variances, axes = np.linalg.eigh((standard.T @ standard / len(vectors)).astype(np.float64))
-        variances, axes = variances[::-1][:DIMENSIONS], axes[:, ::-1][:, :DIMENSIONS]
+        variances, axes = variances[::-1][: cls.dimensions], axes[:, ::-1][:, : cls.dimensions]
         # A narrow encoder's vectors are made as long as a wide one's, or the penalty drowns them.
-        matrix = axes / spread[:, None] * _SCALE / np.sqrt(max(variances.sum() / DIMENSIONS, 1e-6))
+        matrix = (
+            axes
+            / spread[:, None]
+            * cls.scale
+            / np.sqrt(max(variances.sum() / cls.dimensions, 1e-6))
+        )
         encoder = cls(
             name, transformer.identity, np.vstack((matrix, -mean @ matrix)).astype(np.float32)
         )
         return encoder, encoder._project(vectors)
+
+    def template_line(self, column: int) -> str:
+        return f"Uencoder:%x[0,{column}|vector:{self.projection.shape[1]}]"
 
     def _project(self, vectors: F32) -> F32:
         return vectors @ self.projection[:-1] + self.projection[-1]
 
     def features(self, tokens: Tokens) -> F32:
         """For tagging: nothing is downloaded, and nothing is cached."""
-        transformer = _open(self.name, False)
+        transformer = _open(self.whole_texts, self.name, False)
         if (transformer.identity, transformer.width + 1) != (self.identity, len(self.projection)):
             raise InputError(
                 f"the encoder {self.name} is not the one that this model was trained with; restore "
@@ -212,6 +252,14 @@ class Encoder:
         return self._project(
             np.concatenate([empty, *transformer.encode(_sentences(tokens))], dtype=np.float32)
         )
+
+
+class TextEncoder(Encoder):
+    """Each of its tokens is a whole text, whose sparse features have a length of 1."""
+
+    whole_texts = True
+    dimensions = 256
+    scale = 0.04
 
 
 def with_vectors(tokens: Tokens, width: int, vectors: F32) -> Tokens:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fewlabel.features import transforms
+from fewlabel.features.chinese_words import mark_words
 from fewlabel.features.rule_syntax import parse_rules
 from fewlabel.features.template import LISTED, Line, Macro, Template, Transform
 from fewlabel.lattice.types import NO_VALUES
@@ -188,7 +189,7 @@ class Expander:
         )
         keys: Sequence[str] = entries if kind == "in" else words
         for transform in earlier:
-            if transform.name not in (*LISTED, "position"):
+            if transform.name not in (*LISTED, "jieba", "position"):
                 keys = _apply(transform, keys)
         if kind == "in":
             return Phrases(keys).mark
@@ -250,6 +251,8 @@ class Expander:
             source = self._look(tokens, (number, chain[:-1]), done)
             if chain[-1].name in LISTED:
                 column = self._word_lists[view](source, tokens.bounds)
+            elif chain[-1].name == "jieba":
+                column = mark_words(source, tokens.bounds)
             else:
                 column = Column(source.ids, _apply(chain[-1], source.values))
         return done.setdefault(view, column)

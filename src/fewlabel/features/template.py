@@ -62,9 +62,10 @@ def _parse_transform(text: str, place: str) -> Transform:
             raise InputError(
                 f"{place}: {name} needs the name of a word list, as in {name}:cities.txt"
             )
-    elif text not in (*PLAIN_TRANSFORMS, "number"):
+    elif text not in (*PLAIN_TRANSFORMS, "jieba", "number"):
         known = (
             *PLAIN_TRANSFORMS,
+            "jieba",
             "number",
             *(f"{name}:N" for name in _SIZED),
             "in:FILE",

@@ -103,10 +103,34 @@ def _fill(slots: U64, keys: U64) -> None:
         slots[slot, 0], slots[slot, 1] = keys[k], k + 1
 
 
-def _hash_table(keys: U64, room: int) -> U64:
+def hash_table(keys: U64, room: int) -> U64:
     slots = np.zeros((2 * room + 1, 2), np.uint64)
     _fill(slots, keys)
     return slots
+
+
+def number_keys(keys: U64) -> tuple[U64, I32]:
+    """The distinct keys in the order that they first come, and each key's place among those."""
+    numbering, rows = _Numbering(), np.empty(len(keys), np.int32)
+    for first in range(0, len(keys), _CHUNK):
+        numbering.add(keys[first : first + _CHUNK], rows[first:])
+    return np.concatenate(numbering.keys), rows
+
+
+class _Numbering:
+    def __init__(self) -> None:
+        self.keys, self.size = [np.empty(0, np.uint64)], 0
+        self._slots = np.empty((0, 2), np.uint64)
+
+    def add(self, keys: U64, rows: I32) -> I64:
+        """Write the keys' numbers to `rows`. Returns the places of those that are new."""
+        if 3 * (self.size + len(keys)) > 2 * len(self._slots):
+            self._slots = hash_table(np.concatenate(self.keys), 2 * (self.size + len(keys)))
+        fresh = np.empty(len(keys), np.int64)
+        fresh = fresh[: _add(self._slots, keys, self.size, rows, fresh)]
+        self.keys.append(keys[fresh])
+        self.size += len(fresh)
+        return fresh
 
 
 @kernel
@@ -171,7 +195,7 @@ class Vocabulary:
 
     @functools.cached_property
     def slots(self) -> U64:
-        return _hash_table(self.keys, len(self.keys))
+        return hash_table(self.keys, len(self.keys))
 
     def select(self, rows: I64) -> "Vocabulary":
         return Vocabulary(self.keys[rows], self.names.take(rows))
@@ -238,22 +262,16 @@ def learn_vocabulary(
     if not expansion.lines:
         return NO_VOCABULARY, _none_for(expansion), np.empty(0, np.int64)
     found, chunks = _room_for(expansion), _chunks(expansion)
-    keys, places = [NO_VOCABULARY.keys], [np.empty(0, np.int64)]
-    slots, size = np.empty((0, 2), np.uint64), 0
+    numbering, places = _Numbering(), [np.empty(0, np.int64)]
     made = stream_map(lambda chunk: expansion.keys(*chunk), chunks, min(threads, 2))
     values: F32
     for (first, last), (chunk_keys, values) in zip(chunks, made, strict=True):
-        if 3 * (size + len(chunk_keys)) > 2 * len(slots):
-            slots = _hash_table(np.concatenate(keys), 2 * (size + len(chunk_keys)))
         own = slice(first * expansion.lines, last * expansion.lines)
-        fresh = np.empty(len(chunk_keys), np.int64)
-        fresh = fresh[: _add(slots, chunk_keys, size, found.rows[own], fresh)]
+        places.append(numbering.add(chunk_keys, found.rows[own]) + own.start)
         found.values[own] = values
-        keys.append(chunk_keys[fresh])
-        places.append(fresh + own.start)
-        size += len(fresh)
-    del slots
-    features, order = by_frequency(renumber(found), size, min_count)
+    keys = np.concatenate(numbering.keys)
+    del numbering
+    features, order = by_frequency(renumber(found), len(keys), min_count)
     examples = np.concatenate(places)[order]
-    vocabulary = Vocabulary(np.concatenate(keys)[order], expansion.names(examples))
+    vocabulary = Vocabulary(keys[order], expansion.names(examples))
     return vocabulary, features, examples

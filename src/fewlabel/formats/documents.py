@@ -7,6 +7,7 @@ from pathlib import Path
 
 from fewlabel.formats import brat, office, tables
 from fewlabel.formats.json_lines import read_json
+from fewlabel.formats.project import is_project, read_project
 from fewlabel.formats.reading import DOCUMENT_FORMATS, JSON_FORMATS, Reading, ending_of
 from fewlabel.formats.source import STANDARD_INPUT, name_of, read_text, require_readable
 from fewlabel.runtime.errors import InputError, count, log, require_choice
@@ -131,6 +132,9 @@ def read_documents(
     report, excluded = on_error or _raise, exclude and Path(exclude).resolve()
     for given in paths:
         files: Iterable[tuple[PathLike, str]] = [(given, os.path.basename(name_of(given)))]
+        if is_project(given):
+            yield from read_project(given).annotated()
+            continue
         if os.path.isdir(given):
             found = (path for path in _walk(Path(given), report) if path.resolve() != excluded)
             files = ((path, path.relative_to(given).as_posix()) for path in found)

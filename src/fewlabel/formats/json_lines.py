@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
+import msgspec
+
 from fewlabel.formats.pieces import whole_lines
 from fewlabel.formats.reading import Reading
 from fewlabel.formats.records import RecordReader, is_binary
@@ -15,10 +17,15 @@ from fewlabel.runtime.errors import InputError
 from fewlabel.runtime.files import PathLike
 from fewlabel.text.documents import Document, Repairs
 
+_from_json = msgspec.json.Decoder().decode
 _to_json = json.JSONEncoder(ensure_ascii=False, default=str).encode
 
 
 def _parse(text: str, name: str, first_line: int) -> Any:
+    try:
+        return _from_json(text)
+    except (ValueError, RecursionError):  # Python's own reader is slower, but forgives more.
+        pass
     try:
         return json.loads(text, strict=False)
     except json.JSONDecodeError as error:
@@ -28,7 +35,7 @@ def _parse(text: str, name: str, first_line: int) -> Any:
     return InputError(f"{name}:{line}: this is not JSON ({cause}); write one object on each line")
 
 
-def _records(path: PathLike, reading: Reading) -> Iterator[tuple[int, Any]]:
+def json_records(path: PathLike, reading: Reading) -> Iterator[tuple[int, Any]]:
     """Each record, or what is wrong with it, with its line or its place in the array."""
     name = name_of(path)
     lines = enumerate(whole_lines(read_utf8(path, reading.encoding), name), 1)
@@ -49,7 +56,7 @@ def read_json(
 ) -> Iterator[Document | InputError]:
     reader, name = RecordReader(reading, repairs, annotations), name_of(path)
     binary: dict[str, Document] = {}  # Prodigy's answers about one text, gathered.
-    for row, record in _records(path, reading):
+    for row, record in json_records(path, reading):
         try:
             if isinstance(record, InputError):
                 raise record
@@ -75,7 +82,7 @@ def read_json(
     yield from binary.values()
 
 
-def _encoded(record: dict[str, Any]) -> bytes:
+def encoded(record: Any) -> bytes:
     # Half of a surrogate pair is no UTF-8, but its escape is JSON.
     return _to_json(record).encode("utf-8", "backslashreplace")
 
@@ -84,7 +91,7 @@ def write_lines(
     documents: Iterable[Document], as_record: Callable[[Document], dict[str, Any]]
 ) -> Iterator[bytes]:
     for document in documents:
-        yield _encoded(as_record(document)) + b"\n"
+        yield encoded(as_record(document)) + b"\n"
 
 
 def write_array(
@@ -92,5 +99,5 @@ def write_array(
 ) -> Iterator[bytes]:
     yield b"["
     for k, document in enumerate(documents):
-        yield (b",\n" if k else b"\n") + _encoded(as_record(document))
+        yield (b",\n" if k else b"\n") + encoded(as_record(document))
     yield b"\n]\n"

@@ -11,13 +11,14 @@ from fewlabel.formats.documents import holds_documents, read_documents
 from fewlabel.formats.objects import corpus_from_objects
 from fewlabel.formats.reading import Reading
 from fewlabel.formats.records import GUESSED, RecordReader
+from fewlabel.runtime.arrays import I64
 from fewlabel.runtime.errors import InputError, count
 from fewlabel.runtime.files import PathLike
 from fewlabel.text.alignment import label_tokens, token_ranges
 from fewlabel.text.documents import Document, Repairs
-from fewlabel.text.schemes import EITHER
+from fewlabel.text.schemes import EITHER, UNKNOWN
 from fewlabel.text.tokeniser import Tokeniser
-from fewlabel.text.tokens import Corpus, Tokens, join_corpora
+from fewlabel.text.tokens import Column, Corpus, Tokens, join_corpora
 
 Data = PathLike | Iterable[Any]
 
@@ -41,6 +42,16 @@ class Labelled(NamedTuple):
         return join_corpora(parts)
 
 
+def _with_known_ends(labels: Column, ends: I64, bounds: I64) -> Column:
+    """A span ends where it was marked, even if nobody has judged the token after it."""
+    if UNKNOWN not in labels.values:
+        return labels
+    ends, ids = ends[~np.isin(ends, bounds)], labels.ids.copy()
+    openers = sorted({"O", *(name for name in labels.values if name.startswith("B-"))})
+    ids[ends[ids[ends] == labels.values.index(UNKNOWN)]] = labels.size
+    return Column(ids, [*labels.values, EITHER.join(openers)]) if labels.size in ids else labels
+
+
 def _tokenised(documents: Sequence[Document], tokeniser: Tokeniser, repairs: Repairs) -> Corpus:
     segments = tokeniser.segment([document.text for document in documents])
     if not len(segments):
@@ -48,12 +59,15 @@ def _tokenised(documents: Sequence[Document], tokeniser: Tokeniser, repairs: Rep
     labels, placed = label_tokens(segments, documents, repairs)
     if odd := [name for name in labels.values if EITHER in name]:
         raise InputError(f"the label {odd[0][2:]!r} has a {EITHER}, which means either; rename it")
-    bounds = segments.unbroken(*token_ranges([each for own in placed for each in own])).bounds
+    firsts, ends = token_ranges([each for own in placed for each in own])
+    bounds = segments.unbroken(firsts, ends).bounds
 
     def place(token: int) -> str:
         return documents[int(np.searchsorted(segments.documents, token, side="right")) - 1].place
 
-    return Corpus(Tokens(bounds, [segments.column()], place), labels)
+    return Corpus(
+        Tokens(bounds, [segments.column()], place), _with_known_ends(labels, ends, bounds)
+    )
 
 
 def as_list(data: Data) -> list[Any]:

@@ -20,6 +20,7 @@ class Reading:
     text_column: str | None = None  # The column or key that holds a document's text.
     offsets: str = "auto"  # What an annotation tool counted.
     label_map: PathLike | None = None  # Names for labels that are numbers.
+    classes: bool = False  # Whether texts have classes, so that a table's header may be left out.
 
     def __post_init__(self) -> None:
         require_choice("offsets", self.offsets, ("auto", *OFFSET_UNITS))

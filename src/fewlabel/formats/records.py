@@ -88,7 +88,7 @@ class RecordReader:
         wanted = (
             [self._reading.text_column]
             if self._reading.text_column
-            else [*likely, "text", "data", "content"]
+            else [*likely, "text", "data", "content", "question", "sentence"]
         )
         for name in wanted:
             for key in texts:
@@ -171,6 +171,9 @@ class RecordReader:
         document = replace(blank, id=own_id, text=task["data"][key], extra=extra)
         if self._annotations:
             document = self._with_judgements(document, task["data"])
+        if self._reading.classes and done:
+            choices = [each for result in results for each in result["value"].get("choices", ())]
+            return replace(document, extra={**extra, "label": choices})
         if not (chosen and self._annotations):
             return document
         if len(regions) < len(results):
@@ -219,7 +222,7 @@ def doccano_record(document: Document) -> dict[str, Any]:
 
 def prodigy_record(document: Document) -> dict[str, Any]:
     record = own_record(document)
-    if document.spans is not None and not _is_guessed(document):
+    if document.spans is not None and not is_guessed(document):
         record["answer"] = "accept"
     if record.get("tokens") and not isinstance(record["tokens"][0], dict):
         record["tokens"] = [
@@ -229,7 +232,7 @@ def prodigy_record(document: Document) -> dict[str, Any]:
     return record
 
 
-def _is_guessed(document: Document) -> bool:
+def is_guessed(document: Document) -> bool:
     return bool(document.extra.get(GUESSED)) or any(
         span.score is not None for span in document.spans or ()
     )
@@ -252,5 +255,5 @@ def label_studio_record(document: Document) -> dict[str, Any]:
     ]
     return {
         "data": data,
-        "predictions" if _is_guessed(document) else "annotations": [{"result": results}],
+        "predictions" if is_guessed(document) else "annotations": [{"result": results}],
     }

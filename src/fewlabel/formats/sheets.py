@@ -66,7 +66,7 @@ def write_csv(rows: Rows) -> Iterator[bytes]:
         yield out.getvalue().encode("utf-8", "replace")
 
 
-def write_excel(rows: Rows, repairs: Repairs) -> Iterator[bytes]:
+def write_excel(rows: Rows, repairs: Repairs, title: str = "Entities") -> Iterator[bytes]:
     import openpyxl
     from openpyxl.cell import WriteOnlyCell
     from openpyxl.styles import Font
@@ -80,7 +80,7 @@ def write_excel(rows: Rows, repairs: Repairs) -> Iterator[bytes]:
         return cell
 
     def new_sheet() -> Any:
-        sheet = book.create_sheet(f"Entities {len(book.worksheets) + 1}".removesuffix(" 1"))
+        sheet = book.create_sheet(f"{title} {len(book.worksheets) + 1}".removesuffix(" 1"))
         sheet.freeze_panes = "A2"
         for k, head in enumerate(heads, 1):
             narrow = head in ("row", "page", "label", "score", "start", "end")

@@ -3,6 +3,7 @@
 import csv
 import itertools
 import os
+import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -13,19 +14,36 @@ from fewlabel.runtime.errors import InputError, quote
 from fewlabel.runtime.files import PathLike
 from fewlabel.text.documents import Document
 
-_TEXT_NAMES = ("text", "content", "body", "document", "nội dung", "văn bản", "文本", "内容", "正文")
-_HEAD_ROWS = 20
+_TEXT_NAMES = (
+    "text",
+    "content",
+    "body",
+    "document",
+    "nội dung",
+    "văn bản",
+    "文本",
+    "内容",
+    "正文",
+    "question",
+    "sentence",
+    "câu hỏi",
+    "问题",
+    "问句",
+    "句子",
+)
+_QUOTATION = re.compile(r'(?<![^\t])"[^"\t]+"[^"\t\r\n][^\t\r\n]*')
+_HEAD_ROWS, _SAMPLE_ROWS = 20, 1000
 
 
-def _plain(name: str) -> str:
+def plain_name(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
 
 
 def _find_header(rows: Sequence[Sequence[str]], wanted: str | None) -> tuple[int, int] | None:
     """The row and the column that name the text."""
-    for name in [_plain(wanted)] if wanted else _TEXT_NAMES:
+    for name in [plain_name(wanted)] if wanted else _TEXT_NAMES:
         for number, row in enumerate(rows):
-            if name in (names := [_plain(cell[:100]) for cell in row]):
+            if name in (names := [plain_name(cell[:100]) for cell in row]):
                 return number, names.index(name)
     return None
 
@@ -34,20 +52,33 @@ def _filled(row: Sequence[str]) -> list[int]:
     return [k for k, cell in enumerate(row) if cell.strip()]
 
 
+def _unnamed_columns(rows: Sequence[Sequence[str]], reading: Reading) -> list[str]:
+    """Names for two columns, if the first row is like the others and so is no header."""
+    if reading.text_column or reading.label_column or max(_filled(row)[-1] for row in rows) != 1:
+        return []
+    columns = [[row[k].strip() if k < len(row) else "" for row in rows] for k in range(2)]
+    labels = min(columns, key=lambda cells: (len(set(cells)), sum(map(len, cells))))
+    if labels[0] and labels[0] not in labels[1:]:
+        return []
+    return ["label", "text"] if labels is columns[0] else ["text", "label"]
+
+
 def table_documents(
     rows: Iterable[list[str]], file: str, sheet: str | None, reading: Reading
 ) -> Iterator[Document | InputError]:
     """Rows above the header are a title. A table of one column needs no header."""
     numbered = ((number, row) for number, row in enumerate(rows, 1) if _filled(row))
-    head = list(itertools.islice(numbered, _HEAD_ROWS))
+    head = list(itertools.islice(numbered, _SAMPLE_ROWS))
     if not head:
         return
     place = f"{file}, sheet {quote(sheet)}" if sheet else file
     used = {k for _, row in head for k in _filled(row)}
-    if found := _find_header([row for _, row in head], reading.text_column):
+    if found := _find_header([row for _, row in head[:_HEAD_ROWS]], reading.text_column):
         (at, column), names = found, head[found[0]][1]
     elif len(used) == 1 and not reading.text_column:
         at, column, names = -1, min(used), []
+    elif reading.classes and (names := _unnamed_columns([row for _, row in head], reading)):
+        at, column = -1, names.index("text")
     else:
         number, widest = max(head, key=lambda pair: len(_filled(pair[1])))
         yield InputError(
@@ -81,13 +112,23 @@ def table_documents(
 def _delimiter(lines: Sequence[str], wanted: str | None) -> str:
     """The one under which there is a header, and most rows are as wide as it."""
 
-    def merit(delimiter: str) -> tuple[bool, int, int]:
+    def merit(delimiter: str) -> tuple[bool, bool, int, int]:
         rows = [row for row in csv.reader(lines, delimiter=delimiter) if _filled(row)]
         header = _find_header(rows[:_HEAD_ROWS], wanted)
         width = len(rows[header[0] if header else 0]) if rows else 0
-        return header is not None, sum(len(row) == width for row in rows), width
+        has_tabs = header is None and delimiter == "\t" and width > 1
+        return header is not None, has_tabs, sum(len(row) == width for row in rows), width
 
     return max(",;\t", key=merit)
+
+
+def _requoted(line: str) -> str:
+    """Most programs write tabs with no quoting, so a cell may just start with a quotation."""
+    return (
+        _QUOTATION.sub(lambda cell: '"' + cell[0].replace('"', '""') + '"', line)
+        if '"' in line
+        else line
+    )
 
 
 def read_csv(path: PathLike, reading: Reading) -> Iterator[Document | InputError]:
@@ -95,8 +136,10 @@ def read_csv(path: PathLike, reading: Reading) -> Iterator[Document | InputError
     name = name_of(path)
     lines = whole_lines(read_utf8(path, reading.encoding, untouched=True), name)
     head = list(itertools.islice(lines, 200))
+    delimiter = _delimiter(head, reading.text_column)
+    lines = itertools.chain(head, lines)
     reader = csv.reader(
-        itertools.chain(head, lines), delimiter=_delimiter(head, reading.text_column), strict=True
+        map(_requoted, lines) if delimiter == "\t" else lines, delimiter=delimiter, strict=True
     )
     try:
         yield from table_documents(reader, name, None, reading)

@@ -25,7 +25,7 @@ def unknown_labels(tokens: Tokens) -> Corpus:
     return Corpus(tokens, Column(np.zeros(len(tokens), np.int32), [UNKNOWN]))
 
 
-def _holds_columns(path: PathLike, reading: Reading) -> bool:
+def holds_columns(path: PathLike, reading: Reading) -> bool:
     """`.txt` and `.csv` may be either. Columns are short rows, all of one width."""
     if holds_documents(path, reading) or not os.path.isfile(path):
         return reading.format != "auto" and not holds_documents(path, reading)
@@ -61,7 +61,7 @@ def read_unlabelled(data: Data, reading: Reading, width: int) -> Labelled:
         if is_text and not ending_of(item)[1:].isalnum() and not item.endswith("/") and item != "-":
             documents.append(Document(item, number))
         elif isinstance(item, str | os.PathLike):
-            if _holds_columns(item, reading):
+            if holds_columns(item, reading):
                 parts.append(_read_columns(item, reading))
                 continue
             on_error = (lambda error: log.warning(str(error))) if os.path.isdir(item) else None

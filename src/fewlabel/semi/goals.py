@@ -8,7 +8,7 @@ import numpy as np
 from fewlabel.crf.parameters import Parameters
 from fewlabel.features.rule_matching import Matches
 from fewlabel.features.rule_syntax import DEFAULT_SHARE, NOTHING, Rule
-from fewlabel.runtime.arrays import F64, I64
+from fewlabel.runtime.arrays import F64, I64, Flags
 from fewlabel.semi.expectation import KL, KL_PART, L2, Goal
 from fewlabel.semi.hits import ANYWHERE, position_sets, token_hits
 from fewlabel.semi.rule_files import Constraint
@@ -21,6 +21,12 @@ _RULE_WEIGHT = 10
 def _weight(size: int) -> float:
     """A share of many tokens is harder to move, and better founded."""
     return _RULE_WEIGHT * math.sqrt(size)
+
+
+def share_goal(rule: Rule, parts: Sequence[tuple[I64, Flags]], before: Flags | None = None) -> Goal:
+    penalty = KL if rule.penalty == "kl" or (rule.low == rule.high and not rule.penalty) else L2
+    weight = rule.weight * _weight(sum(len(places) for places, _ in parts))
+    return Goal(parts, rule.low, rule.high, weight, penalty, before)
 
 
 def rule_goals(
@@ -41,10 +47,7 @@ def rule_goals(
         parts = [
             (places[positions == position], sets[position]) for position in np.unique(positions)
         ]
-        penalty = KL if rule.penalty == "kl" or (rule.low == rule.high and not rule.penalty) else L2
-        goals.append(
-            Goal(parts, rule.low, rule.high, rule.weight * _weight(len(places)), penalty, before)
-        )
+        goals.append(share_goal(rule, parts, before))
     return goals
 
 

@@ -5,9 +5,10 @@ import re
 from collections.abc import Iterable, Iterator
 from importlib import resources
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from fewlabel.features.rule_syntax import Rule, parse_rules
+from fewlabel.formats.project import is_project, read_project
 from fewlabel.formats.source import name_of, read_text
 from fewlabel.runtime.errors import InputError, quote
 from fewlabel.runtime.files import PathLike
@@ -131,3 +132,23 @@ def load_rules(sources: Sources, encoding: str | None = None) -> RuleSet:
     if not rules and not constraints:
         raise InputError(f"{sources}: found no rule; write one such as PER: bị cáo [<Capital>+]")
     return RuleSet([line for _, line in lines], rules, list(constraints.values()))
+
+
+def load_word_rules(sources: Sources, encoding: str | None = None) -> RuleSet:
+    """For work that has words and no ready-made features."""
+    loaded = load_rules(sources, encoding)
+    if loaded.constraints:
+        raise InputError(
+            f"{loaded.constraints[0].place}: Mallet's constraints serve `train` alone; write a "
+            "rule such as PER: Nam"
+        )
+    return loaded
+
+
+def with_project_rules(data: Iterable[Any], rules: Sources | None) -> Sources | None:
+    """The rules that were given; or if none were, those of any project among the data."""
+    if rules is not None:
+        return rules
+    return [
+        text for item in data if is_project(item) and (text := read_project(item).rules_text())
+    ] or None

@@ -160,3 +160,10 @@ class Tokeniser:
             self.composes,
             spellings,
         )
+
+
+def whole_texts(texts: Sequence[str]) -> Segments:
+    """Each text as a sequence of one token."""
+    fields, bounds = np.zeros((len(texts), segmenting.FIELDS), np.int32), np.arange(len(texts) + 1)
+    fields[:, END] = list(map(len, texts))
+    return Segments(np.empty(0, np.uint8), fields, bounds, bounds, composes=False)

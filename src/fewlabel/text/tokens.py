@@ -142,9 +142,11 @@ class Corpus:
     labels: Column
 
     def sample(self, most: int) -> "Corpus":
-        if len(self.tokens) <= most:
-            return self
-        chosen = spread_sample(self.tokens.bounds, most)
+        return (
+            self if len(self.tokens) <= most else self.take(spread_sample(self.tokens.bounds, most))
+        )
+
+    def take(self, chosen: I64) -> "Corpus":
         ids = self.labels.ids[take_runs(self.tokens.bounds, chosen)[1]]
         return Corpus(self.tokens.take(chosen), self.labels.with_ids(ids))
 

@@ -14,19 +14,20 @@ from fewlabel.text.documents import Repairs
 from fewlabel.text.schemes import OUTSIDE, Scheme, recognise
 from fewlabel.text.spans import find_spans
 from fewlabel.text.tokeniser import Tokeniser
-from fewlabel.text.tokens import Corpus
+from fewlabel.text.tokens import Column, Corpus
 from fewlabel.training.gold import vague_tokens
 
 _TEMPLATE_COST = 1.0  # As in CRF++.
-_PRESET_COSTS = {
+PRESET_COSTS = {
     "default": 5,
     "vietnamese": 10,
     "chinese": 1,
+    "chinese-words": 1,
     "fields": 2,
     "lines": 5,
     "tagged": 1,
 }
-_PRESET_MARGIN = 1.0
+PRESET_MARGIN = 1.0
 _CJK = re.compile("[\u2e80-\u9fff\uf900-\ufaff\U00020000-\U0003ffff]$")
 # Letters that hardly any other language has, composed or not.
 _VIETNAMESE = re.compile("[\u1ea0-\u1ef9ơưƠƯ\u0309\u031b]")
@@ -64,18 +65,27 @@ def _is_fielded(corpus: Corpus, scheme: Scheme) -> bool:
     return covered > 0.75 and len(corpus.tokens) > 2.5 * len(spans.starts)
 
 
-def _suitable_preset(corpus: Corpus, scheme: Scheme) -> str:
-    words = corpus.tokens.columns[0]
+def suitable_preset(words: Column, fielded: bool) -> str:
     texts, shares = list(map(str, words.values)), words.counts() / len(words.ids)
     single = shares[[len(text) == 1 for text in texts]].sum()
     if single > 0.9 or shares[[bool(_CJK.match(text)) for text in texts]].sum() > 0.6:
         return "chinese"
-    if _is_fielded(corpus, scheme):
+    if fielded:
         return "fields"
     return (
         "vietnamese"
         if shares[[bool(_VIETNAMESE.search(text)) for text in texts]].sum() > 0.15
         else "default"
+    )
+
+
+def richer_preset(preset: str, words: Column) -> str:
+    """For few labels, Chinese is worth the time that finding its words takes."""
+    is_han = [bool(_CJK.match(str(text))) and text >= "\u3400" for text in words.values]
+    return (
+        "chinese-words"
+        if preset == "chinese" and words.counts()[is_han].sum() > 0.6 * len(words.ids)
+        else preset
     )
 
 
@@ -122,13 +132,13 @@ def complete(data: Labelled, choices: Choices, repairs: Repairs) -> Recipe:
     corpus = data.corpus(tokeniser, repairs)
     scheme = recognise(corpus.labels, corpus.tokens.bounds, corpus.tokens.place, choices.scheme)
     if template is None:
-        preset = _suitable_preset(corpus, scheme)
+        preset = suitable_preset(corpus.tokens.columns[0], _is_fielded(corpus, scheme))
         template = preset_template(preset)
         if preset == "fields" and not choices.split:  # A full stop ends a field, not the record.
             tokeniser = replace(tokeniser, split="lines")
             corpus = data.corpus(tokeniser, Repairs())
-    c = c or (_PRESET_COSTS[preset] if preset else _TEMPLATE_COST)
-    margin = choices.margin if choices.margin is not None else _PRESET_MARGIN * bool(preset)
+    c = c or (PRESET_COSTS[preset] if preset else _TEMPLATE_COST)
+    margin = choices.margin if choices.margin is not None else PRESET_MARGIN * bool(preset)
     return Recipe(
         corpus,
         scheme,

@@ -25,7 +25,7 @@ _STUDENT_SURE, _STUDENT_TRUST = 0.6, 0.7
 
 def _with_encoder(model: Parameters, encoder: Encoder) -> Parameters:
     size, n_labels = encoder.projection.shape[1], len(model.labels)
-    template = model.template.extended([f"Uencoder:%x[0,{model.width}|vector:{size}]"])
+    template = model.template.extended([encoder.template_line(model.width)])
     names = strings.pack([f"Uencoder:#{k}" for k in range(size)])
     nodes = Vocabulary.of(strings.concatenate([model.nodes.names, names]))
     shape = Shape(len(nodes), len(model.edges), n_labels, template.plain_transitions is not None)

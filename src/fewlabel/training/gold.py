@@ -11,7 +11,7 @@ from fewlabel.lattice.layout import MAX_LABELS, dense_table, make_layout
 from fewlabel.lattice.types import NO_FEATURES, Batch, Masks
 from fewlabel.runtime.arrays import I64, Flags, owners
 from fewlabel.runtime.errors import InputError, TooBigError, count, log, quote
-from fewlabel.text.schemes import OUTSIDE, PLAIN, SINGLE, Scheme, alternatives
+from fewlabel.text.schemes import OUTSIDE, PLAIN, SINGLE, UNKNOWN, Scheme, alternatives
 from fewlabel.text.spans import legal_roles
 from fewlabel.text.tokens import Column, Corpus
 
@@ -23,6 +23,12 @@ class Gold(NamedTuple):
 
 def vague_tokens(labels: Column) -> Flags:
     return np.array([alternatives(cell) != [cell] for cell in labels.values])[labels.ids]
+
+
+def judged_part(corpus: Corpus) -> Corpus:
+    """Without the sequences that nothing is known of."""
+    known = np.array([cell != UNKNOWN for cell in corpus.labels.values])[corpus.labels.ids]
+    return corpus.take(np.flatnonzero(np.bincount(owners(corpus.tokens.bounds), known)))
 
 
 def respelled(corpus: Corpus, scheme: Scheme) -> tuple[Column, I64]:

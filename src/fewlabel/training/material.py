@@ -12,6 +12,7 @@ from fewlabel.lattice.types import Batch
 from fewlabel.runtime.arrays import I64, Flags
 from fewlabel.runtime.errors import InputError, log, quote
 from fewlabel.semi.hits import constraint_tokens, labels_of_type, token_hits, type_named
+from fewlabel.semi.rule_features import RULE_LINES, with_rules
 from fewlabel.semi.rule_files import RuleSet
 from fewlabel.text.schemes import UNKNOWN
 from fewlabel.text.tokens import Column, Corpus, Tokens, join_corpora
@@ -20,15 +21,6 @@ from fewlabel.training.fitting import Fitter
 from fewlabel.training.gold import read_gold
 from fewlabel.training.prepare import Indexed, index_features, prepare
 from fewlabel.training.weights import choose_tables
-
-RULES = "rules.kept"  # The name of the rules among a template's lists.
-_MARK = f"%x[{{}},0|rules:{RULES}|word:1]"
-_RULE_LINES = [
-    *(f"Urule{row:+}:{_MARK.format(row)}" for row in (0, -1, 1)),
-    f"Urule-number:%x[0,0|rules:{RULES}]",
-    f"Urule-shape:{_MARK.format(0)}/%x[0,0|fold|shape]",
-]
-OWN_MARK = "Urule+0:"
 
 
 @dataclass(frozen=True)
@@ -130,7 +122,7 @@ def _from_rules(indexed: Indexed) -> Flags:
     nodes = indexed.nodes
     if not nodes.lines:
         return np.zeros(len(nodes.vocabulary), np.bool_)
-    return np.array([line.text in _RULE_LINES for line in nodes.lines])[
+    return np.array([line.text in RULE_LINES for line in nodes.lines])[
         nodes.firsts % len(nodes.lines)
     ]
 
@@ -174,7 +166,7 @@ def gather(
                 labelled.tokens, _excuse_new_types(recipe, labelled.labels, rules, matches, known)
             )
             if as_features:
-                template = template.extended(_RULE_LINES, **{RULES: rules.lines})
+                template = with_rules(template, rules.lines)
 
     gold = read_gold(labelled, recipe.scheme, fitter.partial, recipe.constrained, further=further)
     indexed = index_features(tokens, template, min_count, fitter.threads)

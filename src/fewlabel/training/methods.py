@@ -5,23 +5,20 @@ from dataclasses import dataclass
 import numpy as np
 
 from fewlabel.crf.likelihood import Dataset, with_margin
-from fewlabel.features.vocabulary import Vocabulary, renumber
-from fewlabel.lattice.layout import put_cells
+from fewlabel.features.vocabulary import renumber
 from fewlabel.lattice.types import Batch, Lattice, Masks
-from fewlabel.runtime.arrays import F32, aligned_zeros
+from fewlabel.runtime.arrays import F32
 from fewlabel.runtime.errors import log
 from fewlabel.semi import goals as aims
 from fewlabel.semi.expectation import Expectations, Goal
-from fewlabel.semi.hits import ANYWHERE, GOES_ON, position_sets
+from fewlabel.semi.rule_features import rule_lead
 from fewlabel.semi.self_training import SoftLabels, confident_labels
 from fewlabel.semi.weak_labels import firm_matches, span_prior, weak_masks
-from fewlabel.text.strings import pack
 from fewlabel.training.fitting import Fitter
-from fewlabel.training.material import OWN_MARK, Material
+from fewlabel.training.material import Material
 
 TEACHER_COST = 2.0
 SURE = 0.9  # The probability from which a model's own label is learned from.
-_RULE_LEAD = 6.0  # In score, of the label that a rule gives.
 _SELF_TRUST = 0.7
 _ENTROPY = 0.3
 _HOLD = 3.0  # The weight of the labels' shares, beside that of the entropy.
@@ -109,27 +106,6 @@ class Learner:
         numbers = np.where(from_rules, -1, np.arange(len(from_rules))).astype(np.int32)
         return batch._replace(nodes=renumber(batch.nodes.copy(), numbers))
 
-    def _rule_weights(self) -> F32:
-        """Weights by which a token takes the label that a rule gives it."""
-        model, rules = self.material.model, self.material.rules
-        weights = aligned_zeros(model.layout.size)
-        for kind in {rule.label for rule in rules.rules} if rules else ():
-            sets = position_sets(model.scheme, model.labels, kind)
-            for mark, labels in (
-                (kind, sets[ANYWHERE]),
-                (f"B-{kind}", sets[ANYWHERE]),
-                (f"I-{kind}", sets[GOES_ON]),
-            ):
-                if (row := model.nodes.find(Vocabulary.of(pack([OWN_MARK + mark])).keys)[0]) >= 0:
-                    cells = int(row) * len(labels) + np.flatnonzero(labels)
-                    put_cells(
-                        model.layout.nodes,
-                        weights,
-                        cells,
-                        np.full(len(cells), _RULE_LEAD, np.float32),
-                    )
-        return weights
-
     def rule_teacher(self) -> F32 | None:
         """A model taught by the firm rules."""
         material = self.material
@@ -146,7 +122,7 @@ class Learner:
             prior=span_prior(model),
         )
         weights = self.fitter.fit_roughly(data, TEACHER_COST)
-        return weights + self._rule_weights()
+        return weights + rule_lead(model, rules)
 
     def auto(self, teacher: F32 | None) -> F32:
         material, prior = self.material, teacher

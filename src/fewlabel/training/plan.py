@@ -10,9 +10,11 @@ from fewlabel.crf.likelihood import with_margin
 from fewlabel.crf.model import Model
 from fewlabel.crf.parameters import Parameters
 from fewlabel.formats.labelled import Data, as_list, read_labelled
+from fewlabel.formats.project import is_project
 from fewlabel.formats.reading import Reading
 from fewlabel.runtime.errors import InputError, log
 from fewlabel.runtime.jit import stopwatch
+from fewlabel.semi.rule_features import RULES
 from fewlabel.semi.rule_files import RuleSet, Sources, load_rules, pack_names
 from fewlabel.text.documents import Repairs
 from fewlabel.text.schemes import recognise
@@ -20,7 +22,8 @@ from fewlabel.text.tokens import Column, Corpus
 from fewlabel.training import defaults
 from fewlabel.training.defaults import Choices, Recipe
 from fewlabel.training.fitting import Fitter
-from fewlabel.training.material import RULES, gather
+from fewlabel.training.gold import judged_part
+from fewlabel.training.material import gather
 
 METHODS = ("auto", "supervised", "ge", "entropy", "self")
 _GE_COST = 10.0  # Mallet's variance.
@@ -91,13 +94,12 @@ class Plan:
 
     def read(
         self,
-        data: Data | None,
+        items: list[Any],
         labels: Iterable[Sequence[str]] | None,
         choices: Choices,
         reading: Reading,
         repairs: Repairs,
     ) -> Inputs:
-        items = [] if data is None else as_list(data)
         self._require_inputs(bool(items))
         rules = None
         if self.rules is not None and self.method in ("auto", "ge"):
@@ -109,6 +111,8 @@ class Plan:
             if items
             else None
         )
+        if recipe and recipe.corpus and any(map(is_project, items)):
+            recipe = recipe._replace(corpus=judged_part(recipe.corpus))
         if self.unlabelled is None or (self.method == "supervised" and not self.distil):
             assert recipe is not None
             return Inputs(recipe, None, rules)

@@ -3,19 +3,21 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from fewlabel.crf import solve
 from fewlabel.crf.devices import open_device
 from fewlabel.crf.model import Model, load
 from fewlabel.features.template import Template, parse_template, preset_template, read_template
-from fewlabel.formats.labelled import Data, read_labelled
+from fewlabel.formats.labelled import Data, as_list, read_labelled
+from fewlabel.formats.project import is_project, read_project
 from fewlabel.formats.reading import Reading
 from fewlabel.lattice.layout import weight_count
 from fewlabel.optimize.control import Penalty, Progress
 from fewlabel.runtime.errors import InputError, require_choice
 from fewlabel.runtime.files import PathLike
 from fewlabel.runtime.threads import thread_count
-from fewlabel.semi.rule_files import Sources
+from fewlabel.semi.rule_files import Sources, with_project_rules
 from fewlabel.text.documents import Repairs
 from fewlabel.training import defaults
 from fewlabel.training.fitting import Fitter
@@ -110,6 +112,15 @@ def train(
         ("pseudo-labels", pseudo_labels, ("confident", "soft")),
     ):
         require_choice(option, value, allowed)
+    items = [] if data is None else as_list(data)
+    if projects := [Path(item) for item in items if is_project(item)]:
+        settings = read_project(projects[0]).settings
+        split = split or settings.get("split")
+        preset = preset or (
+            None if template or init else settings.get("preset", settings.get("chosen_preset"))
+        )
+        if method != "supervised":
+            rules, unlabelled = with_project_rules(projects, rules), unlabelled or projects
     reading = Reading(format, encoding, label_column, text_column, offsets, label_map)
     hardware, given = open_device(device), _given_template(template, preset, encoding)
     earlier = init if init is None or isinstance(init, Model) else load(init, encoding=encoding)
@@ -124,7 +135,7 @@ def train(
         pseudo_labels,
     )
     choices, repairs = defaults.Choices(given, preset, c, margin, scheme, split, earlier), Repairs()
-    inputs = plan.read(data, labels, choices, reading, repairs)
+    inputs = plan.read(items, labels, choices, reading, repairs)
     recipe, held_out = inputs.recipe, None
     if dev is not None:
         held_out = read_labelled(dev, None, reading, repairs).corpus(recipe.tokeniser, repairs)

@@ -1,0 +1,1 @@
+"""Asking only what is worth asking: the loop, its simulation, and projects."""

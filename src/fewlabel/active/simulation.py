@@ -1,0 +1,186 @@
+"""`fewlabel.simulate`: the loop, with gold labels in place of a person."""
+
+import math
+import re
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fewlabel.active import learning
+from fewlabel.active.loop import STRATEGIES, Loop
+from fewlabel.active.pool import Source
+from fewlabel.active.questions import WORD, Question
+from fewlabel.features.rule_syntax import NOTHING, parse_rules
+from fewlabel.formats.labelled import Data, read_labelled
+from fewlabel.formats.reading import Reading
+from fewlabel.runtime.arrays import I32
+from fewlabel.runtime.errors import InputError, require_choice
+from fewlabel.runtime.files import PathLike
+from fewlabel.runtime.threads import thread_count
+from fewlabel.semi.rule_files import Sources, load_word_rules
+from fewlabel.text.documents import Repairs
+from fewlabel.text.judgements import word_rule
+from fewlabel.text.scoring import score_labels
+from fewlabel.text.spans import find_spans
+from fewlabel.text.tokens import Column, Corpus
+from fewlabel.training import defaults
+from fewlabel.training.gold import read_gold
+from fewlabel.training.settings import CONTEXT
+
+_TOKENS_A_RETRAINING = 0.1  # As a share of those labelled so far; a page retrains more often still.
+_LEAST_BATCH = 20
+
+
+class _Person:
+    """The only holder of the gold labels. It counts what it is shown and what it gives."""
+
+    def __init__(self, loop: Loop, gold: I32, whole_spans: bool) -> None:
+        self._loop, self._gold, self._whole_spans = loop, gold, whole_spans
+        self.labelled = self.shown = self.questions = 0
+
+    def _widened(self, question: Question) -> Question:
+        """As on the page: an answer takes in all of each span, true or guessed, that it touches."""
+        loop, (part,) = self._loop, question.parts
+        s = int(loop.pool.sequence_of[part.first])
+        batch, low = loop.pool.batch.part(s, s + 1), int(loop.pool.batch.bounds[s])
+        guess = loop.model.lattice(batch).best_paths(None, 1).labels[0]
+        first, end = part.first - low, part.end - low
+        for labels in (guess, self._gold[low : low + len(guess)] % loop.unknown):
+            spans = find_spans(loop.model.span_windows.tags, labels, batch.bounds)
+            own = spans.where((spans.starts < end) & (spans.ends > first))
+            first, end = int(own.starts.min(initial=first)), int(own.ends.max(initial=end))
+        first, end = first + low, end + low
+        wider = part._replace(
+            low=min(part.low, first), first=first, end=end, high=max(part.high, end)
+        )
+        return question._replace(parts=(wider,))
+
+    def _answer_word(self, question: Question) -> None:
+        model = self._loop.pool.model
+        labels = [self._gold[part.first] for part in question.parts]
+        kinds = {model.scheme.parse(model.labels[k])[1] for k in labels if k < len(model.labels)}
+        if len(kinds) == 1 and not re.search(r"[\s:]", kind := kinds.pop() or NOTHING):
+            words = self._loop.pool.tokens.columns[0]
+            rule = word_rule(words.values[words.ids[question.parts[0].first]], kind)
+            self._loop.rules = [*self._loop.rules, *parse_rules([("an answer", rule)])]
+
+    def answer(self, question: Question) -> None:
+        self._loop.close(question)
+        if question.kind == WORD:
+            self._answer_word(question)
+        else:
+            if self._whole_spans and len(question.parts) == 1:
+                question = self._widened(question)
+            for part in question.parts:
+                self._loop.answer(part.first, self._gold[part.first : part.end])
+        self.labelled += question.labelled
+        self.shown += question.shown
+        self.questions += 1
+
+    def work_until(self, tokens: int, strategy: str | None = None) -> bool:
+        """Returns whether there was anything to answer."""
+        before = self.questions
+        self._loop.plan(tokens - self.labelled, strategy=strategy)
+        while self.labelled < tokens and (question := self._loop.ask()):
+            self.answer(question)
+        return self.questions > before
+
+
+def _filled(corpus: Corpus) -> Corpus:
+    return Corpus(replace(corpus.tokens, bounds=np.unique(corpus.tokens.bounds)), corpus.labels)
+
+
+def _require_ranges(step: float, start: float, rounds: int, context: int, seed: int) -> None:
+    if not (0 < step <= 1 and 0 <= start <= 1):
+        raise InputError(
+            f"step is {step} and start is {start}; give shares of the pool, as in 0.02"
+        )
+    if rounds < 1 or min(context, seed) < 0:
+        raise InputError("give at least one round, and a context and a seed that are 0 or more")
+
+
+def simulate(
+    train: Data,
+    test: Data,
+    *,
+    strategy: str = "auto",
+    step: float = 0.02,
+    rounds: int = 10,
+    start: float = 0.0,
+    once_a_round: bool = False,
+    whole_spans: bool = False,
+    context: int = CONTEXT,
+    rules: Sources | None = None,
+    encoder: PathLike | None = None,
+    preset: str | None = None,
+    clusters: bool | None = None,
+    threads: int | None = None,
+    seed: int = 0,
+    watch: Callable[[dict[str, Any]], object] | None = None,
+    **reading: Any,
+) -> dict[str, Any]:
+    """Ask about `train`, answer from its labels, and score on `test` after each round.
+
+    The options are those of `fewlabel simulate`. `watch` is given each round as it ends.
+    """
+    require_choice("the strategy", strategy, STRATEGIES)
+    _require_ranges(step, start, rounds, context, seed)
+    how, repairs, is_auto = Reading(**reading), Repairs(), strategy == "auto"
+    given = None if rules is None else load_word_rules(rules, how.encoding)
+    choices = defaults.Choices(None, None, None, None, "auto", None, None)
+    recipe = defaults.complete(read_labelled(train, None, how, repairs), choices, repairs)
+    held_out = read_labelled(test, None, how, repairs).corpus(recipe.tokeniser, repairs)
+    repairs.report()
+    if recipe.preset is None or recipe.corpus is None:
+        raise InputError("questions are about words, and this data lists features; give its text")
+    corpus = _filled(recipe.corpus)
+    gold, words = read_gold(corpus, recipe.scheme, constrained=True), corpus.tokens.columns[0]
+    # The learner is told which labels there are, as a person knows what they look for.
+    if preset is None:
+        fielded = recipe.scheme.has_spans and NOTHING not in gold.labels
+        preset = defaults.suitable_preset(words, fielded)
+        preset = defaults.richer_preset(preset, words) if is_auto else preset
+    clustered = is_auto if clusters is None else clusters
+    source = Source.of(corpus.tokens, recipe.tokeniser, preset, clustered, encoder, seed)
+    pool = source.pool(recipe.scheme, gold.labels, given)
+    loop = Loop(pool, strategy, context, seed, thread_count(threads))
+    loop.rules = given.rules if given else ()
+    person = _Person(loop, np.minimum(gold.masks.ids, loop.unknown), whole_spans)
+    test_batch, results = pool.model.batch(held_out.tokens), list[dict[str, Any]]()
+
+    for number in range(rounds):
+        started, before, is_start = time.perf_counter(), person.questions, start and not number
+        share = start + step * number if start else step * (number + 1)
+        goal = min(len(pool), math.ceil(share * len(pool) - 1e-9))
+        while person.labelled < goal:
+            batch = max(_LEAST_BATCH, int(_TOKENS_A_RETRAINING * person.labelled))
+            retrains = is_auto and not (once_a_round or is_start)
+            until = min(goal, person.labelled + batch) if retrains else goal
+            if not person.work_until(until, "random" if is_start else None):
+                break
+            if retrains and person.labelled < goal:
+                loop.learn()
+        if person.questions == before:
+            if person.labelled < goal or goal == len(pool):
+                break
+            continue  # One long sentence has overrun this round's share.
+        loop.learn(tolerance=learning.FINE)
+        predicted = Column(
+            loop.model.lattice(test_batch).best_paths(None, 1).labels[0], gold.labels
+        )
+        scores = score_labels(held_out.labels, predicted, test_batch.bounds, recipe.scheme)
+        results.append(
+            {
+                "labelled": person.labelled / len(pool),
+                "shown": person.shown / len(pool),
+                "questions": person.questions,
+                "f1": scores.f1,
+                "seconds": time.perf_counter() - started,
+            }
+        )
+        if watch:
+            watch(results[-1])
+    return {"strategy": strategy, "preset": preset, "tokens": len(pool), "rounds": results}

@@ -1,0 +1,71 @@
+"""Semi-supervised active learning, after Jiang and Ji (2015)."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from fewlabel.active import learning
+from fewlabel.active.pool import Pool
+from fewlabel.active.questions import STRETCH, Question, Situation
+from fewlabel.active.sentences import decoding_of, in_order, normalised_confidence
+from fewlabel.crf.parameters import Parameters
+from fewlabel.lattice.types import Masks
+from fewlabel.runtime.arrays import I32, Flags, ranges
+from fewlabel.text.spans import find_spans
+
+_TRUSTED = 0.99
+
+
+def _by_sentence(pool: Pool, combine: np.ufunc, flags: Flags) -> Flags:
+    return combine.reduceat(flags, pool.batch.bounds[:-1])[pool.sequence_of]
+
+
+def _trusted_tokens(now: Situation) -> Flags:
+    """Those of the spans, and the tokens outside any, that the model is sure enough of."""
+    decoding, events = decoding_of(now), now.model.span_windows
+    path = decoding.best_paths().labels[0]
+    sureness = decoding.marginals()[np.arange(len(path)), path].astype(np.float64)
+    spans = find_spans(events.tags, path, decoding.bounds)
+    lengths = spans.ends - spans.starts
+    inside = np.repeat(decoding.span_probabilities(spans, events), lengths)
+    sureness[ranges(spans.starts, lengths)] = inside
+    return sureness > _TRUSTED
+
+
+def unsure_parts(now: Situation, _budget: int) -> Iterator[Question]:
+    """In the sentences that LC2 picks, whatever the model does not label itself."""
+    unsure = ~(_trusted_tokens(now) | _by_sentence(now.pool, np.logical_or, now.closed))
+    for whole in in_order(now, normalised_confidence):
+        edges = np.flatnonzero(np.diff(unsure[whole.low : whole.high], prepend=False, append=False))
+        runs = (whole.low + edges).reshape(-1, 2).tolist()
+        if runs:
+            yield Question(STRETCH, tuple(whole._replace(first=a, end=b) for a, b in runs))
+
+
+class TwoModels:
+    """Keeps the labels that models gave apart from the person's."""
+
+    def __init__(self, pool: Pool) -> None:
+        self._pool, self._unknown = pool, len(pool.model.labels)
+        self._labelled = np.full(len(pool), self._unknown, np.int32)
+        self._first: Parameters | None = None
+
+    def _best(self, model: Parameters, masks: Masks | None) -> I32:
+        return model.lattice(self._pool.batch).best_paths(masks, 1).labels[0]
+
+    def fit(self, masks: Masks, tolerance: float, seed: int, threads: int) -> Parameters:
+        """Ends a round, and gives the next one's CRF1."""
+        pool, ids = self._pool, masks.ids
+        if self._first is not None:
+            answered = _by_sentence(pool, np.logical_or, ids < self._unknown)
+            new = answered & (self._labelled == self._unknown)
+            # Decoded around the answers, so that the two parts make a legal whole.
+            self._labelled[new] = self._best(self._first, masks)[new]
+            second = learning.fit(
+                pool, masks._replace(ids=self._labelled), tolerance, seed, threads
+            )
+            guesses = self._best(second, None)
+            agreed = _by_sentence(pool, np.logical_and, guesses == self._best(self._first, None))
+            ids = np.where(agreed & ~answered, guesses, self._labelled)
+        self._first = learning.fit(pool, masks._replace(ids=ids), tolerance, seed, threads)
+        return self._first

@@ -1,0 +1,1 @@
+"""Giving whole texts a class."""

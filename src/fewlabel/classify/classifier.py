@@ -1,0 +1,221 @@
+"""A trained classifier of texts, and its file."""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from fewlabel.classify.calibration import softmax
+from fewlabel.classify.features import Featuriser
+from fewlabel.classify.svm import Linear, scores_of
+from fewlabel.classify.voting import majority
+from fewlabel.crf.loading import reporting_damage
+from fewlabel.crf.model_file import is_texts
+from fewlabel.features.encoder import TextEncoder
+from fewlabel.formats import container
+from fewlabel.formats.container import require
+from fewlabel.formats.texts import Text
+from fewlabel.runtime.arrays import F32, I64, U8, aligned_zeros, padded
+from fewlabel.runtime.errors import InputError
+from fewlabel.runtime.files import PathLike, write_atomically
+from fewlabel.runtime.threads import stream_map, thread_count
+from fewlabel.text.strings import as_array
+
+KIND = "classifier"
+MAX_CLASSES = 2000
+_BATCH_CHARACTERS = 1 << 17
+Item = TypeVar("Item", str, Text)
+Result = TypeVar("Result")
+
+
+class Prediction(NamedTuple):
+    label: str
+    score: float  # The probability that it is right.
+
+
+def _batches(items: Iterable[Item]) -> Iterator[list[Item]]:
+    batch: list[Item] = []
+    size = 0
+    for item in items:
+        batch.append(item)
+        size += len(item if isinstance(item, str) else item.text) + 20
+        if size >= _BATCH_CHARACTERS:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Classifier:
+    """It never changes, so threads may share it."""
+
+    classes: list[str]
+    featuriser: Featuriser
+    linear: Linear
+    sharpness: float
+    tie_breaker: int | None = None  # If it is three that vote.
+    report: Mapping[str, Any] = field(default_factory=dict)  # How training went.
+
+    def __repr__(self) -> str:
+        return f"<fewlabel.Classifier: {len(self.classes)} classes>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickle, (self.to_bytes(),)
+
+    @property
+    def _members(self) -> int:
+        return 1 if self.tie_breaker is None else 3
+
+    def _decide(self, texts: Sequence[str]) -> tuple[I64, F32]:
+        scores = scores_of(self.featuriser(texts), self.linear, np.arange(len(texts)))
+        scores = scores[:, : self._members * len(self.classes)].reshape(
+            len(texts), self._members, -1
+        )
+        votes = scores.argmax(axis=2).T
+        best = votes[0] if self.tie_breaker is None else majority(votes, self.tie_breaker)
+        return best, softmax(self.sharpness * scores.mean(axis=1))
+
+    def _predict(self, texts: Sequence[str]) -> Iterator[tuple[str, float]]:
+        best, probabilities = self._decide(texts)
+        scores = probabilities[np.arange(len(best)), best].astype(float).round(4)
+        return zip(map(self.classes.__getitem__, best.tolist()), scores.tolist(), strict=True)
+
+    def _map(
+        self, job: Callable[[Sequence[str]], Result], texts: Iterable[str], threads: int | None
+    ) -> Iterable[Result]:
+        if isinstance(texts, str):
+            raise InputError("found one string; give a list of them")
+        texts = list(texts)
+        if not set(map(type, texts)) <= {str}:
+            for k, text in enumerate(texts):
+                if not isinstance(text, str):
+                    raise InputError(f"text {k} is a {type(text).__name__}; give strings")
+        batches = list(_batches(texts))
+        return (
+            map(job, batches)
+            if len(batches) < 2
+            else stream_map(job, batches, thread_count(threads))
+        )
+
+    def classify(self, texts: Iterable[str], threads: int | None = None) -> list[Prediction]:
+        """Each text's class, and how sure that is."""
+        return list(
+            map(
+                Prediction._make,
+                itertools.chain.from_iterable(self._map(self._predict, texts, threads)),
+            )
+        )
+
+    def predict(self, texts: Iterable[str], threads: int | None = None) -> list[str]:
+        return [label for found in self._map(self._predict, texts, threads) for label, _ in found]
+
+    def predict_proba(self, texts: Iterable[str], threads: int | None = None) -> F32:
+        """[texts, classes], in the order of `classes`."""
+        found = [probabilities for _, probabilities in self._map(self._decide, texts, threads)]
+        return np.vstack([np.empty((0, len(self.classes)), np.float32), *found])
+
+    def records(
+        self, texts: Iterable[Text], threads: int | None = None
+    ) -> Iterator[list[dict[str, Any]]]:
+        """Batch by batch, each text with its other keys, a `label` and a `score`."""
+
+        def label(batch: list[Text]) -> list[dict[str, Any]]:
+            return [
+                {"id": each.id, "text": each.text, **each.extra, "label": name, "score": score}
+                for each, (name, score) in zip(
+                    batch, self._predict([each.text for each in batch]), strict=True
+                )
+            ]
+
+        return stream_map(label, _batches(texts), thread_count(threads))
+
+    def to_bytes(self) -> bytes:
+        known, encoder = self.featuriser, self.featuriser.encoder
+        weights = self.linear.weights[:, : self._members * len(self.classes)]
+        arrays: dict[str, Any] = {
+            "keys": known.keys,
+            "common": known.common,
+            "scales": self.linear.scales,
+            "weights": weights.ravel(),
+        }
+        if encoder:
+            arrays["projection"] = encoder.projection.ravel()
+        description = {
+            "kind": KIND,
+            "classes": self.classes,
+            "rules": list(known.rule_lines),
+            "encoder": encoder and [encoder.name, encoder.identity, len(encoder.projection)],
+            "sharpness": self.sharpness,
+            "tie_breaker": self.tie_breaker,
+            "report": {key: value for key, value in self.report.items() if key != "seconds"},
+        }
+        return container.to_bytes(description, arrays)
+
+    def save(self, path: PathLike) -> None:
+        with write_atomically(path) as file:
+            file.write(self.to_bytes())
+
+
+def classifier_of(data: U8, name: str) -> Classifier:
+    """It checks every size that a kernel will trust."""
+    with reporting_damage(name):
+        description, arrays = (
+            container.from_bytes(data, name)
+            if container.is_container(data)
+            else ({"kind": None}, {})
+        )
+        if description["kind"] != KIND:
+            raise InputError(
+                f"{name}: this is not a classifier; give a file from `fewlabel classify train`"
+            )
+        classes, lines, tie_breaker = (
+            description[key] for key in ("classes", "rules", "tie_breaker")
+        )
+        require(
+            is_texts(classes) and 0 < len(classes) <= MAX_CLASSES and is_texts(lines), "bad classes"
+        )
+        require(
+            tie_breaker is None or (type(tie_breaker) is int and 0 <= tie_breaker < 3), "bad vote"
+        )
+        keys, common, scales, flat = parts = [
+            arrays[key] for key in ("keys", "common", "scales", "weights")
+        ]
+        require(
+            [part.dtype for part in parts] == [np.uint64, np.uint64, np.float32, np.float32],
+            "an array has the wrong type",
+        )
+        encoder, dense = None, 1
+        if description["encoder"]:
+            own, identity, rows = description["encoder"]
+            encoder = TextEncoder(
+                str(own), str(identity), arrays["projection"].reshape(rows, -1).astype(np.float32)
+            )
+            dense += encoder.projection.shape[1]
+        width = len(classes) * (1 if tie_breaker is None else 3)
+        require(
+            len(scales) == len(keys) and len(flat) == (len(keys) + dense) * width,
+            "weights are missing",
+        )
+        sharpness = float(description["sharpness"])
+        require(
+            all(np.abs(each).max(initial=0) < 1e9 for each in (scales, flat, sharpness)),
+            "a weight is no number",
+        )
+        weights = aligned_zeros(len(keys) + dense, padded(width))
+        weights[:, :width] = flat.reshape(-1, width)
+        featuriser = Featuriser(keys, common, lines, encoder)
+        return Classifier(
+            classes,
+            featuriser,
+            Linear(scales, weights),
+            sharpness,
+            tie_breaker,
+            dict(description["report"]),
+        )
+
+
+def _unpickle(data: bytes) -> Classifier:
+    return classifier_of(as_array(data), "the pickled classifier")

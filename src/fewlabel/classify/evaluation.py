@@ -1,0 +1,60 @@
+"""Scoring a classifier."""
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from fewlabel.classify.classifier import Classifier
+from fewlabel.classify.examples import one_spelling, read_examples, require_labels
+from fewlabel.formats.labelled import Data
+from fewlabel.formats.reading import Reading
+from fewlabel.runtime.errors import log, quote
+from fewlabel.text.scoring import Tally
+
+
+@dataclass(frozen=True)
+class ClassScores:
+    accuracy: float
+    macro_f1: float  # Over the classes that are gold or predicted.
+    texts: int
+    classes: dict[str, Tally]
+    confusion: list[list[int]]  # A row for each gold class, and a column for each predicted one.
+
+    def as_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def evaluate_classifier(
+    model: Classifier,
+    gold: Data,
+    labels: Iterable[Any] | None = None,
+    *,
+    threads: int | None = None,
+    **reading: Any,
+) -> ClassScores:
+    """On the texts that have a class, in any form that `train_classifier` takes."""
+    how = Reading(**reading)
+    examples = read_examples(gold, labels, how)
+    require_labels(examples, how)
+    examples = [text for text in examples if text.label]
+    spellings = one_spelling((str(text.label) for text in examples), model.classes)
+    wanted = [spellings[str(text.label)] for text in examples]
+    if strange := [
+        text for text, name in zip(examples, wanted, strict=True) if name not in model.classes
+    ]:
+        log.warning(
+            f"{strange[0].place}: the model never saw the class {quote(str(strange[0].label))}; "
+            f"{len(strange):,} texts have such classes, and count as errors"
+        )
+    found = model.predict([text.text for text in examples], threads)
+    numbers = {name: k for k, name in enumerate(sorted({*wanted, *found}))}
+    matrix = np.zeros((len(numbers), len(numbers)), np.int64)
+    np.add.at(matrix, tuple([numbers[name] for name in each] for each in (wanted, found)), 1)
+    counts = np.transpose((matrix.sum(axis=1), matrix.sum(axis=0), matrix.diagonal())).tolist()
+    tallies = {name: Tally.of(*own) for name, own in zip(numbers, counts, strict=True)}
+    macro = float(np.mean([tally.f1 for tally in tallies.values()]))
+    return ClassScores(
+        float(matrix.trace() / len(wanted)), macro, len(wanted), tallies, matrix.tolist()
+    )

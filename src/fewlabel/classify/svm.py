@@ -1,0 +1,122 @@
+"""Linear SVMs, one for each class against the rest, all trained in the same passes.
+
+It is LIBLINEAR's dual coordinate descent for the squared hinge (Hsieh et al., 2008), with a row's
+classes in one vector. A text's vector is its features' scales, at length 1, then its dense part.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fewlabel.runtime.arrays import F32, I32, I64, LANES, aligned_zeros, padded
+from fewlabel.runtime.jit import float32, inline, kernel
+from fewlabel.runtime.simd import Vector, absolute, load, maximum, splat, store, total
+
+_TOLERANCE = 0.02
+_MOST_PASSES = 200
+
+
+class Texts(NamedTuple):
+    """Text s has the distinct features `rows[starts[s]:starts[s + 1]]`."""
+
+    starts: I64
+    rows: I32
+    dense: F32  # [texts, 1 or more]: the first is 1, for the bias.
+
+
+class Linear(NamedTuple):
+    scales: F32  # Of each feature; 0 leaves it out.
+    weights: F32  # [features + dense, W]
+
+
+@inline
+def _norm(texts: Texts, scales: F32, s: int) -> float:
+    square = float32(1e-12)
+    for row in texts.rows[texts.starts[s] : texts.starts[s + 1]]:
+        square += scales[row] * scales[row]
+    return float32(1) / np.sqrt(square)
+
+
+@inline
+def _score(texts: Texts, model: Linear, s: int, norm: float, block: int) -> Vector:
+    score = splat(0)
+    for row in texts.rows[texts.starts[s] : texts.starts[s + 1]]:
+        score += splat(model.scales[row]) * load(model.weights, row, block)
+    score = score * splat(norm)
+    for k in range(texts.dense.shape[1]):
+        score += splat(texts.dense[s, k]) * load(model.weights, len(model.scales) + k, block)
+    return score
+
+
+@kernel
+def _scores(texts: Texts, model: Linear, which: I64, out: F32) -> None:
+    for k in range(len(which)):
+        norm = _norm(texts, model.scales, which[k])
+        for block in range(0, out.shape[1], LANES):
+            store(out, k, block, _score(texts, model, which[k], norm, block))
+
+
+@inline
+def _add(weights: F32, row: int, block: int, step: Vector) -> None:
+    store(weights, row, block, load(weights, row, block) + step)
+
+
+@kernel
+def _visit(
+    texts: Texts, model: Linear, which: I64, order: I64, signs: F32, costs: F32, duals: F32
+) -> float:
+    """Returns how far the duals moved."""
+    moved = 0.0
+    for k in order:
+        s, slack = which[k], float32(0.5) / costs[k]
+        norm, curvature = _norm(texts, model.scales, s), float32(1) + slack
+        for value in texts.dense[s]:
+            curvature += value * value
+        for block in range(0, duals.shape[1], LANES):
+            sign, old = load(signs, k, block), load(duals, k, block)
+            slope = sign * (_score(texts, model, s, norm, block) - sign) + splat(slack) * old
+            new = maximum(old - slope / splat(curvature), splat(0))
+            change = total(absolute(new - old))
+            if change > 0:
+                store(duals, k, block, new)
+                moved += change
+                step = (new - old) * sign
+                for row in texts.rows[texts.starts[s] : texts.starts[s + 1]]:
+                    _add(model.weights, row, block, step * splat(norm * model.scales[row]))
+                for d in range(texts.dense.shape[1]):
+                    _add(
+                        model.weights, len(model.scales) + d, block, step * splat(texts.dense[s, d])
+                    )
+    return moved
+
+
+def train_svm(
+    texts: Texts,
+    scales: F32,
+    which: I64,
+    classes: I64,
+    n_classes: int,
+    costs: F32,
+    seed: int,
+    tolerance: float = _TOLERANCE,
+) -> Linear:
+    """On the texts `which`, each with its class and its C."""
+    width, rng = padded(n_classes), np.random.default_rng(seed)
+    model = Linear(scales, aligned_zeros(len(scales) + texts.dense.shape[1], width))
+    signs, duals = np.zeros((2, len(which), width), np.float32)
+    signs[:, :n_classes] = -1
+    signs[np.arange(len(which)), classes] = 1
+    for _ in range(_MOST_PASSES):
+        if (
+            _visit(texts, model, which, rng.permutation(len(which)), signs, costs, duals)
+            <= tolerance * duals.sum()
+        ):
+            break
+    return model
+
+
+def scores_of(texts: Texts, model: Linear, which: I64) -> F32:
+    """[texts, W]"""
+    out = np.empty((len(which), model.weights.shape[1]), np.float32)
+    _scores(texts, model, which, out)
+    return out

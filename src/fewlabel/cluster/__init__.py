@@ -1,0 +1,1 @@
+"""Training and extracting on a Dask cluster."""

@@ -1,0 +1,166 @@
+"""A project: a folder with one SQLite file of documents, types, rules and answers.
+
+Answers are only ever added. One that is changed or undone is named by a later row's `replaces`.
+"""
+
+import contextlib
+import json
+import os
+import sqlite3
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from fewlabel.runtime.errors import InputError
+from fewlabel.runtime.files import PathLike
+from fewlabel.text.documents import Document
+from fewlabel.text.judgements import Answer, Piece, add_up, gaps_in, spans_in
+
+FILE = "project.sqlite"
+VERSION = 1
+APPLICATION = int.from_bytes(b"fewl")
+UNDO = "undo"
+SCHEMA = f"""
+BEGIN;
+CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL);
+CREATE TABLE types (id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE);
+CREATE TABLE rules (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, text TEXT NOT NULL, given INTEGER NOT NULL
+);
+CREATE TABLE documents (
+    id INTEGER PRIMARY KEY, name TEXT NOT NULL, text TEXT NOT NULL, extra TEXT NOT NULL,
+    guesses TEXT NOT NULL
+);
+CREATE TABLE answers (
+    id INTEGER PRIMARY KEY, key TEXT NOT NULL UNIQUE, kind TEXT NOT NULL,
+    document INTEGER NOT NULL REFERENCES documents, asked TEXT NOT NULL, stretches TEXT NOT NULL,
+    spans TEXT NOT NULL, word TEXT, label TEXT, who TEXT NOT NULL, time TEXT NOT NULL,
+    replaces INTEGER REFERENCES answers
+);
+PRAGMA application_id = {APPLICATION};
+PRAGMA user_version = {VERSION};
+COMMIT;
+"""
+ANSWER_COLUMNS = "kind, document, asked, stretches, spans, word, label, id, who, time"
+
+
+def is_project(path: Any) -> bool:
+    return isinstance(path, str | os.PathLike) and os.path.isfile(os.path.join(path, FILE))
+
+
+def answer_of(row: tuple[Any, ...]) -> Answer:
+    kind, document, asked, stretches, spans, *rest = row
+    own = [(start, end) for start, end in json.loads(stretches)]
+    return Answer(
+        kind,
+        document,
+        tuple(json.loads(asked)),
+        own,
+        list(map(Piece._make, json.loads(spans))),
+        *rest,
+    )
+
+
+@dataclass
+class Project:
+    settings: dict[str, Any]
+    types: list[str]
+    rules: dict[int, tuple[str, bool]]  # Each line, and whether `--rules` gave it.
+    documents: list[Document]  # An answer's `document` is a place in this list.
+    guesses: dict[int, list[Piece]]  # Imported, and never learned from.
+    answers: dict[int, Answer]  # Those that stand, oldest first.
+
+    @property
+    def has_classes(self) -> bool:
+        return bool(self.settings.get("classes"))
+
+    def snapshot(self) -> "Project":
+        """A copy that later changes leave alone."""
+        return replace(self, answers=dict(self.answers), guesses=dict(self.guesses))
+
+    def rule_lines(self, of_words: bool = True) -> list[str]:
+        """A person's own come first, and so win; they may use the lists of those given."""
+        own, given = (
+            [text for text, is_given in self.rules.values() if is_given == each]
+            for each in (False, True)
+        )
+        words = [rule for answer in self.answers.values() if of_words and (rule := answer.rule)]
+        return [*(line for line in given if own and line.startswith("@")), *own, *given, *words]
+
+    def rules_text(self) -> str | None:
+        lines = self.rule_lines()
+        return "\n".join([*lines, ""]) if any(line[0] != "@" for line in lines) else None
+
+    def annotated(self) -> Iterator[Document]:
+        """Each document with what is known of it. A class is the key `label`."""
+        answers = defaultdict(list)
+        for answer in self.answers.values():
+            answers[answer.document].append(answer)
+        for number, document in enumerate(self.documents):
+            pieces, text = add_up(answers.get(number, ())), document.text
+            if not pieces:
+                yield document
+            elif self.has_classes:
+                yield replace(document, extra={**document.extra, "label": pieces[0].label})
+            else:
+                yield replace(document, spans=spans_in(text, pieces), unknown=gaps_in(text, pieces))
+
+
+def load_rule_lines(database: sqlite3.Connection) -> dict[int, tuple[str, bool]]:
+    rows = database.execute("SELECT id, text, given FROM rules ORDER BY id")
+    return {number: (text, bool(given)) for number, text, given in rows}
+
+
+def load_project(database: sqlite3.Connection, name: str) -> Project:
+    rows = database.execute
+    if rows("PRAGMA application_id").fetchone()[0] != APPLICATION:
+        raise InputError(f"{name}: its {FILE} is not fewlabel's; choose another folder")
+    if (version := rows("PRAGMA user_version").fetchone()[0]) != VERSION:
+        raise InputError(
+            f"{name}: this project has format version {version}, and this fewlabel reads "
+            f"{VERSION}; upgrade fewlabel"
+        )
+    documents, guesses = list[Document](), {}
+    for own_id, text, extra, guessed in rows(
+        "SELECT name, text, extra, guesses FROM documents ORDER BY id"
+    ):
+        if guessed != "[]":
+            guesses[len(documents)] = list(map(Piece._make, json.loads(guessed)))
+        documents.append(Document(text, json.loads(own_id), extra=json.loads(extra)))
+    standing = rows(
+        f"SELECT {ANSWER_COLUMNS} FROM answers WHERE kind != ? AND id NOT IN "
+        "(SELECT replaces FROM answers WHERE replaces IS NOT NULL) ORDER BY id",
+        (UNDO,),
+    )
+    return Project(
+        {key: json.loads(value) for key, value in rows("SELECT name, value FROM settings")},
+        [kind for (kind,) in rows("SELECT name FROM types ORDER BY id")],
+        load_rule_lines(database),
+        documents,
+        guesses,
+        {answer.id: answer for answer in map(answer_of, standing)},
+    )
+
+
+@contextlib.contextmanager
+def reporting_damage(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (sqlite3.Error, json.JSONDecodeError) as error:
+        raise InputError(
+            f"{name}: cannot open this project ({error}); check the disk and the folder's "
+            "permissions, or restore it from a copy"
+        ) from None
+
+
+def read_project(folder: PathLike) -> Project:
+    """It may be open on a page meanwhile."""
+    name = os.fspath(folder)
+    with (
+        reporting_damage(name),
+        contextlib.closing(sqlite3.connect(Path(folder, FILE), 30)) as database,
+    ):
+        database.execute("BEGIN")
+        return load_project(database, name)

@@ -1,0 +1,27 @@
+"""`fewlabel.load`"""
+
+from typing import Any
+
+from fewlabel.crf.loading import reporting_damage
+from fewlabel.crf.model import model_of
+from fewlabel.formats import container
+from fewlabel.formats.source import name_of, read_array
+from fewlabel.runtime.files import PathLike
+
+
+def load(path: PathLike, device: str = "cpu", encoding: str | None = None) -> Any:
+    """Open a `Model` or a `Classifier` of ours, or CRF++'s or CRFsuite's model.
+
+    `encoding` is for CRF++'s, if not UTF-8. A classifier always runs on the CPU.
+    """
+    data, name = read_array(path), name_of(path)
+    with reporting_damage(name):
+        is_tagger = (
+            not container.is_container(data)
+            or container.from_bytes(data, name)[0]["kind"] == "tagger"
+        )
+    if is_tagger:
+        return model_of(data, name, device, encoding)
+    from fewlabel.classify.classifier import classifier_of
+
+    return classifier_of(data, name)

@@ -1,0 +1,89 @@
+// The state that the annotation page's screens share, and how they talk to the server and the person.
+
+import { call, element, fill, hueOf } from "./common.js";
+import { say } from "./words.js";
+
+export const newKey = () => [...crypto.getRandomValues(new Uint32Array(4))].join("-");
+
+export const shell = {
+  who: newKey(),
+  progress: null,
+  screen: null, // { name, draw(), keys?(event), leave?() }
+  saved: [], // This tab's answers, for undoing.
+  go: null,
+  leaveFor: null,
+  refresh: null,
+};
+
+export const api = (name, body = {}) => call(`/api/${name}`, body);
+export const typeNames = () => shell.progress.types.map((type) => type.name);
+export const hue = (label) => hueOf(typeNames().indexOf(label));
+export const show = (...children) => fill(document.querySelector("main"), ...children);
+
+export function button(text, key, action, properties = {}) {
+  const onclick = (event) => {
+    if (event.detail) event.currentTarget.blur(); // Or Enter would press it again.
+    attempt(() => action(event));
+  };
+  return element("button", { type: "button", onclick, ...properties }, key && element("kbd", {}, key), text);
+}
+
+let noticeTimer;
+
+export function notify(text, { danger = false, choices = [] } = {}) {
+  const notice = document.querySelector("#notice");
+  const buttons = danger && !choices.length ? [button(say("close"), null, () => notify(null))] : choices;
+  clearTimeout(noticeTimer);
+  fill(notice, element("span", { class: "grow" }, text), buttons);
+  notice.className = danger ? "danger" : "";
+  notice.hidden = !text;
+  if (!buttons.length) noticeTimer = setTimeout(() => (notice.hidden = true), 2500);
+}
+
+export function report(error) {
+  const known = { 0: "unreachable", 401: "unauthorised", 507: "notSaved" }[error.status];
+  notify(known ? say(known) : error.message, { danger: true });
+}
+
+let isBusy = false;
+
+// One action at a time: a second Enter must not answer a question that nobody has seen.
+export async function attempt(action) {
+  if (isBusy) return;
+  try {
+    const running = action();
+    if (!(running instanceof Promise)) return;
+    isBusy = true;
+    document.body.setAttribute("aria-busy", "true");
+    await running;
+  } catch (error) {
+    report(error);
+  }
+  isBusy = false;
+  document.body.removeAttribute("aria-busy");
+}
+
+// Resolves to whether it was saved. After a failure the screen stays, to be sent again.
+export async function save(answer, then) {
+  try {
+    const { id } = await api("answer", { who: shell.who, ...answer });
+    if (!shell.saved.includes(id)) shell.saved.push(id);
+  } catch (error) {
+    if (error.status !== 409) throw error;
+    const mine = () => save({ ...answer, seen: 2 ** 31 - 1, replaces: null }, then);
+    const theirs = () => (notify(null), then());
+    const choices = [button(say("useMine"), null, mine), button(say("keepTheirs"), null, theirs)];
+    notify(say("conflict"), { danger: true, choices });
+    return false;
+  }
+  notify(null);
+  await then();
+  shell.refresh();
+  return true;
+}
+
+// Runs of text from the server: each has a type, or "" if it was judged, or null.
+export const snippet = (runs) =>
+  element("div", { dir: "auto" }, runs.map(([text, label]) =>
+    label ? element("mark", { hue: hue(label), "data-label": label }, text)
+      : label === "" ? element("u", {}, text) : text));

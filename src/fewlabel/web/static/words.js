@@ -1,0 +1,122 @@
+// The interface in English, Vietnamese and Chinese. {0} and {1} are filled in.
+
+export const LANGUAGES = { en: "English", vi: "Tiếng Việt", zh: "中文" };
+
+const WORDS = {
+  ask: ["Questions", "Câu hỏi", "问题"],
+  history: ["Answers", "Câu trả lời", "回答记录"],
+  documents: ["Documents", "Tài liệu", "文档"],
+  rules: ["Rules", "Quy tắc", "规则"],
+  files: ["Import and export", "Nhập và xuất", "导入与导出"],
+  language: ["Language", "Ngôn ngữ", "语言"],
+  theme: ["Light or dark", "Sáng hoặc tối", "浅色或深色"],
+
+  question: ["Is the underlined text marked correctly?", "Phần gạch chân đã được gán đúng chưa?", "下划线部分的标注是否正确？"],
+  check: ["Mark every entity in this sentence", "Hãy đánh dấu mọi thực thể trong câu này", "请标出这句话中的所有实体"],
+  word: ["Is “{0}” nearly always of one type?", "“{0}” có gần như luôn thuộc một loại không?", "“{0}”是否几乎总是属于同一类型？"],
+  classify: ["Which class is this text?", "Văn bản này thuộc lớp nào?", "这段文本属于哪一类？"],
+  "kind.question": ["Question", "Câu hỏi", "问题"],
+  "kind.check": ["Random check", "Kiểm tra ngẫu nhiên", "随机抽查"],
+  "kind.word": ["Becomes a rule", "Trở thành quy tắc", "将成为规则"],
+  "kind.edit": ["Correction", "Chỉnh sửa", "修改"],
+  "kind.import": ["Imported", "Đã nhập", "已导入"],
+  "kind.skip": ["Skipped", "Đã bỏ qua", "已跳过"],
+  changing: ["Changing an answer", "Đang sửa câu trả lời", "正在修改回答"],
+  importedGuess: ["Imported guess", "Dự đoán đã nhập", "导入的预测"],
+  none: ["Not an entity", "Không phải thực thể", "不是实体"],
+  addType: ["Add a type", "Thêm loại", "添加类型"],
+  addClass: ["Add a class", "Thêm lớp", "添加类别"],
+  typeName: ["Name, then Enter", "Nhập tên rồi Enter", "输入名称后按回车"],
+  firstType: ["First add the types that you are looking for, such as Person and Place.", "Trước tiên hãy thêm các loại cần tìm, ví dụ Người và Địa điểm.", "请先添加要查找的类型，例如人名、地名。"],
+  firstClass: ["First add the classes that a text may have.", "Trước tiên hãy thêm các lớp của văn bản.", "请先添加文本可能属于的类别。"],
+  chooseFirst: ["Choose a class first.", "Hãy chọn một lớp trước.", "请先选择类别。"],
+  reallyNone: ["Nothing is marked. Accept again if this sentence has no entity.", "Chưa đánh dấu gì. Hãy chấp nhận lần nữa nếu câu này không có thực thể.", "尚未标注任何内容。若这句话确实没有实体，请再次确认。"],
+  accept: ["Accept", "Chấp nhận", "确认"],
+  skip: ["Skip", "Bỏ qua", "跳过"],
+  depends: ["It depends", "Tùy trường hợp", "视情况而定"],
+  undo: ["Undo", "Hoàn tác", "撤销"],
+  cancel: ["Cancel", "Hủy", "取消"],
+  more: ["More text", "Thêm ngữ cảnh", "更多上下文"],
+  less: ["Less text", "Bớt ngữ cảnh", "收起上下文"],
+  open: ["Whole document", "Toàn bộ tài liệu", "完整文档"],
+  hintEnd: ["move the end", "dời điểm cuối", "移动结尾"],
+  hintStart: ["move the start", "dời điểm đầu", "移动开头"],
+  hintStep: ["previous or next word", "từ trước hoặc sau", "上一个或下一个词"],
+  hintDrag: ["or drag over words", "hoặc kéo chuột qua các từ", "也可用鼠标拖选"],
+  finished: ["There is nothing left to ask.", "Không còn gì để hỏi.", "没有需要提问的内容了。"],
+
+  save: ["Save changes", "Lưu thay đổi", "保存修改"],
+  confirmPage: ["This whole page is right", "Cả trang này đều đúng", "本页全部正确"],
+  back: ["Back", "Quay lại", "返回"],
+  previous: ["Previous page", "Trang trước", "上一页"],
+  next: ["Next page", "Trang sau", "下一页"],
+  legend: ["Solid marks are answers. Dashed ones are guesses.", "Đánh dấu liền là câu trả lời. Nét đứt là dự đoán.", "实色标记是回答，虚线标记是预测。"],
+  saved: ["Saved.", "Đã lưu.", "已保存。"],
+
+  search: ["Search", "Tìm kiếm", "搜索"],
+  change: ["Change", "Sửa", "修改"],
+  remove: ["Remove", "Xóa", "删除"],
+  removed: ["Removed.", "Đã xóa.", "已删除。"],
+  sure: ["Really remove?", "Chắc chắn xóa?", "确定删除？"],
+  show: ["Open", "Mở", "打开"],
+  showMore: ["Show more", "Xem thêm", "显示更多"],
+  empty: ["Nothing here yet.", "Chưa có gì ở đây.", "暂无内容。"],
+  answerCount: ["Answers: {0}", "Câu trả lời: {0}", "回答：{0}"],
+
+  ruleHelp: ["Write a type, a colon and words. Brackets mark the entity within its context.", "Viết tên loại, dấu hai chấm, rồi các từ. Dấu ngoặc vuông đánh dấu thực thể trong ngữ cảnh.", "依次写出类型、冒号和词语。方括号标出上下文中的实体。"],
+  classRuleHelp: ["Write a class, a colon and words that point to it.", "Viết tên lớp, dấu hai chấm, rồi các từ gợi ý lớp đó.", "依次写出类别、冒号和提示该类别的词语。"],
+  ruleExample: ["{0}: (Mr, Ms) \".\"? [<Capital>+]", "{0}: (ông, bà, bị cáo) [<Capital>+]", "{0}: [北京, 上海]"],
+  classRuleExample: ["{0}: where, which city", "{0}: ở đâu, nơi nào", "{0}: 哪里, 什么地方"],
+  addRule: ["Add the rule", "Thêm quy tắc", "添加规则"],
+  hits: ["Hits: {0}", "Số lần khớp: {0}", "命中：{0}"],
+  given: ["From --rules", "Từ --rules", "来自 --rules"],
+  fromAnswer: ["From an answer", "Từ một câu trả lời", "来自回答"],
+
+  import: ["Add documents or annotations", "Thêm tài liệu hoặc dữ liệu đã gán nhãn", "添加文档或已有标注"],
+  drop: ["Drop text, Word, PDF, Excel, CSV or JSON Lines files here. They stay on the computer that runs fewlabel.", "Thả tệp văn bản, Word, PDF, Excel, CSV hoặc JSON Lines vào đây. Tệp không rời khỏi máy chạy fewlabel.", "将文本、Word、PDF、Excel、CSV 或 JSON Lines 文件拖到此处。文件不会离开运行 fewlabel 的电脑。"],
+  choose: ["Choose files", "Chọn tệp", "选择文件"],
+  working: ["Working…", "Đang xử lý…", "处理中…"],
+  imported: ["New documents: {0}. With answers: {1}. With guesses: {2}.", "Tài liệu mới: {0}. Có câu trả lời: {1}. Có dự đoán: {2}.", "新文档：{0}。含回答：{1}。含预测：{2}。"],
+  export: ["Export", "Xuất", "导出"],
+  download: ["Download", "Tải về", "下载"],
+  "project.model": ["The trained model", "Mô hình đã huấn luyện", "训练好的模型"],
+  "project.rules": ["The rules", "Các quy tắc", "规则"],
+  "annotations.jsonl": ["The documents with your answers", "Tài liệu kèm câu trả lời của bạn", "文档及您的回答"],
+  "annotations.tsv": ["Your answers as token columns", "Câu trả lời dạng cột", "按词分列的回答"],
+  "annotations.xlsx": ["Your answers as a spreadsheet", "Câu trả lời dạng bảng tính", "回答（电子表格）"],
+  "entities.xlsx": ["All entities: your answers, and the model's for the rest", "Mọi thực thể: câu trả lời của bạn, phần còn lại do mô hình đoán", "全部实体：您的回答，其余由模型预测"],
+  "predictions.xlsx": ["All classes: your answers, and the model's for the rest", "Mọi lớp: câu trả lời của bạn, phần còn lại do mô hình đoán", "全部类别：您的回答，其余由模型预测"],
+
+  answers: ["Answers given", "Số câu đã trả lời", "已回答"],
+  share: ["{0} of the text is labelled", "Đã gán nhãn {0} văn bản", "已标注全部文本的 {0}"],
+  learning: ["Learning…", "Đang học…", "学习中…"],
+  learned: ["Up to date", "Đã cập nhật", "已更新"],
+  entities: ["Entities marked", "Thực thể đã đánh dấu", "已标注实体"],
+  classes: ["Texts in each class", "Số văn bản mỗi lớp", "各类别文本数"],
+  curve: ["F1 as answers were added", "F1 theo số câu trả lời", "F1 随回答数的变化"],
+  accuracy: ["Accuracy as answers were added", "Độ chính xác theo số câu trả lời", "准确率随回答数的变化"],
+  range: ["likely {0} to {1}", "khoảng {0} đến {1}", "约 {0} 至 {1}"],
+  onChecks: ["Scored on {0} random checks. When the curve stays flat, you can stop.", "Đo trên {0} lần kiểm tra ngẫu nhiên. Khi đường cong đi ngang, bạn có thể dừng.", "基于 {0} 次随机抽查。曲线趋于平稳时即可停止。"],
+  onTest: ["Scored on the test file. When the curve stays flat, you can stop.", "Đo trên tệp kiểm thử. Khi đường cong đi ngang, bạn có thể dừng.", "基于测试文件。曲线趋于平稳时即可停止。"],
+  needsChecks: ["The curve appears after {0} random checks, which come among the questions.", "Đường cong xuất hiện sau {0} lần kiểm tra ngẫu nhiên, xen giữa các câu hỏi.", "完成 {0} 次随机抽查后显示曲线，抽查会穿插在问题之间。"],
+  noChecks: ["There is too little text to keep some for checks.", "Văn bản quá ít nên không thể dành phần để kiểm tra.", "文本太少，无法留出抽查样本。"],
+  checkNow: ["Do a check now", "Kiểm tra ngay", "立即抽查"],
+
+  unreachable: ["fewlabel cannot be reached, so this was not saved. Start it again, and try once more.", "Không kết nối được với fewlabel nên chưa lưu. Hãy khởi động lại rồi thử lại.", "无法连接 fewlabel，内容尚未保存。请重新启动后再试。"],
+  unauthorised: ["Open the address that fewlabel printed, with its token.", "Hãy mở địa chỉ mà fewlabel đã in ra, kèm mã truy cập.", "请打开 fewlabel 输出的带令牌的地址。"],
+  notSaved: ["Not saved: the disk refused it. Make room, and try again.", "Chưa lưu: ổ đĩa từ chối ghi. Hãy giải phóng dung lượng rồi thử lại.", "未保存：磁盘无法写入。请释放空间后重试。"],
+  conflict: ["Someone has answered this differently meanwhile.", "Có người vừa trả lời khác cho phần này.", "其他人刚刚给出了不同的回答。"],
+  useMine: ["Use mine", "Dùng của tôi", "使用我的"],
+  keepTheirs: ["Keep theirs", "Giữ của họ", "保留对方的"],
+  close: ["Close", "Đóng", "关闭"],
+};
+
+export function language() {
+  const wanted = [localStorage.getItem("language"), ...navigator.languages.map((tag) => tag.slice(0, 2))];
+  return wanted.find((code) => Object.hasOwn(LANGUAGES, code)) ?? "en";
+}
+
+export function say(key, ...values) {
+  const text = WORDS[key][Object.keys(LANGUAGES).indexOf(language())];
+  return text.replace(/\{(\d)\}/g, (_, k) => values[k].toLocaleString(language()));
+}

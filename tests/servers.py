@@ -1,0 +1,44 @@
+"""fewlabel's servers as real processes."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import httpx
+
+
+class Server:
+    def __init__(self, arguments, folder, env=(), **options):
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115
+        self.process = subprocess.Popen(
+            [Path(sys.executable).parent / "fewlabel", *map(os.fspath, arguments), "--port", "0"],
+            stdout=subprocess.PIPE,
+            stderr=self._log,
+            cwd=folder,
+            env={**os.environ, **dict(env)},
+            text=True,
+            **options,
+        )
+        line = self.process.stdout.readline()
+        assert line, self.log()
+        self.address = line.split()[-1]
+        self.root, _, self.token = self.address.partition("#token=")
+        headers = {"Authorization": f"Bearer {self.token}"} if self.token else {}
+        self.client = httpx.Client(base_url=self.root, headers=headers, timeout=60, trust_env=False)
+
+    def log(self):
+        self._log.seek(0)
+        return self._log.read().decode()
+
+    def api(self, name, status=200, **body):
+        response = self.client.post(f"/api/{name}", json=body)
+        assert response.status_code == status, response.text
+        return response.json()
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+        self.process.stdout.close()
+        self.client.close()
