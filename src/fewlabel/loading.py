@@ -6,6 +6,7 @@ from fewlabel.crf.loading import reporting_damage
 from fewlabel.crf.model import model_of
 from fewlabel.formats import container
 from fewlabel.formats.source import name_of, read_array
+from fewlabel.runtime.arrays import U8
 from fewlabel.runtime.files import PathLike
 
 
@@ -14,7 +15,10 @@ def load(path: PathLike, device: str = "cpu", encoding: str | None = None) -> An
 
     `encoding` is for CRF++'s, if not UTF-8. A classifier always runs on the CPU.
     """
-    data, name = read_array(path), name_of(path)
+    return any_model_of(read_array(path), name_of(path), device, encoding)
+
+
+def any_model_of(data: U8, name: str, device: str, encoding: str | None) -> Any:
     with reporting_damage(name):
         is_tagger = (
             not container.is_container(data)

@@ -21,7 +21,7 @@ _CHUNK_TOKENS = 1 << 15
 _MOST_CHUNKS = 40  # Of a larger pool, each round looks at a sample.
 _CANDIDATES, _LEAST_CANDIDATES = 20, 3000  # For each token to be chosen, and in all.
 _APART = 2  # One answer settles much about its neighbours.
-_WORD_DOUBT = 15.0  # Summed over a word's uses, from which it is asked about as a word.
+_WORD_DOUBT = 8.0  # Summed over a word's uses, from which it is asked about as a word.
 _STRETCHES_A_WORD = 40
 
 
@@ -92,7 +92,8 @@ def _word_questions(now: Situation, doubt: F32, most: int) -> Iterator[Question]
     masses[words.ids[now.known]] = masses[list(now.asked_words)] = 0
     for word in np.argsort(-masses)[:most].tolist():
         uses = np.flatnonzero((words.ids == word) & (doubt > 0))
-        if masses[word] >= max(_WORD_DOUBT, len(uses) / 4) and words.values[word].isalpha():
+        is_word = len(words.values[word]) > 1 and words.values[word].isalpha()
+        if is_word and masses[word] >= max(_WORD_DOUBT, len(uses) / 10):
             shown = np.sort(now.rng.choice(uses, WORD_USES, replace=False)).tolist()
             yield Question(WORD, tuple(now.around(use, use + 1) for use in shown))
 

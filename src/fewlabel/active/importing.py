@@ -5,7 +5,7 @@ import json
 import os
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -35,7 +35,7 @@ class Imported(NamedTuple):
     notes: list[str]
 
 
-def type_name(name: str, known: Sequence[str], classes: bool) -> str:
+def type_name(name: str, known: Collection[str], classes: bool) -> str:
     """As the project spells it, if it has it."""
     name = unicodedata.normalize("NFC", " ".join(name.split()))
     is_reserved = not classes and (name.lower() in ("o", "not") or "|" in name)
@@ -123,5 +123,5 @@ def import_files(
                 key = hashlib.sha256(json.dumps(answer).encode()).hexdigest()
                 if not store.with_key(key):
                     answers[key] = answer
-    store.take_in(new, guesses, answers, types[len(project.types) :])
+    store.take_in(new, guesses, answers, types)
     return Imported(len(new), len(answers), len(guesses), [*notes, *repairs.messages()])

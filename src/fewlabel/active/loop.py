@@ -55,11 +55,14 @@ class Loop:
         ]
         self.masks = make_masks(np.full(len(pool), self.unknown, np.int32), self.unknown, sets)
         self.held_out = np.zeros(len(pool), np.bool_)  # Tokens that no question is to touch.
+        self.dates = np.zeros(len(pool), np.int32)  # When each token was last answered.
+        self.late_types: dict[str, int] = {}  # Those that were added after some date.
         self._passed = np.zeros(len(pool), np.bool_)
         self._asked: set[tuple[int, int, bytes]] = set()
         self._asked_words: set[int] = set()
         self.rules: Sequence[Rule] = ()
         self._hits: dict[str, I64] = {}
+        self._late_hits: dict[str, I64] = {}
         self._queue: deque[Question] = deque()
         self._fit = (
             ssal.TwoModels(pool).fit
@@ -83,16 +86,36 @@ class Loop:
         words = self.pool.tokens.columns[0].ids[part.low : part.high]
         return part.first - part.low, part.end - part.low, words.tobytes()
 
+    def _runs(self, rules: Sequence[Rule]) -> tuple[I64, I64]:
+        firsts, ends = self.pool.hits(rules)
+        return firsts, ends - firsts
+
     def _hits_of(self, rule: Rule) -> I64:
         if rule.text not in self._hits:
-            firsts, ends = self.pool.hits([rule])
+            firsts, lengths = self._runs([rule])
             some = np.random.default_rng(self._seed).permutation(len(firsts))[:_HITS_A_RULE]
-            self._hits[rule.text] = ranges(firsts[some], (ends - firsts)[some])
+            self._hits[rule.text] = ranges(firsts[some], lengths[some])
         return self._hits[rule.text]
+
+    def _excuse(self, ids: I32, kind: str, since: int) -> None:
+        """An O from before a type was added is not held against it, for words that now have it."""
+        words, model = self.pool.tokens.columns[0], self.pool.model
+        own = np.flatnonzero(self.masks.sets[self.set_of(kind, ANYWHERE)] == 0)
+        rules = [
+            rule for rule in self.pool.firm_rules if type_named(rule.label, self._types) == kind
+        ]
+        if kind not in self._late_hits:
+            self._late_hits[kind] = ranges(*self._runs(rules)) if rules else own[:0]
+        known = np.flatnonzero(ids < self.unknown)
+        old = known[(ids[known] == model.label_numbers[NOTHING]) & (self.dates[known] <= since)]
+        is_alike = np.isin(words.ids[old], words.ids[known[np.isin(ids[known], own)]])
+        ids[old[is_alike | np.isin(old, self._late_hits[kind])]] = self.unknown
 
     def _evidence(self, said: I32, rules: Sequence[Rule]) -> Masks:
         """Some labels, and with them a few hits of each rule that the features do not show."""
         ids, is_free = said.copy(), np.pad(said == self.unknown, 1, constant_values=True)
+        for kind, since in self.late_types.items():
+            self._excuse(ids, kind, since)
         for rule in rules:
             kind = type_named(rule.label, self._types)
             if not rule.is_firm and rule.low > 0.5 and not rule.before and kind in self._types:

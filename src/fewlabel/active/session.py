@@ -145,6 +145,8 @@ class Session:
             loop = Loop(
                 pool, options.strategy, options.context, options.seed, thread_count(options.threads)
             )
+            if workspace.scheme.has_spans:
+                loop.late_types = {kind: since for kind, since in project.types.items() if since}
             loop.held_out[workspace.tokens_in(checks)] = True
             with self.lock:
                 self.state = State(workspace, loop, checks)
@@ -165,6 +167,7 @@ class Session:
             for document in documents:
                 workspace.paint(loop, loop.said, document, self.answers_of[document])
             for answer in closed:
+                workspace.date(loop, answer)
                 if answer.kind != IMPORT and (
                     question := workspace.question_of(answer, loop.context)
                 ):

@@ -27,7 +27,7 @@ from fewlabel.text.scoring import score_labels
 from fewlabel.text.spans import find_spans
 from fewlabel.text.tokens import Column, Corpus
 from fewlabel.training import defaults
-from fewlabel.training.gold import read_gold
+from fewlabel.training.gold import mended, read_gold
 from fewlabel.training.settings import CONTEXT
 
 _TOKENS_A_RETRAINING = 0.1  # As a share of those labelled so far; a page retrains more often still.
@@ -136,7 +136,9 @@ def simulate(
     repairs.report()
     if recipe.preset is None or recipe.corpus is None:
         raise InputError("questions are about words, and this data lists features; give its text")
-    corpus = _filled(recipe.corpus)
+    corpus = _filled(
+        mended(recipe.corpus, recipe.scheme) if recipe.scheme.has_spans else recipe.corpus
+    )
     gold, words = read_gold(corpus, recipe.scheme, constrained=True), corpus.tokens.columns[0]
     # The learner is told which labels there are, as a person knows what they look for.
     if preset is None:

@@ -90,11 +90,17 @@ class Store:
             database.executemany("INSERT OR REPLACE INTO settings VALUES (?, ?)", rows)
         self.project.settings |= settings
 
+    def _insert_types(self, names: Iterable[str]) -> dict[str, int]:
+        """Gives all the types."""
+        since = next(reversed(self.project.answers), 0)
+        new = {name: since for name in names if name not in self.project.types}
+        self.database.executemany("INSERT INTO types (name, since) VALUES (?, ?)", new.items())
+        return self.project.types | new
+
     def add_types(self, names: Iterable[str]) -> None:
-        new = [name for name in dict.fromkeys(names) if name not in self.project.types]
-        with self._saving() as database:
-            database.executemany("INSERT INTO types (name) VALUES (?)", zip(new))
-        self.project.types = [*self.project.types, *new]
+        with self._saving():
+            types = self._insert_types(names)
+        self.project.types = types
 
     def change_rules(self, removed: Iterable[int], added: Iterable[str], given: bool) -> None:
         with self._saving() as database:
@@ -154,7 +160,7 @@ class Store:
             for number, each in enumerate(documents, len(project.documents))
         )
         with self._saving() as database:
-            database.executemany("INSERT INTO types (name) VALUES (?)", zip(types))
+            all_types = self._insert_types(types)
             database.executemany("INSERT INTO documents VALUES (?, ?, ?, ?, '[]')", rows)
             database.executemany(
                 "UPDATE documents SET guesses = ? WHERE id = ?",
@@ -162,7 +168,7 @@ class Store:
             )
             saved = [self._insert(key, answer) for key, answer in answers.items()]
         project.types, project.documents = (
-            [*project.types, *types],
+            all_types,
             [*project.documents, *documents],
         )
         project.guesses |= guesses

@@ -67,7 +67,7 @@ class Workspace:
             preset,
         )
 
-    def labels(self, types: Sequence[str]) -> list[str]:
+    def labels(self, types: Iterable[str]) -> list[str]:
         if not self.scheme.has_spans:
             return list(types) or [NOTHING]
         return [NOTHING, *(f"{letter}-{kind}" for kind in types for letter in "BI")]
@@ -91,7 +91,7 @@ class Workspace:
             else None
         )
 
-    def paint(self, loop: Loop, said: I32, document: int, answers: Iterable[Answer]) -> None:
+    def paint(self, loop: Loop, said: I32, document: int, answers: Sequence[Answer]) -> None:
         """Write what a document's answers say of its tokens."""
         low, high = self.segments.documents[document : document + 2]
         said[low:high] = loop.unknown
@@ -110,6 +110,10 @@ class Workspace:
                 said[first] = said[crossed] = numbers[f"B-{piece.label}"]
                 if end < high and said[end] == loop.unknown:
                     said[end] = loop.set_of(piece.label, AFTER)
+
+    def date(self, loop: Loop, answer: Answer) -> None:
+        for first, end in cover(self.segments, answer.document, answer.stretches):
+            loop.dates[first:end] = np.maximum(loop.dates[first:end], answer.id)
 
     def check_order(self) -> I64:
         """Sequences drawn by a hash of their words: at random, yet the same after a restart."""

@@ -2,7 +2,8 @@
 
 import itertools
 import sys
-from typing import Annotated
+from collections.abc import Callable, Iterator
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -42,6 +43,7 @@ def extract(
     ] = False,
     split: options.Split = None,
     device: options.Device = "cpu",
+    scheduler: options.Scheduler = None,
     threads: options.Threads = 0,
     format: Annotated[
         str, Option(metavar="NAME", help="auto, text, jsonl, csv, xlsx, docx or pdf.")
@@ -52,6 +54,7 @@ def extract(
     """Find entities in raw documents."""
     from fewlabel.crf.model import load
     from fewlabel.formats.outputs import Output
+    from fewlabel.formats.reading import Reading
     from fewlabel.text.documents import Repairs
 
     target, failures, repairs = Output(output, to, per), 0, Repairs()
@@ -63,21 +66,34 @@ def extract(
         print(f"error: {printable(str(error))}", file=sys.stderr)
 
     loaded = load(model, device, encoding)
-    documents = loaded.extract_files(
-        paths or ["-"],
-        once=options.names_in(once),
-        fixed=fixed,
-        split=split,
-        threads=threads,
-        on_error=on_error,
-        exclude=output,
-        format=format,
-        encoding=encoding,
-        text_column=text_column,
-    )
-    first = next(documents, None)
-    if first is not None or not failures:  # If nothing could be read, an older output stays.
-        target.write(itertools.chain(filter(None, [first]), documents), loaded.types, repairs)
+    inputs, types = paths or ["-"], options.names_in(once)
+    reading = Reading(format, encoding, text_column=text_column)
+
+    def write(found: Iterator[Any], writer: Callable[..., None]) -> None:
+        first = next(found, None)
+        if first is not None or not failures:  # If nothing could be read, an older output stays.
+            writer(itertools.chain(filter(None, [first]), found), loaded.types, repairs)
+
+    if scheduler is None:
+        documents = loaded.extract_files(
+            inputs,
+            once=types,
+            fixed=fixed,
+            split=split,
+            threads=threads,
+            on_error=on_error,
+            exclude=output,
+            **vars(reading),
+        )
+        write(documents, target.write)
+    else:
+        from fewlabel.cluster.archive import Archive, Extraction
+
+        with Archive(scheduler, loaded, output) as archive:
+            write(
+                archive.extract(inputs, Extraction(reading, types, split, fixed), on_error),
+                target.write_lines,
+            )
     repairs.report()
     if failures:
         raise InputError(

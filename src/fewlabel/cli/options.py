@@ -74,6 +74,10 @@ Seed = Annotated[int, Option(metavar="N", min=0, help="For whatever is drawn at 
 Context = Annotated[
     int, Option(metavar="N", min=0, help="Tokens shown on each side of a question.")
 ]
+Scheduler = Annotated[
+    str | None,
+    Option(metavar="ADDRESS", help="Work on a Dask cluster; local:N starts N workers here."),
+]
 Port = Annotated[int, Option(metavar="N", min=0, max=65535, help="0 takes any that is free.")]
 Host = Annotated[
     str, Option(metavar="ADDRESS", help="Listen here, and not on this computer alone.")

@@ -1,1 +1,40 @@
-def serve() -> None: ...
+"""`fewlabel serve`"""
+
+from fewlabel.cli import options
+from fewlabel.runtime.errors import InputError, log
+
+
+def serve(
+    model: options.ModelPath,
+    port: options.Port = 8480,
+    host: options.Host = "127.0.0.1",
+    device: options.Device = "cpu",
+    threads: options.Threads = 0,
+    encoding: options.Encoding = None,
+) -> None:
+    """Serve a model over HTTP, to programs, a page and Label Studio."""
+    import gc
+    import hashlib
+
+    from fewlabel.formats.source import name_of, read_array
+    from fewlabel.loading import any_model_of
+    from fewlabel.runtime.threads import thread_count
+    from fewlabel.web import plumbing
+    from fewlabel.web.guard import is_loopback
+    from fewlabel.web.service import Service, service_app
+
+    token, local, threads = plumbing.given_token(), is_loopback(host), thread_count(threads)
+    if not (local or token):
+        raise InputError(
+            f"to listen on {host}, set FEWLABEL_TOKEN to a secret that callers must send"
+        )
+    data = read_array(model)
+    version = f"fewlabel-{hashlib.sha256(data.data).hexdigest()[:12]}"
+    service = Service(any_model_of(data, name_of(model), device, encoding), threads)
+    listener = plumbing.listen(host, port)
+    service.warm_up()
+    app = service_app(service, version, token, local, threads)
+    gc.freeze()  # Or each full collection would walk every module while callers wait.
+    print(f"Serving at {plumbing.address_of(listener, None)}", flush=True)
+    log.info("The routes are described at /docs. Ctrl-C stops it.")
+    plumbing.run(app, listener)

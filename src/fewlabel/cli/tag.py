@@ -30,6 +30,7 @@ def tag(
         int | None, Option("-n", "--nbest", metavar="N", help="Print the N best paths.")
     ] = None,
     device: options.Device = "cpu",
+    scheduler: options.Scheduler = None,
     threads: options.Threads = 0,
     format: options.Format = "auto",
     encoding: options.Encoding = None,
@@ -43,10 +44,12 @@ def tag(
     require_distinct(output or "-", model)
     detail, ranked = 2 if marginals else int(confidence), nbest is not None
     style = Style(detail, ranked, verbatim=not (detail or ranked))
-    tagger = GridTagger(
-        load(model, device, encoding).parameters,
-        style,
-        1 if nbest is None else nbest,
-        fixed,
-    )
-    write_all(tag_files(tagger, files or ["-"], Reading(format, encoding), threads), output)
+    loaded, reading = load(model, device, encoding), Reading(format, encoding)
+    tagger = GridTagger(loaded.parameters, style, 1 if nbest is None else nbest, fixed)
+    if scheduler is None:
+        write_all(tag_files(tagger, files or ["-"], reading, threads), output)
+        return
+    from fewlabel.cluster.archive import Archive, Tagging
+
+    with Archive(scheduler, loaded, output) as archive:
+        write_all(archive.tag(files or ["-"], Tagging(reading, style, tagger.paths, fixed)), output)

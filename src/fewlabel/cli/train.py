@@ -47,8 +47,12 @@ def train(
         bool, Option("--distil", help="Let that model teach a sparse one, which needs no PyTorch.")
     ] = False,
     raw_limit: Annotated[
-        int, Option(metavar="N", help="The most raw tokens to train on.")
-    ] = RAW_LIMIT,
+        int | None,
+        Option(
+            metavar="N",
+            help=f"The most raw tokens to train on. [default: {RAW_LIMIT}; on a cluster, all]",
+        ),
+    ] = None,
     penalty: Annotated[
         str, Option(metavar="NAME", help="For Mallet's constraints: auto, kl or l2.")
     ] = "auto",
@@ -105,6 +109,7 @@ def train(
     ] = MAX_PASSES,
     optimiser: Annotated[str, Option(metavar="NAME", help="auto or lbfgs.")] = "auto",
     device: options.Device = "cpu",
+    scheduler: options.Scheduler = None,
     threads: options.Threads = 0,
     seed: options.Seed = 0,
     format: options.Format = "auto",
@@ -152,6 +157,7 @@ def train(
             max_passes=max_passes,
             optimiser=optimiser,
             device=device,
+            scheduler=scheduler,
             threads=threads,
             seed=seed,
             format=format,

@@ -5,7 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from fewlabel.lattice.types import Batch, Lattice, Layout, Masks, Placed
-from fewlabel.runtime.arrays import F32
+from fewlabel.runtime.arrays import F32, F64
+
+
+class Usage(NamedTuple):
+    """Each node and edge feature's count and its values' sum of squares, as [2, features]."""
+
+    nodes: F64
+    edges: F64
+    tokens: int
 
 
 class Dataset(NamedTuple):
@@ -14,6 +22,7 @@ class Dataset(NamedTuple):
     layout: Layout
     rivals: Masks | None = None  # A head start for wrong labels; see `with_margin`.
     prior: F32 | None = None  # The weights that the L2 penalty pulls towards, if not 0.
+    usage: Usage | None = None  # Of text that is held elsewhere, in place of that of the batch.
 
 
 def with_margin(data: Dataset, margin: float) -> Dataset:

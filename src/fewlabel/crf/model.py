@@ -207,9 +207,7 @@ class Model:
         """
         if not isinstance(text, str):
             raise InputError(f"found a {type(text).__name__}; give one string, or use extract_all")
-        document = Document(
-            text, 0, _given_spans(fixed, text), rejected=_given_spans(rejected, text)
-        )
+        document = Document(text, 0, given_spans(fixed, text), rejected=given_spans(rejected, text))
         extractor = Extractor.of(
             self.parameters, once, split, bool(document.spans or document.rejected)
         )
@@ -306,7 +304,7 @@ class Model:
         return list(itertools.chain(*run_shards(run, len(cuts) - 1, thread_count(None))))
 
 
-def _given_spans(spans: Iterable[Sequence[Any]], text: str) -> list[Span]:
+def given_spans(spans: Iterable[Sequence[Any]], text: str) -> list[Span]:
     given = [Span(*span[:3]) for span in spans]
     for span in given:
         if not 0 <= span.start < span.end <= len(text):

@@ -7,7 +7,7 @@ import numpy as np
 
 from fewlabel.crf import ascent
 from fewlabel.crf.devices import CPU, Device
-from fewlabel.crf.likelihood import Dataset, loss_and_gradient
+from fewlabel.crf.likelihood import Dataset, Usage, loss_and_gradient
 from fewlabel.lattice.cpu.gradient import count_rows
 from fewlabel.lattice.cpu.lattice import edge_copies
 from fewlabel.lattice.layout import row_lengths
@@ -43,20 +43,31 @@ def bytes_needed(data: Dataset, penalty: Penalty, optimiser: str, device: Device
     return messages + (ascent.bytes_needed(data) if suits else lbfgs_bytes(data))
 
 
-def _curvatures(features: Features, n_rows: int) -> F64:
-    """A guess at each row's second derivative: it grows with the count, but labels get surer."""
-    counts = np.maximum(1, count_rows(features.rows, n_rows))
-    squares = counts
+def _counts(features: Features, n_rows: int) -> F64:
+    counts = squares = count_rows(features.rows, n_rows)
     if len(features.values):
         squares = np.bincount(features.rows, np.square(features.values, dtype=float), n_rows)
-    return 0.3 * squares / counts**0.7
+    return np.array((counts, squares), np.float64)
+
+
+def usage_of(data: Dataset) -> Usage:
+    layout, batch = data.layout, data.batch
+    edges = _counts(batch.edges, layout.edges.n_rows // layout.n_labels - 1)
+    return Usage(_counts(batch.nodes, layout.nodes.n_rows), edges, int(batch.bounds[-1]))
+
+
+def _curvatures(usage: F64) -> F64:
+    """A guess at each row's second derivative: it grows with the count, but labels get surer."""
+    counts, squares = usage
+    return 0.3 * np.where(counts > 0, squares, 1) / np.maximum(1, counts) ** 0.7
 
 
 def _metric(data: Dataset, penalty: Penalty) -> Metric:
-    layout, batch = data.layout, data.batch
-    edges = _curvatures(batch.edges, layout.edges.n_rows // layout.n_labels - 1)
-    edges = np.concatenate(([0.3 * batch.bounds[-1] ** 0.3], edges)).repeat(layout.n_labels)
-    nodes = _curvatures(batch.nodes, layout.nodes.n_rows)
+    layout, usage = data.layout, data.usage or usage_of(data)
+    edges = np.concatenate(([0.3 * usage.tokens**0.3], _curvatures(usage.edges))).repeat(
+        layout.n_labels
+    )
+    nodes = _curvatures(usage.nodes)
     # No weight lies between the tables or after them, and an infinite curvature keeps that so.
     gap, margin = layout.nodes.offset - layout.edges.end, layout.size - layout.nodes.end
     curvatures = np.concatenate((edges, [np.inf], nodes, [np.inf]))
@@ -66,10 +77,10 @@ def _metric(data: Dataset, penalty: Penalty) -> Metric:
     return Metric((1 / (max(penalty.l2, 0.01) + curvatures)).astype(np.float32), lengths)
 
 
-def _whole_loss(
-    data: Dataset, penalty: Penalty, terms: Sequence[lbfgs.Loss], threads: int, device: Device
+def summed_terms(
+    data: Dataset, terms: Sequence[lbfgs.Loss], threads: int, device: Device
 ) -> lbfgs.Loss:
-    """All of the objective but the penalty about 0, which the optimiser adds."""
+    """The likelihood and the further terms. With neither, it leaves the gradient as it is."""
     terms = list(terms)
     if data.batch.bounds[-1]:
         lattice = device.lattice(data.batch, data.layout, threads, learns=True)
@@ -77,17 +88,30 @@ def _whole_loss(
             0, functools.partial(loss_and_gradient, lattice, data.gold, rivals=data.rivals)
         )
     spare = device.place(aligned_zeros(data.layout.size)) if len(terms) > 1 else None
-    pull = None if data.prior is None else device.place(np.float32(penalty.l2) * data.prior)
-    rest = 0.0 if data.prior is None else penalty.value(0, np.square(data.prior).sum(dtype=float))
 
     def loss(weights: Placed, gradient: Placed) -> float:
-        value = terms[0](weights, gradient)
+        value = terms[0](weights, gradient) if terms else 0.0
         for term in terms[1:]:
             value += term(weights, spare)
             gradient += spare
-        if pull is not None:
-            value += rest - float((pull * weights).sum())
-            gradient -= pull
+        return value
+
+    return loss
+
+
+def _whole_loss(
+    data: Dataset, penalty: Penalty, terms: Sequence[lbfgs.Loss], threads: int, device: Device
+) -> lbfgs.Loss:
+    """All of the objective but the penalty about 0, which the optimiser adds."""
+    summed = summed_terms(data, terms, threads, device)
+    if data.prior is None:
+        return summed
+    pull = device.place(np.float32(penalty.l2) * data.prior)
+    rest = penalty.value(0, np.square(data.prior).sum(dtype=float))
+
+    def loss(weights: Placed, gradient: Placed) -> float:
+        value = summed(weights, gradient) + rest - float((pull * weights).sum())
+        gradient -= pull
         return value
 
     return loss

@@ -1,7 +1,7 @@
 """Tagging column files as they stream past."""
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -113,10 +113,14 @@ def tag_files(
     """The files' rows with their labels, piece by piece."""
     for path in paths:
         require_readable(path)
+    return joined_files(_tag_file(tagger, path, reading, thread_count(threads)) for path in paths)
+
+
+def joined_files(files: Iterable[Iterable[U8 | bytes]]) -> Iterator[U8 | bytes]:
     ending = b"\n\n"
-    for path in paths:
+    for pieces in files:
         if ending != b"\n\n":  # Lest one file's last sequence run on into the next one's first.
             yield b"\n"
-        for text in _tag_file(tagger, path, reading, thread_count(threads)):
-            ending = (ending + text[-2:].tobytes())[-2:]
+        for text in pieces:
+            ending = (ending + bytes(text[-2:]))[-2:]
             yield text

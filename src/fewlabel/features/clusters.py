@@ -38,12 +38,16 @@ def _vectors(ids: I32, sequence: I32, size: int, seed: int) -> F32:
     return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-9)
 
 
-def capital_shares(texts: Sequence[str], ids: I32, bounds: I64) -> F64:
-    """For each word, how often it has a capital where it does not open a sequence; else NaN."""
-    lowered = Column.of([text.lower() for text in texts])
+def inner_counts(ids: I32, bounds: I64, size: int) -> I64:
+    """How often each word stands where it does not open a sequence."""
     inner = np.ones(len(ids) + 1, np.bool_)
     inner[bounds] = False
-    counts = np.bincount(ids[inner[:-1]], minlength=len(texts))
+    return np.bincount(ids[inner[:-1]], minlength=size)
+
+
+def capital_shares(texts: Sequence[str], counts: I64 | F64) -> F64:
+    """For each word in any case, the share of its `inner_counts` that have a capital; else NaN."""
+    lowered = Column.of([text.lower() for text in texts])
     capitals = counts * np.array([text[:1].isupper() for text in texts])
     with np.errstate(invalid="ignore"):
         return (np.bincount(lowered.ids, capitals) / np.bincount(lowered.ids, counts))[lowered.ids]
@@ -70,7 +74,7 @@ def learn_clusters(words: Column, bounds: I64, seed: int) -> list[str]:
                 max(1, min(clusters, distinct // 3)), n_init=1, max_iter=25, random_state=seed
             )
             columns.append(means.fit_predict(vectors, sample_weight=np.log(counts[order[:size]])))
-    shares = capital_shares(forms.values, ids, bounds)[order[:size]]
+    shares = capital_shares(forms.values, inner_counts(ids, bounds, forms.size))[order[:size]]
     columns.append(np.where(np.isnan(shares), 9, np.digitize(shares, (0.02, 0.1, 0.3, 0.6, 0.9))))
     rows = np.transpose(columns).tolist()
     return [

@@ -12,7 +12,7 @@ from fewlabel.formats import grid as grids
 from fewlabel.formats.grid import Grid, cut_grid
 from fewlabel.formats.pieces import last_sequence_end, whole_sequences
 from fewlabel.formats.reading import Reading
-from fewlabel.formats.source import gather, name_of, read_utf8
+from fewlabel.formats.source import first_line, gather, name_of, read_utf8
 from fewlabel.formats.spreadsheet import csv_to_tabs, find_delimiter, without_header
 from fewlabel.runtime.errors import InputError, count, quote, require_choice
 from fewlabel.runtime.files import PathLike
@@ -41,7 +41,7 @@ class ColumnFile:
 
     def __init__(self, path: PathLike, reading: Reading) -> None:
         self.name, self.format = name_of(path), reading.format
-        self.label_column = reading.label_column
+        self.label_column, self._line = reading.label_column, first_line(path)
         require_choice("the format of token columns", self.format, ("auto", *FORMATS))
         blocks = read_utf8(path, reading.encoding)
         first = b""
@@ -62,7 +62,7 @@ class ColumnFile:
             self.format = "csv" if delimiter else "columns"
             if delimiter:
                 self._blocks = csv_to_tabs(self._blocks, delimiter, self.name)
-        if FORMATS[self.format][1] == grids.DOCUMENT_MARKS:
+        if FORMATS[self.format][1] == grids.DOCUMENT_MARKS and self._line == 1:
             first = without_header(next(self._blocks), self.name)
             self._blocks = itertools.chain([first], self._blocks)
         if reading.format == "auto" and self.format == "columns":
@@ -97,11 +97,13 @@ class ColumnFile:
 
     def pieces(self) -> Iterator[Callable[[], Grid]]:
         """Pieces of whole sequences, each cut into cells by the thread that calls it."""
-        for text, line in whole_sequences(self._blocks, self.name):
+        for text, line in whole_sequences(self._blocks, self.name, self._line):
             yield functools.partial(cut_grid, text, *FORMATS[self.format], self.name, line)
 
     def read(self) -> Grid:
-        return cut_grid(gather(self._blocks, self.name), *FORMATS[self.format], self.name)
+        return cut_grid(
+            gather(self._blocks, self.name), *FORMATS[self.format], self.name, self._line
+        )
 
 
 def require_width(grid: Grid, least: int, purpose: str) -> None:

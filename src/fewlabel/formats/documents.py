@@ -116,6 +116,47 @@ def _raise(error: InputError) -> None:
     raise error
 
 
+def list_files(
+    paths: Iterable[PathLike],
+    on_error: Callable[[InputError], None] = _raise,
+    exclude: PathLike | None = None,
+) -> Iterator[tuple[PathLike, str]]:
+    """Each file, with the id of its document. `exclude` is passed over: an earlier run's output."""
+    excluded = exclude and Path(exclude).resolve()
+    for given in paths:
+        if not os.path.isdir(given) or is_project(given):
+            yield given, os.path.basename(name_of(given))
+            continue
+        empty = True
+        for path in _walk(Path(given), on_error):
+            if not excluded or path.resolve() != excluded:
+                empty = False
+                yield path, path.relative_to(given).as_posix()
+        if empty:
+            on_error(
+                InputError(f"{given}: found no documents; the kinds read are {', '.join(_FORMATS)}")
+            )
+
+
+def read_listed(
+    files: Iterable[tuple[PathLike, str]],
+    reading: Reading,
+    repairs: Repairs,
+    annotations: bool,
+    on_error: Callable[[InputError], None],
+) -> Iterator[Document]:
+    require_choice("the format of documents", reading.format, ("auto", "csv", *DOCUMENT_FORMATS))
+    for path, own_id in files:
+        if is_project(path):
+            yield from read_project(path).annotated()
+            continue
+        for item in _guarded(_read_file(path, own_id, reading, repairs, annotations), path):
+            if isinstance(item, InputError):
+                on_error(item)
+            else:
+                yield item
+
+
 def read_documents(
     paths: Iterable[PathLike],
     reading: Reading,
@@ -124,32 +165,9 @@ def read_documents(
     on_error: Callable[[InputError], None] | None = None,
     exclude: PathLike | None = None,
 ) -> Iterator[Document]:
-    """With `on_error`, a bad file or record is reported to it and the rest go on.
-
-    `exclude` is a file to pass over in folders: the output of an earlier run.
-    """
-    require_choice("the format of documents", reading.format, ("auto", "csv", *DOCUMENT_FORMATS))
-    report, excluded = on_error or _raise, exclude and Path(exclude).resolve()
-    for given in paths:
-        files: Iterable[tuple[PathLike, str]] = [(given, os.path.basename(name_of(given)))]
-        if is_project(given):
-            yield from read_project(given).annotated()
-            continue
-        if os.path.isdir(given):
-            found = (path for path in _walk(Path(given), report) if path.resolve() != excluded)
-            files = ((path, path.relative_to(given).as_posix()) for path in found)
-        empty = True
-        for path, own_id in files:
-            empty = False
-            for item in _guarded(_read_file(path, own_id, reading, repairs, annotations), path):
-                if isinstance(item, InputError):
-                    report(item)
-                else:
-                    yield item
-        if empty:
-            report(
-                InputError(f"{given}: found no documents; the kinds read are {', '.join(_FORMATS)}")
-            )
+    """With `on_error`, a bad file or record is reported to it and the rest go on."""
+    report = on_error or _raise
+    return read_listed(list_files(paths, report, exclude), reading, repairs, annotations, report)
 
 
 def _guarded(

@@ -12,7 +12,7 @@ import msgspec
 from fewlabel.formats.pieces import whole_lines
 from fewlabel.formats.reading import Reading
 from fewlabel.formats.records import RecordReader, is_binary
-from fewlabel.formats.source import gather, name_of, read_utf8
+from fewlabel.formats.source import first_line, gather, name_of, read_utf8
 from fewlabel.runtime.errors import InputError
 from fewlabel.runtime.files import PathLike
 from fewlabel.text.documents import Document, Repairs
@@ -21,7 +21,7 @@ _from_json = msgspec.json.Decoder().decode
 _to_json = json.JSONEncoder(ensure_ascii=False, default=str).encode
 
 
-def _parse(text: str, name: str, first_line: int) -> Any:
+def _parse(text: str, name: str, start: int) -> Any:
     try:
         return _from_json(text)
     except (ValueError, RecursionError):  # Python's own reader is slower, but forgives more.
@@ -29,16 +29,16 @@ def _parse(text: str, name: str, first_line: int) -> Any:
     try:
         return json.loads(text, strict=False)
     except json.JSONDecodeError as error:
-        line, cause = first_line + error.lineno - 1, f"{error.msg}, at column {error.colno}"
+        line, cause = start + error.lineno - 1, f"{error.msg}, at column {error.colno}"
     except (RecursionError, ValueError):
-        line, cause = first_line, "it is nested too deeply, or a number is too long"
+        line, cause = start, "it is nested too deeply, or a number is too long"
     return InputError(f"{name}:{line}: this is not JSON ({cause}); write one object on each line")
 
 
 def json_records(path: PathLike, reading: Reading) -> Iterator[tuple[int, Any]]:
     """Each record, or what is wrong with it, with its line or its place in the array."""
     name = name_of(path)
-    lines = enumerate(whole_lines(read_utf8(path, reading.encoding), name), 1)
+    lines = enumerate(whole_lines(read_utf8(path, reading.encoding), name), first_line(path))
     filled = ((number, line) for number, line in lines if not line.isspace())
     for number, line in itertools.islice(filled, 1):
         if line.lstrip().startswith("[") or line.strip() == "{":

@@ -9,10 +9,11 @@ import numpy as np
 from fewlabel.formats.columns import read_corpus
 from fewlabel.formats.documents import holds_documents, read_documents
 from fewlabel.formats.objects import corpus_from_objects
+from fewlabel.formats.project import is_project
 from fewlabel.formats.reading import Reading
 from fewlabel.formats.records import GUESSED, RecordReader
 from fewlabel.runtime.arrays import I64
-from fewlabel.runtime.errors import InputError, count
+from fewlabel.runtime.errors import InputError, NothingFoundError, count
 from fewlabel.runtime.files import PathLike
 from fewlabel.text.alignment import label_tokens, token_ranges
 from fewlabel.text.documents import Document, Repairs
@@ -94,13 +95,13 @@ def labelled_documents(items: Sequence[Any], reading: Reading, repairs: Repairs)
             )
     kept = []
     for document in found:
-        if document.spans is None or document.extra.get(GUESSED):
-            repairs.note("documents that nobody has labelled, left out", document.place)
-        else:
+        if document.spans is not None and not document.extra.get(GUESSED):
             kept.append(document)
+        elif not all(map(is_project, items)):  # In a project, most documents have no answer.
+            repairs.note("documents that nobody has labelled, left out", document.place)
     if not kept:
         place = found[0].place if found else items[0]
-        raise InputError(
+        raise NothingFoundError(
             f'{place}: found no labelled document; each needs "spans", or an .ann file beside it'
         )
     return kept

@@ -1,5 +1,6 @@
 """Writing documents in the format that a name or an option asks for."""
 
+import json
 import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
@@ -7,7 +8,7 @@ from dataclasses import dataclass
 
 from fewlabel.formats import brat, highlights, json_lines, records, sheets
 from fewlabel.formats.column_documents import write_columns
-from fewlabel.formats.reading import JSON_FORMATS, ending_of
+from fewlabel.formats.reading import JSON_FORMATS, Reading, ending_of
 from fewlabel.runtime.errors import InputError, require_choice
 from fewlabel.runtime.files import PathLike, is_standard_output, require_writable, write_all
 from fewlabel.text.documents import Document, Repairs
@@ -99,3 +100,14 @@ class Output:
             brat.write_folder(documents, self.path, repairs)
         else:
             write_all(self._pieces(documents, types, repairs), self.path)
+
+    def write_lines(self, pieces: Iterable[bytes], types: Sequence[str], repairs: Repairs) -> None:
+        """Documents that are in our JSON Lines already."""
+        if self.format == "jsonl":
+            write_all(pieces, self.path)
+            return
+        reader = records.RecordReader(Reading(offsets="codepoints"), repairs)
+        lines = (line for piece in pieces for line in piece.splitlines())
+        self.write(
+            (reader.read(json.loads(line), None, None, None) for line in lines), types, repairs
+        )

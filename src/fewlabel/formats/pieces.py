@@ -33,9 +33,10 @@ def _cut_at(
         yield b"".join(held)
 
 
-def whole_sequences(blocks: Iterable[bytes], name: str) -> Iterator[tuple[bytes, int]]:
+def whole_sequences(
+    blocks: Iterable[bytes], name: str, line: int = 1
+) -> Iterator[tuple[bytes, int]]:
     """Pieces of text that hold whole sequences, each with the number of its first line."""
-    line = 1
     for piece in _cut_at(blocks, last_sequence_end, name):
         yield piece, line
         line += piece.count(b"\n")

@@ -25,7 +25,7 @@ UNDO = "undo"
 SCHEMA = f"""
 BEGIN;
 CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL);
-CREATE TABLE types (id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE);
+CREATE TABLE types (id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE, since INTEGER NOT NULL);
 CREATE TABLE rules (
     id INTEGER PRIMARY KEY AUTOINCREMENT, text TEXT NOT NULL, given INTEGER NOT NULL
 );
@@ -66,7 +66,7 @@ def answer_of(row: tuple[Any, ...]) -> Answer:
 @dataclass
 class Project:
     settings: dict[str, Any]
-    types: list[str]
+    types: dict[str, int]  # Each with the number of the last answer before it was added.
     rules: dict[int, tuple[str, bool]]  # Each line, and whether `--rules` gave it.
     documents: list[Document]  # An answer's `document` is a place in this list.
     guesses: dict[int, list[Piece]]  # Imported, and never learned from.
@@ -136,7 +136,7 @@ def load_project(database: sqlite3.Connection, name: str) -> Project:
     )
     return Project(
         {key: json.loads(value) for key, value in rows("SELECT name, value FROM settings")},
-        [kind for (kind,) in rows("SELECT name FROM types ORDER BY id")],
+        dict(rows("SELECT name, since FROM types ORDER BY id")),
         load_rule_lines(database),
         documents,
         guesses,

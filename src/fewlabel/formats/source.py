@@ -8,6 +8,7 @@ import os
 import sys
 import zlib
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,30 @@ _BYTES = webencodings.Encoding("bytes", codecs.lookup("latin-1"))
 _GZIP = b"\x1f\x8b"
 
 
+@dataclass(frozen=True)
+class Slice:
+    """Whole lines of a UTF-8 file. It serves as a path, and messages give the file's own lines."""
+
+    path: str
+    name: str  # As the user gave it.
+    start: int  # In bytes, after unzipping.
+    end: int
+    line: int
+
+    def __fspath__(self) -> str:
+        return self.path
+
+    def __str__(self) -> str:
+        return self.name
+
+
+def first_line(path: PathLike) -> int:
+    return path.line if isinstance(path, Slice) else 1
+
+
 def name_of(path: PathLike) -> str:
+    if isinstance(path, Slice):
+        return path.name
     return "standard input" if path == STANDARD_INPUT else os.fspath(path)
 
 
@@ -55,7 +79,11 @@ def read_bytes(path: PathLike) -> Iterator[bytes]:
             stream = stack.enter_context(gzip.open(stream))
         read = stream.read if os.path.isfile(path) else stream.read1
         try:
-            while block := read(BLOCK_BYTES):
+            left = sys.maxsize
+            if isinstance(path, Slice):
+                left = path.end - stream.seek(path.start)
+            while block := read(min(left, BLOCK_BYTES)):
+                left -= len(block)
                 yield block
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
             raise InputError(
@@ -79,7 +107,7 @@ def read_utf8(
             f"the encoding {encoding!r} is unknown; try utf-8, gb18030, big5 or windows-1258"
         ) from None
     line_ends = io.IncrementalNewlineDecoder(None, translate=not untouched)
-    line = 1
+    line = first_line(path)
     blocks = read_bytes(path)
     block = b"start"
     while block:

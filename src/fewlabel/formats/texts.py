@@ -125,7 +125,7 @@ def _read_lines(path: PathLike, reading: Reading) -> Iterator[Text]:
     """A text on each line. The first lines tell whether they are TREC's, or JSON, or bare."""
     name = name_of(path)
     numbered = enumerate(whole_lines(read_utf8(path, reading.encoding), name), 1)
-    lines = ((row, line.strip()) for row, line in numbered if not line.isspace())
+    lines = ((row, line.strip(" \r\n")) for row, line in numbered if not line.isspace())
     head, stem = list(itertools.islice(lines, 1 if path == "-" else 20)), os.path.basename(name)
     is_auto = reading.format == "auto" and bool(head)
     is_trec = reading.format == "trec" or (

@@ -14,7 +14,7 @@ from fewlabel.formats.objects import read_tokens
 from fewlabel.formats.reading import Reading, ending_of
 from fewlabel.formats.records import RecordReader
 from fewlabel.formats.source import read_utf8
-from fewlabel.runtime.errors import InputError, log
+from fewlabel.runtime.errors import NothingFoundError, log
 from fewlabel.runtime.files import PathLike
 from fewlabel.text.documents import Document, Repairs
 from fewlabel.text.schemes import UNKNOWN
@@ -49,7 +49,9 @@ def _read_columns(path: PathLike, reading: Reading) -> Tokens:
     return grid_tokens(grid, int(grid.widths.min()) if len(grid) else 1)
 
 
-def read_unlabelled(data: Data, reading: Reading, width: int) -> Labelled:
+def read_unlabelled(
+    data: Data, reading: Reading, width: int, is_document: bool = False
+) -> Labelled:
     """Paths, texts, documents or sequences of tokens. Columns are cut to `width`.
 
     A file that cannot be read is passed over with a warning, unless it is named.
@@ -61,7 +63,7 @@ def read_unlabelled(data: Data, reading: Reading, width: int) -> Labelled:
         if is_text and not ending_of(item)[1:].isalnum() and not item.endswith("/") and item != "-":
             documents.append(Document(item, number))
         elif isinstance(item, str | os.PathLike):
-            if holds_columns(item, reading):
+            if not is_document and holds_columns(item, reading):
                 parts.append(_read_columns(item, reading))
                 continue
             on_error = (lambda error: log.warning(str(error))) if os.path.isdir(item) else None
@@ -77,5 +79,5 @@ def read_unlabelled(data: Data, reading: Reading, width: int) -> Labelled:
     documents = [replace(each, spans=None) for each in documents if each.text.strip()]
     parts = [replace(part, columns=part.columns[:width]) for part in parts if len(part)]
     if not parts and not documents:
-        raise InputError("found no text to learn from in what was given as unlabelled")
+        raise NothingFoundError("found no text to learn from in what was given as unlabelled")
     return Labelled(list(map(unknown_labels, parts)), documents)

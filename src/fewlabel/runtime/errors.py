@@ -14,6 +14,10 @@ class TooBigError(InputError):
     """The job is past a stated limit or this machine's memory."""
 
 
+class NothingFoundError(InputError):
+    """The input is sound, but holds nothing to work on."""
+
+
 def require_choice(option: str, value: object, choices: Collection[str]) -> None:
     if value not in choices:
         raise InputError(f"{option} is {value!r}; use one of {', '.join(choices)}")

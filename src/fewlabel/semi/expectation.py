@@ -16,6 +16,7 @@ from fewlabel.runtime.arrays import F64, I64, Flags, offsets, padded
 
 L2, KL, KL_PART = range(3)  # KL_PART is one label's term in a whole distribution's divergence.
 _LEAST = 1e-7
+SIZE = 5  # The last column of a table of goals.
 
 
 class Goal(NamedTuple):
@@ -27,6 +28,7 @@ class Goal(NamedTuple):
     weight: float = 1.0
     penalty: int = L2
     before: Flags | None = None  # If given, the token before must have one of these labels too.
+    grows: bool = False  # Whether its weight is times the root of its size.
 
     @property
     def size(self) -> int:
@@ -105,8 +107,40 @@ class Shares:
         return Direction(nodes, self._pair_ids, pairs.astype(np.float32))
 
 
+def goal_table(goals: Sequence[Goal]) -> F64:
+    return np.array([(*goal[1:5], goal.grows, goal.size) for goal in goals], np.float64).reshape(
+        -1, SIZE + 1
+    )
+
+
+class Targets:
+    """What it costs to miss goals."""
+
+    def __init__(self, table: F64) -> None:
+        self._low, self._high, weights, kinds, grows, sizes = table.T
+        self._weights, self._kinds = (
+            weights * np.where(grows, np.sqrt(sizes), sizes > 0),
+            kinds.astype(int),
+        )
+
+    def penalty(self, shares: F64) -> tuple[float, F64]:
+        """Their total, and its slope in each share."""
+        target = np.clip(shares, self._low, self._high)
+        values, slopes = np.square(shares - target), 2 * (shares - target)
+        share, rest = np.maximum(shares, 0) + _LEAST, np.maximum(1 - shares, 0) + _LEAST
+        part = target * np.log((target + _LEAST) / share), -target / share
+        other = (1 - target) * np.log((1 - target + _LEAST) / rest), (1 - target) / rest
+        missed = shares != target
+        values = np.choose(self._kinds, (values, missed * (part[0] + other[0]), part[0]))
+        slopes = np.choose(self._kinds, (slopes, missed * (part[1] + other[1]), part[1]))
+        return float(self._weights @ values), self._weights * slopes
+
+
 class Expectations:
-    """A term of the objective. With `entropy`, it adds that multiple of each sequence's entropy."""
+    """A term of the objective. With `entropy`, it adds that multiple of each sequence's entropy.
+
+    Goals with no token are left out. Where the text is in parts, each is measured, and then pulled.
+    """
 
     def __init__(
         self,
@@ -117,35 +151,22 @@ class Expectations:
         entropy: float = 0,
     ) -> None:
         goals = [goal for goal in goals if goal.size]
-        self._lattice, self._shares, self._entropy = (
-            lattice,
-            Shares(goals, n_tokens, n_labels),
-            entropy,
-        )
-        self._low, self._high, self._weight, self._penalty = (
-            np.array([goal[1:5] for goal in goals]).reshape(-1, 4).T
-        )
+        self._lattice, self._entropy = lattice, entropy
+        self._shares, self._targets = Shares(goals, n_tokens, n_labels), Targets(goal_table(goals))
 
-    def _penalties(self, shares: F64) -> tuple[F64, F64]:
-        """Each goal's penalty, and its slope."""
-        target = np.clip(shares, self._low, self._high)
-        values, slopes = np.square(shares - target), 2 * (shares - target)
-        share, rest = np.maximum(shares, 0) + _LEAST, np.maximum(1 - shares, 0) + _LEAST
-        part = target * np.log((target + _LEAST) / share), -target / share
-        other = (1 - target) * np.log((1 - target + _LEAST) / rest), (1 - target) / rest
-        kinds = self._penalty.astype(int)
-        missed = shares != target
-        values = np.choose(kinds, (values, missed * (part[0] + other[0]), part[0]))
-        slopes = np.choose(kinds, (slopes, missed * (part[1] + other[1]), part[1]))
-        return self._weight * values, self._weight * slopes
-
-    def __call__(self, weights: Placed, gradient: Placed) -> float:
+    def measure(self, weights: Placed) -> F64:
         self._lattice.load(weights)
-        shares = self._shares.measure(self._lattice)
-        values, slopes = self._penalties(shares)
+        self._measured = self._shares.measure(self._lattice)
+        return self._measured
+
+    def pull(self, slopes: F64, gradient: Placed) -> float:
+        """Write the gradient at the weights last measured. Returns the entropy's term."""
         direction = self._shares.direction(slopes)._replace(own=-self._entropy)
         log_z, means = self._lattice.covary(direction).sum(axis=0)
         self._lattice.gradient(gradient)
-        value = float(values.sum())
         # The entropy is log Z less the expected score, which is what the goals leave of the mean.
-        return value + self._entropy * log_z + means - slopes @ shares if self._entropy else value
+        return self._entropy * log_z + means - slopes @ self._measured if self._entropy else 0.0
+
+    def __call__(self, weights: Placed, gradient: Placed) -> float:
+        value, slopes = self._targets.penalty(self.measure(weights))
+        return value + self.pull(slopes, gradient)

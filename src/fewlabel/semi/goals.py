@@ -1,6 +1,5 @@
 """From rules and constraints to goals for generalized expectation."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,21 +11,15 @@ from fewlabel.runtime.arrays import F64, I64, Flags
 from fewlabel.semi.expectation import KL, KL_PART, L2, Goal
 from fewlabel.semi.hits import ANYWHERE, position_sets, token_hits
 from fewlabel.semi.rule_files import Constraint
-from fewlabel.semi.weak_labels import presumed_outside
+from fewlabel.semi.weak_labels import WordHabits, presumed_outside
 from fewlabel.text.tokens import Tokens
 
-_RULE_WEIGHT = 10
-
-
-def _weight(size: int) -> float:
-    """A share of many tokens is harder to move, and better founded."""
-    return _RULE_WEIGHT * math.sqrt(size)
+_RULE_WEIGHT = 10  # It grows, as a share of many tokens is harder to move, and better founded.
 
 
 def share_goal(rule: Rule, parts: Sequence[tuple[I64, Flags]], before: Flags | None = None) -> Goal:
     penalty = KL if rule.penalty == "kl" or (rule.low == rule.high and not rule.penalty) else L2
-    weight = rule.weight * _weight(sum(len(places) for places, _ in parts))
-    return Goal(parts, rule.low, rule.high, weight, penalty, before)
+    return Goal(parts, rule.low, rule.high, rule.weight * _RULE_WEIGHT, penalty, before, grows=True)
 
 
 def rule_goals(
@@ -52,15 +45,18 @@ def rule_goals(
 
 
 def background_goals(
-    model: Parameters, tokens: Tokens, matches: Matches, rules: Sequence[Rule]
+    model: Parameters,
+    tokens: Tokens,
+    matches: Matches,
+    rules: Sequence[Rule],
+    habits: WordHabits | None = None,
 ) -> list[Goal]:
     """Without this, rules that name only entities are met by calling everything one."""
     outside = position_sets(model.scheme, model.labels, NOTHING)[ANYWHERE]
-    if not outside.any() or len(np.unique(token_hits(matches).tokens)) == len(tokens):
+    if not outside.any():
         return []
-    unspoken = presumed_outside(tokens, matches, rules)
-    places = np.flatnonzero(unspoken)
-    return [Goal([(places, outside)], (1 + DEFAULT_SHARE) / 2, 1, _weight(len(places)), KL)]
+    places = np.flatnonzero(presumed_outside(tokens, matches, rules, habits))
+    return [Goal([(places, outside)], (1 + DEFAULT_SHARE) / 2, 1, _RULE_WEIGHT, KL, grows=True)]
 
 
 def constraint_goals(

@@ -1,18 +1,19 @@
 """Partial labels for raw text, from the rules that are firm."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from fewlabel.crf.constraints import masks_of_sets
 from fewlabel.crf.parameters import Parameters
-from fewlabel.features.clusters import capital_shares
+from fewlabel.features.clusters import capital_shares, inner_counts
 from fewlabel.features.rule_matching import Matches
 from fewlabel.features.rule_syntax import NOTHING, Rule
 from fewlabel.features.transforms import PLAIN_TRANSFORMS
 from fewlabel.lattice.layout import put_cells
 from fewlabel.lattice.types import Masks
-from fewlabel.runtime.arrays import F32, Flags, aligned_zeros
+from fewlabel.runtime.arrays import F32, F64, Flags, aligned_zeros
 from fewlabel.semi.hits import AFTER, hits_after, position_sets, token_hits
 from fewlabel.text.schemes import BEGIN, SINGLE
 from fewlabel.text.tokens import Column, Tokens
@@ -30,7 +31,31 @@ def _within(flags: Flags, before: int, after: int) -> Flags:
     return near
 
 
-def presumed_outside(tokens: Tokens, matches: Matches, rules: Sequence[Rule]) -> Flags:
+class WordHabits(NamedTuple):
+    """For each word."""
+
+    is_lowercase: Flags  # Nearly always, within a sentence.
+    is_often_inside: Flags  # Of an entity that a rule matches.
+
+
+def word_counts(tokens: Tokens, matches: Matches, rules: Sequence[Rule]) -> F64:
+    """[words, 3]. Those of the parts of a text add up to those of the whole."""
+    column, hits, inside = tokens.columns[0], token_hits(matches), np.zeros(len(tokens), np.bool_)
+    inside[hits.tokens] = np.array([rule.label != NOTHING for rule in rules])[hits.rules]
+    inner = inner_counts(column.ids, tokens.bounds, column.size)
+    return np.stack((inner, np.bincount(column.ids, inside, column.size), column.counts()), axis=1)
+
+
+def word_habits(words: Sequence[str], counts: F64) -> WordHabits:
+    inner, inside, total = counts.T
+    return WordHabits(
+        capital_shares(PLAIN_TRANSFORMS["fold"](words), inner) < 0.1, inside > 0.3 * total
+    )
+
+
+def presumed_outside(
+    tokens: Tokens, matches: Matches, rules: Sequence[Rule], habits: WordHabits | None = None
+) -> Flags:
     """Tokens that no rule speaks of, and that show no sign of being in an entity.
 
     The signs are a capital that the sentence's start does not explain, being a word that rules
@@ -39,18 +64,17 @@ def presumed_outside(tokens: Tokens, matches: Matches, rules: Sequence[Rule]) ->
     column, bounds = tokens.columns[0], tokens.bounds
     texts, hits = PLAIN_TRANSFORMS["fold"](column.values), token_hits(matches)
     is_entity = np.array([rule.label != NOTHING for rule in rules])
-    spoken, inside, unbounded = np.zeros((3, len(tokens)), np.bool_)
-    spoken[hits.tokens], inside[hits.tokens] = True, is_entity[hits.rules]
+    habits = habits or word_habits(column.values, word_counts(tokens, matches, rules))
+    spoken, unbounded = np.zeros((2, len(tokens)), np.bool_)
+    spoken[hits.tokens] = True
     unbounded[hits.tokens] = is_entity[hits.rules] & np.repeat(
         ~matches.exact, matches.ends - matches.firsts
     )
     capital = np.array([text[:1].isupper() for text in texts])[column.ids]
-    common = (capital_shares(texts, column.ids, bounds) < 0.1)[column.ids]
     opening = bounds[:-1][np.diff(bounds) > 0]
-    explained = common[opening] & ~np.append(capital, False)[opening + 1]
+    explained = habits.is_lowercase[column.ids[opening]] & ~np.append(capital, False)[opening + 1]
     capital[opening[explained]] = False
-    usual = np.bincount(column.ids, inside, column.size) > 0.3 * column.counts()
-    doubtful = (capital | usual[column.ids]) & ~spoken
+    doubtful = (capital | habits.is_often_inside[column.ids]) & ~spoken
     return ~(
         spoken | doubtful | _within(capital & ~spoken, 0, 1) | _within(unbounded, _RUN_ON, _RUN_ON)
     )
@@ -60,7 +84,13 @@ def firm_matches(matches: Matches, rules: Sequence[Rule]) -> Matches:
     return matches.where(np.array([rule.is_firm for rule in rules], np.bool_)[matches.rules])
 
 
-def weak_masks(model: Parameters, tokens: Tokens, matches: Matches, rules: Sequence[Rule]) -> Masks:
+def weak_masks(
+    model: Parameters,
+    tokens: Tokens,
+    matches: Matches,
+    rules: Sequence[Rule],
+    habits: WordHabits | None = None,
+) -> Masks:
     """`matches` are those of firm rules, which never overlap."""
     kinds = Column.of([NOTHING, *(rule.label for rule in rules)])
     tables = np.concatenate(
@@ -73,7 +103,7 @@ def weak_masks(model: Parameters, tokens: Tokens, matches: Matches, rules: Seque
 
     say(hits_after(matches, tokens.bounds))
     if tables[0].any():
-        ids[presumed_outside(tokens, matches, rules)] = 0
+        ids[presumed_outside(tokens, matches, rules, habits)] = 0
     say(token_hits(matches))
     everything = frozenset(range(len(model.labels)))
     sets = [frozenset(np.flatnonzero(flags).tolist()) or everything for flags in tables]

@@ -10,6 +10,7 @@ from fewlabel.text.tokens import Column, Tokens, join_columns
 from fewlabel.training.defaults import Recipe
 from fewlabel.training.fitting import Fitter
 from fewlabel.training.material import gather
+from fewlabel.training.survey import survey
 
 CLUSTERS = "clusters.kept"
 _FOLDS = 5
@@ -20,7 +21,7 @@ _LEAST_GAIN = 0.02  # As a share of the errors.
 
 def _expected_errors(recipe: Recipe, fitter: Fitter) -> float:
     """Of tokens in cross-validation. Probabilities vary less from sample to sample than F1 does."""
-    data = gather(recipe, None, None, False, 1, "auto", fitter).labelled
+    data = gather(survey(recipe, None, None, fitter.partial), False, 1, "auto", fitter).labelled
     sequences, errors, scored = np.arange(len(data.batch.bounds) - 1), 0.0, 0
 
     def part(chosen: I64) -> Dataset:

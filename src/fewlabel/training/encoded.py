@@ -14,7 +14,8 @@ from fewlabel.runtime.arrays import F32
 from fewlabel.semi.self_training import confident_labels
 from fewlabel.text import strings
 from fewlabel.text.tokens import spread_sample
-from fewlabel.training.methods import SURE, Learner
+from fewlabel.training.evidence import SURE, LocalEvidence
+from fewlabel.training.methods import TEACHER_COST, Learner
 from fewlabel.training.weights import Shape, dense_tables
 
 _TAUGHT_TOKENS = 40_000  # Of raw text, to be encoded so that the rules can teach the new features.
@@ -42,7 +43,9 @@ def _encoder_features(batch: Batch, first_row: int, n_rows: int) -> Batch:
 
 def train_encoded(learner: Learner, name: str, teacher: F32 | None, distil: bool) -> Parameters:
     """`teacher` is what the rules taught the sparse features, if anything."""
-    material, fitter = learner.material, learner.fitter
+    evidence, fitter = learner.evidence, learner.fitter
+    assert isinstance(evidence, LocalEvidence)
+    material = evidence.material
     sparse, bounds, n_labels = material.model, material.batch.bounds, len(material.model.labels)
     n_labelled = len(material.labelled.batch.bounds) - 1
     wanted = _DISTILLED_TOKENS if distil else 0 if teacher is None else _TAUGHT_TOKENS
@@ -69,14 +72,16 @@ def train_encoded(learner: Learner, name: str, teacher: F32 | None, distil: bool
         labelled = Dataset(
             batch.part(0, n_labelled), material.labelled.gold, model.layout, prior=prior
         )
-        weights = fitter.fit(model, with_margin(labelled, learner.margin))
+        weights = fitter.fit(model, with_margin(labelled, evidence.margin))
     model = replace(model, weights=weights)
     if not distil:
         return model
     masks = confident_labels(
         model.lattice(batch.part(n_labelled, len(chosen))), None, n_labels, _STUDENT_SURE
     )
-    student = learner.pseudo_labelled(masks, teacher, material.batch.take(raw))
+    student = fitter.fit_roughly(
+        Dataset(material.batch.take(raw), masks, sparse.layout, prior=teacher), TEACHER_COST
+    )
     return replace(
         sparse,
         weights=learner.supervised(student * np.float32(_STUDENT_TRUST if n_labelled else 1)),

@@ -57,7 +57,8 @@ class Fitter:
 
         if terms and not fits(size := solve.bytes_needed(data, penalty, "lbfgs", self.device)):
             raise TooBigError(
-                f"this method would need {describe_bytes(size)} of memory; give a lower --raw-limit"
+                f"this method would need {describe_bytes(size)} of memory; give a lower "
+                "--raw-limit, or a higher --min-count"
             )
         control = Control(
             tolerance, min(most or self.max_passes, self.max_passes), self.threads, after_pass
@@ -92,8 +93,8 @@ class Fitter:
             stopper = EarlyStopping(model, self.dev, self.partial, self.patience, self.threads)
         return self._run(data, self.penalty, self.tolerance, start, terms, stopper, most)
 
-    def fit_roughly(self, data: Dataset, c: float) -> F32:
+    def fit_roughly(self, data: Dataset, c: float, terms: Sequence[Loss] = ()) -> F32:
         """For a model whose only use is to teach another, or to be compared."""
         return self._run(
-            data, Penalty(0, 1 / c), max(self.tolerance, _ROUGH_TOLERANCE), None, (), None, None
+            data, Penalty(0, 1 / c), max(self.tolerance, _ROUGH_TOLERANCE), None, terms, None, None
         )

@@ -48,6 +48,21 @@ def respelled(corpus: Corpus, scheme: Scheme) -> tuple[Column, I64]:
     return Column(ids, list(numbers)), changed
 
 
+def mended(corpus: Corpus, scheme: Scheme) -> Corpus:
+    """`respelled`, with a warning."""
+    if not len(corpus.labels.ids):
+        return corpus
+    column, changed = respelled(corpus, scheme)
+    if len(changed):
+        first = int(changed[0])
+        found, meant = (each.values[each.ids[first]] for each in (corpus.labels, column))
+        log.warning(
+            f"{corpus.tokens.place(first)}: {quote(found)} is not legal {scheme.name.upper()} "
+            f"here, and is read as {quote(meant)}; {count(len(changed), 'label')} mended in all"
+        )
+    return Corpus(corpus.tokens, column)
+
+
 def _require_feasible(gold: Gold, bounds: I64, scheme: Scheme, place: Callable[[int], str]) -> None:
     n_labels = len(gold.labels)
     layout = make_layout(
@@ -72,19 +87,12 @@ def read_gold(
     order: Callable[[Iterable[str]], list[str]] = sorted,
     further: Iterable[str] = (),
 ) -> Gold:
-    """`order` puts the labels in order, given them as they first appear; `further` are added."""
+    """`order` puts the labels in order, given them as they first appear; `further` are added.
+
+    If it is `constrained`, the corpus has been `mended`.
+    """
     column, place = corpus.labels, corpus.tokens.place
     partial, constrained = partial or scheme.has_spans, constrained and scheme.has_spans
-    if constrained and len(column.ids):
-        column, changed = respelled(corpus, scheme)
-        if len(changed):
-            first = int(changed[0])
-            log.warning(
-                f"{place(first)}: {quote(corpus.labels.values[corpus.labels.ids[first]])} is not "
-                f"legal {scheme.name.upper()} here, and is read as "
-                f"{quote(column.values[column.ids[first]])}; {count(len(changed), 'label')} mended "
-                "in all"
-            )
     used = [cell for cell, uses in zip(column.values, column.counts(), strict=True) if uses]
     names = dict.fromkeys(
         label for cell in used for label in (alternatives(cell) if partial else [cell])

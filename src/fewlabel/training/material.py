@@ -1,26 +1,43 @@
 """Labelled and raw text, and what rules match in it, as arrays over one set of weights."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from fewlabel.crf.likelihood import Dataset
 from fewlabel.crf.parameters import Parameters
-from fewlabel.features.rule_matching import Matcher, Matches
-from fewlabel.features.rule_syntax import NOTHING
+from fewlabel.features.rule_matching import Matches
+from fewlabel.features.rule_syntax import NOTHING, Rule
 from fewlabel.lattice.types import Batch
 from fewlabel.runtime.arrays import I64, Flags
-from fewlabel.runtime.errors import InputError, log, quote
-from fewlabel.semi.hits import constraint_tokens, labels_of_type, token_hits, type_named
+from fewlabel.runtime.errors import InputError
+from fewlabel.semi.hits import labels_of_type, token_hits, type_named
 from fewlabel.semi.rule_features import RULE_LINES, with_rules
 from fewlabel.semi.rule_files import RuleSet
 from fewlabel.text.schemes import UNKNOWN
-from fewlabel.text.tokens import Column, Corpus, Tokens, join_corpora
+from fewlabel.text.tokens import Column, Corpus, Tokens
 from fewlabel.training.defaults import Recipe
 from fewlabel.training.fitting import Fitter
 from fewlabel.training.gold import read_gold
 from fewlabel.training.prepare import Indexed, index_features, prepare
+from fewlabel.training.survey import Census, Survey
 from fewlabel.training.weights import choose_tables
+
+
+class Outline(NamedTuple):
+    """What a method needs to know of the text, wherever that is."""
+
+    model: Parameters  # With no weights yet.
+    rules: RuleSet | None
+    census: Census
+    only_hints: bool  # Whether the rules serve as features alone.
+    n_labelled: int
+    n_raw: int
+
+    @property
+    def matched(self) -> list[Rule]:
+        return [self.rules.rules[k] for k in self.census.rules] if self.rules else []
 
 
 @dataclass(frozen=True)
@@ -33,56 +50,32 @@ class Material:
     matches: Matches | None
     constraint_places: list[I64]
     from_rules: Flags  # For each node feature, whether it tells what a rule says.
-    only_hints: bool  # Whether the rules serve as features alone.
+    census: Census
+    only_hints: bool
 
     @property
-    def n_labelled(self) -> int:
-        return int(self.labelled.batch.bounds[-1])
-
-
-def _find_rules(rules: RuleSet, tokens: Tokens, bundled: bool) -> tuple[Matches | None, list[I64]]:
-    if rules.rules and not tokens.columns:
-        raise InputError(
-            f"{rules.rules[0].place}: these rules need words, and the data lists features; use "
-            "Mallet's form"
+    def outline(self) -> Outline:
+        n_labelled = int(self.labelled.batch.bounds[-1])
+        return Outline(
+            self.model,
+            self.rules,
+            self.census,
+            self.only_hints,
+            n_labelled,
+            len(self.tokens) - n_labelled,
         )
-    matches = Matcher(rules.rules).find(tokens.columns[0], tokens.bounds) if rules.rules else None
-    places = constraint_tokens(rules.constraints, tokens) if rules.constraints else []
-    used = set(matches.rules.tolist()) if matches else set()
-    idle = [(rule.place, rule.text) for k, rule in enumerate(rules.rules) if k not in used]
-    idle += [
-        (each.place, each.feature)
-        for each, own in zip(rules.constraints, places, strict=True)
-        if not len(own)
-    ]
-    for place, text in idle[: 0 if bundled else 10]:
-        log.warning(
-            f"{place}: {quote(text)} matches nothing that an earlier rule has not, and has no "
-            "effect"
-        )
-    if len(idle) > (0 if bundled else 10):
-        log.info(
-            f"{len(idle):,} rules in all match nothing in this text; `fewlabel rules check` lists "
-            "them"
-        )
-    return matches, places
 
 
-def _rule_labels(
-    recipe: Recipe, rules: RuleSet, matches: Matches | None, places: list[I64], known: list[str]
-) -> list[str]:
+def _rule_labels(recipe: Recipe, rules: RuleSet, census: Census) -> list[str]:
     """The labels that the rules which match need."""
-    types = recipe.scheme.tags(known).type_names
-    used = [rules.rules[k] for k in np.unique(matches.rules).tolist()] if matches else []
+    known = sorted(census.labels)
+    types, used = recipe.scheme.tags(known).type_names, [rules.rules[k] for k in census.rules]
     names = {type_named(name, types) for rule in used for name in (rule.label, rule.before) if name}
     if names and not known and recipe.preset != "fields":
         names.add(NOTHING)
     labels = [label for name in names for label in labels_of_type(recipe.scheme, name, known)]
     return labels + [
-        t.label
-        for each, own in zip(rules.constraints, places, strict=True)
-        if len(own)
-        for t in each.targets
+        target.label for k in census.constraints for target in rules.constraints[k].targets
     ]
 
 
@@ -127,50 +120,37 @@ def _from_rules(indexed: Indexed) -> Flags:
     ]
 
 
-def gather(
-    recipe: Recipe,
-    raw: Corpus | None,
-    rules: RuleSet | None,
-    as_features: bool,
-    min_count: int,
-    kind: str,
-    fitter: Fitter,
-    bundled: bool = False,
-) -> Material:
+def gather(found: Survey, as_features: bool, min_count: int, kind: str, fitter: Fitter) -> Material:
     """With `as_features`, the model keeps the rules and sees what they match."""
-    labelled, template = recipe.corpus, recipe.template
-    parts = [part for part in (labelled, raw) if part]
-    if len(parts) > 1:
-        width = min(len(part.tokens.columns) for part in parts)
-        parts = [
-            Corpus(replace(part.tokens, columns=part.tokens.columns[:width]), part.labels)
-            for part in parts
-        ]
-    tokens = join_corpora(parts).tokens
-    labelled = labelled or Corpus(
-        tokens.take(np.empty(0, np.int64)), Column(np.empty(0, np.int32), [])
+    recipe, rules, tokens, labelled, matches, places, census = found
+    template, known, further, only_hints = (
+        recipe.template,
+        sorted(census.labels),
+        list[str](),
+        False,
     )
-    matches, places, further = None, list[I64](), list[str]()
-    only_hints = False
     if rules:
-        known = [label for label in labelled.labels.values if label != UNKNOWN and "|" not in label]
-        matches, places = _find_rules(rules, tokens, bundled)
-        further = _rule_labels(recipe, rules, matches, places, known)
+        further = _rule_labels(recipe, rules, census)
         only_hints = bool(known) and _only_hints(recipe, rules, known, further)
         if not further and not known:
             raise InputError(
                 "no rule matches the text, and nothing is labelled; see `fewlabel rules check`"
             )
-        if matches and len(matches.rules):
+        if matches and census.rules:
             labelled = Corpus(
                 labelled.tokens, _excuse_new_types(recipe, labelled.labels, rules, matches, known)
             )
-            if as_features:
-                template = with_rules(template, rules.lines)
+            template = with_rules(template, rules.lines) if as_features else template
 
-    gold = read_gold(labelled, recipe.scheme, fitter.partial, recipe.constrained, further=further)
+    gold = read_gold(
+        labelled, recipe.scheme, fitter.partial, recipe.constrained, further=[*known, *further]
+    )
     indexed = index_features(tokens, template, min_count, fitter.threads)
-    own = indexed.batch.part(0, len(labelled.tokens.bounds) - 1) if raw else indexed.batch
+    own = (
+        indexed.batch.part(0, len(labelled.tokens.bounds) - 1)
+        if len(labelled.tokens.bounds) < len(tokens.bounds)
+        else indexed.batch
+    )
     tables = choose_tables(kind, own, gold.masks, indexed.shape(len(gold.labels)))
     remedy = (
         "pass --weights observed, or " * (kind != "observed")
@@ -189,5 +169,6 @@ def gather(
         matches,
         places,
         _from_rules(indexed),
+        census,
         only_hints,
     )

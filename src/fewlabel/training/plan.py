@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -24,6 +24,11 @@ from fewlabel.training.defaults import Choices, Recipe
 from fewlabel.training.fitting import Fitter
 from fewlabel.training.gold import judged_part
 from fewlabel.training.material import gather
+from fewlabel.training.settings import RAW_LIMIT
+from fewlabel.training.survey import report_census, survey
+
+if TYPE_CHECKING:
+    from fewlabel.training.evidence import Evidence
 
 METHODS = ("auto", "supervised", "ge", "entropy", "self")
 _GE_COST = 10.0  # Mallet's variance.
@@ -54,7 +59,7 @@ class Plan:
     unlabelled: Data | None
     encoder: str | None
     distil: bool
-    raw_limit: int
+    raw_limit: int | None
     penalty: str
     pseudo_labels: str
 
@@ -92,6 +97,30 @@ class Plan:
         if has_rules and method not in ("auto", "ge"):
             log.warning(f"--method {method} does not use the rules")
 
+    @property
+    def reads_raw(self) -> bool:
+        return self.unlabelled is not None and (self.method != "supervised" or self.distil)
+
+    @property
+    def has_only_packs(self) -> bool:
+        names = as_list(self.rules or [])
+        return all(
+            isinstance(name, str) and set(name.split(",")) <= set(pack_names()) for name in names
+        )
+
+    def _read_rules(
+        self, has_labels: bool, choices: Choices, reading: Reading
+    ) -> tuple[RuleSet | None, Choices]:
+        self._require_inputs(has_labels)
+        if self.rules is None or self.method not in ("auto", "ge"):
+            return None, choices
+        rules = load_rules(self.rules, reading.encoding)
+        if rules.constraints and not choices.c and not choices.preset:
+            choices = choices._replace(c=_GE_COST)
+        if not has_labels and choices.scheme == "auto":
+            choices = choices._replace(scheme=_scheme_of_rules(rules))
+        return rules, choices
+
     def read(
         self,
         items: list[Any],
@@ -100,12 +129,7 @@ class Plan:
         reading: Reading,
         repairs: Repairs,
     ) -> Inputs:
-        self._require_inputs(bool(items))
-        rules = None
-        if self.rules is not None and self.method in ("auto", "ge"):
-            rules = load_rules(self.rules, reading.encoding)
-        if rules and rules.constraints and not choices.c and not choices.preset:
-            choices = choices._replace(c=_GE_COST)
+        rules, choices = self._read_rules(bool(items), choices, reading)
         recipe = (
             defaults.complete(read_labelled(items, labels, reading, repairs), choices, repairs)
             if items
@@ -113,7 +137,7 @@ class Plan:
         )
         if recipe and recipe.corpus and any(map(is_project, items)):
             recipe = recipe._replace(corpus=judged_part(recipe.corpus))
-        if self.unlabelled is None or (self.method == "supervised" and not self.distil):
+        if self.unlabelled is None or not self.reads_raw:
             assert recipe is not None
             return Inputs(recipe, None, rules)
 
@@ -123,18 +147,40 @@ class Plan:
         raw = read_unlabelled(self.unlabelled, reading, template.width if template else 1)
         if recipe:
             return Inputs(recipe, raw.corpus(recipe.tokeniser, Repairs()), rules)
-        assert rules is not None
-        scheme = _scheme_of_rules(rules) if choices.scheme == "auto" else choices.scheme
-        recipe = defaults.complete(raw, choices._replace(scheme=scheme), Repairs())
+        recipe = defaults.complete(raw, choices, Repairs())
         return Inputs(recipe._replace(corpus=None), recipe.corpus, rules)
+
+    def _is_plain(self, inputs: Inputs) -> bool:
+        return inputs.raw is None and inputs.rules is None and not self.encoder
+
+    def _evidence(
+        self, inputs: Inputs, limit: int | None, min_count: int, kind: str, fitter: Fitter
+    ) -> "Evidence":
+        from fewlabel.training.evidence import LocalEvidence
+
+        recipe, raw, rules = inputs
+        limit = RAW_LIMIT if limit is None else limit
+        raw = raw.sample(limit) if raw and limit else None
+        found = survey(recipe, raw, rules, fitter.partial)
+        report_census(found.census, rules, self.has_only_packs)
+        material = gather(
+            found, self.method == "auto", min_count, "dense" if raw or rules else kind, fitter
+        )
+        return LocalEvidence(material, fitter.device, fitter.threads, recipe.margin, self.penalty)
+
+    def labelled_size(self, recipe: Recipe) -> dict[str, int]:
+        tokens = recipe.corpus and recipe.corpus.tokens
+        return {"sequences": len(tokens.bounds) - 1 if tokens else 0, "tokens": len(tokens or ())}
 
     def carry_out(
         self, inputs: Inputs, fitter: Fitter, min_count: int, kind: str, earlier: Model | None
     ) -> tuple[Parameters, dict[str, Any]]:
         """The trained model, and what to report of how it was made."""
         recipe, raw, rules = inputs
-        if raw is None and rules is None and not self.encoder:
-            material = gather(recipe, None, None, False, min_count, kind, fitter)
+        if self._is_plain(inputs):
+            material = gather(
+                survey(recipe, None, None, fitter.partial), False, min_count, kind, fitter
+            )
             start = material.model.weights_from(earlier.parameters) if earlier else None
             with stopwatch() as seconds:
                 weights = fitter.fit(
@@ -161,24 +207,13 @@ class Plan:
             )
         limit = self.raw_limit
         if is_auto and not rules and not self.distil:
-            limit = min(limit, 0 if self.encoder else _SELF_TAUGHT_TOKENS)
-        raw = raw.sample(limit) if raw and limit else None
-        names = as_list(self.rules) if rules and self.rules else []
-        bundled = all(
-            isinstance(name, str) and set(name.split(",")) <= set(pack_names()) for name in names
-        )
-        material = gather(
-            recipe,
-            raw,
-            rules,
-            is_auto,
-            min_count,
-            "dense" if raw or rules else kind,
-            fitter,
-            bundled,
-        )
-        start = material.model.weights_from(earlier.parameters) if earlier else None
-        learner = Learner(material, fitter, recipe.margin, start, self.penalty, self.pseudo_labels)
+            limit = min(
+                RAW_LIMIT if limit is None else limit, 0 if self.encoder else _SELF_TAUGHT_TOKENS
+            )
+        evidence = self._evidence(Inputs(recipe, raw, rules), limit, min_count, kind, fitter)
+        model, n_raw = evidence.outline.model, evidence.outline.n_raw
+        start = model.weights_from(earlier.parameters) if earlier else None
+        learner = Learner(evidence, fitter, start, self.pseudo_labels)
         with stopwatch() as seconds:
             teacher = learner.rule_teacher() if is_auto else None
             if self.encoder:
@@ -190,13 +225,13 @@ class Plan:
                     "self": learner.self_training,
                 }
                 model = replace(
-                    material.model, weights=stages.get(self.method, lambda: learner.auto(teacher))()
+                    model, weights=stages.get(self.method, lambda: learner.auto(teacher))()
                 )
-        if raw and len(raw.tokens) >= _SELF_TAUGHT_TOKENS / 2:
+        if n_raw >= _SELF_TAUGHT_TOKENS / 2:
             model.weights[np.abs(model.weights) < _NEGLIGIBLE] = 0
         found = {
             "rules": rules,
-            "raw text": raw,
+            "raw text": n_raw,
             "clusters": CLUSTERS in model.template.word_lists,
             "encoder": self.encoder,
         }

@@ -1,7 +1,8 @@
 """`fewlabel.train`."""
 
+import contextlib
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -22,7 +23,7 @@ from fewlabel.text.documents import Repairs
 from fewlabel.training import defaults
 from fewlabel.training.fitting import Fitter
 from fewlabel.training.plan import METHODS, Plan
-from fewlabel.training.settings import MAX_PASSES, PATIENCE, RAW_LIMIT, TOLERANCE
+from fewlabel.training.settings import MAX_PASSES, PATIENCE, TOLERANCE
 from fewlabel.training.weights import KINDS
 
 
@@ -46,6 +47,19 @@ def _require_ranges(c: float | None, **others: float) -> None:
             raise InputError(f"{name} is {value}; give a number that is 0 or more")
 
 
+@contextlib.contextmanager
+def _placed(plan: Plan, scheduler: str | None) -> Iterator[Plan]:
+    if scheduler is None:
+        yield plan
+        return
+    from fewlabel.cluster.connection import connect
+    from fewlabel.cluster.residents import Residents
+    from fewlabel.training.cluster_plan import ClusterPlan
+
+    with connect(scheduler) as client:
+        yield ClusterPlan(**vars(plan), shards=Residents(client))
+
+
 def train(
     data: Data | None = None,
     labels: Iterable[Sequence[str]] | None = None,
@@ -55,7 +69,7 @@ def train(
     method: str = "auto",
     encoder: PathLike | None = None,
     distil: bool = False,
-    raw_limit: int = RAW_LIMIT,
+    raw_limit: int | None = None,
     penalty: str = "auto",
     pseudo_labels: str = "confident",
     template: PathLike | None = None,
@@ -75,6 +89,7 @@ def train(
     max_passes: int = MAX_PASSES,
     optimiser: str = "auto",
     device: str = "cpu",
+    scheduler: str | None = None,
     threads: int | None = None,
     seed: int = 0,
     format: str = "auto",
@@ -102,7 +117,7 @@ def train(
         tolerance=tolerance,
         max_passes=max_passes,
         seed=seed,
-        raw_limit=raw_limit,
+        raw_limit=raw_limit or 0,
     )
     for option, value, allowed in (
         ("weights", weights, KINDS),
@@ -112,6 +127,10 @@ def train(
         ("pseudo-labels", pseudo_labels, ("confident", "soft")),
     ):
         require_choice(option, value, allowed)
+    if scheduler is not None and (encoder or device != "cpu" or weights == "observed"):
+        raise InputError(
+            "--scheduler goes with none of --encoder, --device cuda and --weights observed"
+        )
     items = [] if data is None else as_list(data)
     if projects := [Path(item) for item in items if is_project(item)]:
         settings = read_project(projects[0]).settings
@@ -135,31 +154,35 @@ def train(
         pseudo_labels,
     )
     choices, repairs = defaults.Choices(given, preset, c, margin, scheme, split, earlier), Repairs()
-    inputs = plan.read(items, labels, choices, reading, repairs)
-    recipe, held_out = inputs.recipe, None
-    if dev is not None:
-        held_out = read_labelled(dev, None, reading, repairs).corpus(recipe.tokeniser, repairs)
-        if not held_out.tokens.attributes and len(held_out.tokens.columns) < recipe.template.width:
-            raise InputError(
-                f"{held_out.tokens.place(0)}: found fewer columns than in the training data"
-            )
-    repairs.report()
+    with _placed(plan, scheduler) as plan:
+        inputs = plan.read(items, labels, choices, reading, repairs)
+        recipe, held_out = inputs.recipe, None
+        if dev is not None:
+            held_out = read_labelled(dev, None, reading, repairs).corpus(recipe.tokeniser, repairs)
+            if (
+                not held_out.tokens.attributes
+                and len(held_out.tokens.columns) < recipe.template.width
+            ):
+                raise InputError(
+                    f"{held_out.tokens.place(0)}: found fewer columns than in the training data"
+                )
+        repairs.report()
 
-    fitter = Fitter(
-        Penalty(l1, 1 / recipe.c),
-        tolerance,
-        max_passes,
-        optimiser,
-        hardware,
-        thread_count(threads),
-        seed,
-        watch,
-        held_out,
-        max(1, patience),
-        partial,
-    )
-    kind = "dense" if weights == "auto" and not recipe.preset else weights
-    model, facts = plan.carry_out(inputs, fitter, min_count, kind, earlier)
+        fitter = Fitter(
+            Penalty(l1, 1 / recipe.c),
+            tolerance,
+            max_passes,
+            optimiser,
+            hardware,
+            thread_count(threads),
+            seed,
+            watch,
+            held_out,
+            max(1, patience),
+            partial,
+        )
+        kind = "dense" if weights == "auto" and not recipe.preset else weights
+        model, facts = plan.carry_out(inputs, fitter, min_count, kind, earlier)
     tokens = (recipe.corpus or inputs.raw).tokens  # type: ignore[union-attr]
     report = {
         **fitter.report,
@@ -169,8 +192,7 @@ def train(
         "l1": l1,
         "margin": recipe.margin,
         "scheme": recipe.scheme.name,
-        "sequences": len(tokens.bounds) - 1 if recipe.corpus else 0,
-        "tokens": len(tokens) if recipe.corpus else 0,
+        **plan.labelled_size(recipe),
         "labels": len(model.labels),
         "features": len(model.nodes) + len(model.edges),
         "weights": weight_count(model.layout.nodes) + weight_count(model.layout.edges),

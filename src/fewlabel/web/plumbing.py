@@ -65,7 +65,7 @@ class _Failures:
 def make_app(page: str, statuses: dict[type[Exception], int]) -> FastAPI:
     """With `page` at its root. FastAPI's own docs are off: they load from other hosts."""
     app = FastAPI(docs_url=None, redoc_url=None, openapi_url=None)
-    for kind, status in {InputError: 422, TooBigError: 413, **statuses}.items():
+    for kind, status in ((InputError, 422), (TooBigError, 413), *statuses.items()):
 
         async def refuse(_request: Request, error: Exception, status: int = status) -> Response:
             return reply({"detail": str(error)}, status)

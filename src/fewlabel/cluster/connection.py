@@ -1,0 +1,144 @@
+"""Reaching a Dask scheduler, or starting one with workers on this computer."""
+
+import contextlib
+import logging
+import re
+import tempfile
+import threading
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+from fewlabel.runtime.errors import InputError, log
+
+Result = TypeVar("Result")
+
+MOST_LOCAL_WORKERS = 256
+_SECONDS_TO_CONNECT, _SECONDS_FOR_WORKERS = 5, 60
+
+
+class ClusterError(InputError):
+    """The cluster, and not the data, is at fault."""
+
+
+def _local_cluster(distributed: Any, address: str, stack: contextlib.ExitStack) -> Any:
+    size = int(match[1]) if (match := re.fullmatch(r"local:(\d{1,4})", address)) else 0
+    if not 0 < size <= MOST_LOCAL_WORKERS:
+        raise InputError(
+            f"the scheduler is {address!r}; write local:N, with 1 to {MOST_LOCAL_WORKERS} workers"
+        )
+    # Whoever can reach a Dask scheduler can run code on it, so even on loopback it wants a key.
+    return stack.enter_context(
+        distributed.LocalCluster(
+            n_workers=size,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            security=True,
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+            worker_dashboard_address=None,
+            memory_limit=0,
+            silence_logs=logging.CRITICAL,
+            local_directory=stack.enter_context(tempfile.TemporaryDirectory()),
+        )
+    )
+
+
+@contextlib.contextmanager
+def connect(address: str) -> Iterator[Any]:
+    """A client whose scheduler has at least one worker."""
+    try:
+        import cryptography  # noqa: F401
+        import dask
+        import distributed
+    except ImportError as error:
+        raise InputError(
+            f"a scheduler needs the extra cluster ({error}); in fewlabel's folder, run "
+            'pip install ".[cluster]"'
+        ) from None
+    settings = {"distributed.comm.timeouts.connect": f"{_SECONDS_TO_CONNECT}s"}
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(warnings.catch_warnings())
+        warnings.filterwarnings(
+            "ignore", "Sending large graph"
+        )  # The model must outlive any worker.
+        if address.startswith("local") and not address.startswith("localhost"):
+            quiet = {
+                "distributed.worker.profile.enabled": False,
+                "distributed.scheduler.http.routes": [],
+                "distributed.worker.http.routes": [],
+            }
+            stack.enter_context(dask.config.set(quiet))
+            target = _local_cluster(distributed, address, stack)
+        else:
+            target = address
+        stack.enter_context(dask.config.set(settings))
+        try:
+            client = distributed.Client(
+                target, timeout=_SECONDS_TO_CONNECT, set_as_default=False, direct_to_workers=True
+            )
+        except (OSError, ValueError, TypeError, RuntimeError) as error:
+            raise ClusterError(
+                f"cannot reach a Dask scheduler at {address} ({error}); check the address, as in "
+                "tcp://host:8786, or pass local:N"
+            ) from None
+        stack.enter_context(contextlib.closing(client))
+        live_workers(client)
+        yield client
+
+
+def live_workers(client: Any) -> dict[str, int]:
+    """Each one's address and threads. If there is none, it waits a while for one."""
+    for second in range(_SECONDS_FOR_WORKERS):
+        try:
+            if workers := client.nthreads():
+                return workers
+        except Exception:
+            raise ClusterError(
+                "the Dask scheduler has gone; start it again, and run this again"
+            ) from None
+        if not second:
+            log.info("Waiting for a worker…")
+        time.sleep(1)
+    raise ClusterError("the Dask scheduler has no worker; start some with `dask worker ADDRESS`")
+
+
+class _Notes(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__(logging.WARNING)
+        self.messages: list[str] = []
+        self._thread = threading.get_ident()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.messages += [record.getMessage()] * (record.thread == self._thread)
+
+
+def reported(work: Callable[..., Result], *arguments: Any) -> tuple[Result | InputError, list[str]]:
+    """On a worker: the result or the user's error, and the warnings, which are the user's too."""
+    log.addHandler(notes := _Notes())
+    log.propagate = False  # They may quote the text, and a cluster's logs are not theirs alone.
+    try:
+        return work(*arguments), notes.messages
+    except InputError as error:
+        return error, notes.messages
+    except OSError as error:
+        return InputError(f"{error.filename}: {error.strerror}, on a worker"), notes.messages
+    finally:
+        log.removeHandler(notes)
+
+
+def unpacked(outcome: tuple[Result | InputError, list[str]]) -> Result:
+    result, warned = outcome
+    for message in warned:
+        log.warning(message)
+    if isinstance(result, InputError):
+        raise result
+    return result
+
+
+def failure(error: BaseException) -> ClusterError:
+    return ClusterError(
+        f"a worker failed ({type(error).__name__}: {str(error)[:200]}); each needs this version of "
+        "fewlabel, and memory for its share"
+    )

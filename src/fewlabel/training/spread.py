@@ -1,0 +1,193 @@
+"""Evidence that is spread over shards: one vocabulary, and terms that are their sums."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fewlabel.cluster.residents import Residents
+from fewlabel.crf.likelihood import Dataset, Usage
+from fewlabel.features.vocabulary import Vocabulary, number_keys
+from fewlabel.lattice.layout import free_masks
+from fewlabel.lattice.types import NO_FEATURES, Batch, Layout
+from fewlabel.optimize.lbfgs import Loss
+from fewlabel.runtime.arrays import F32, F64, I64, U64, offsets, padded
+from fewlabel.runtime.jit import kernel, unsigned
+from fewlabel.runtime.threads import run_shards
+from fewlabel.semi.expectation import SIZE, Targets
+from fewlabel.semi.weak_labels import WordHabits, word_habits
+from fewlabel.text import strings
+from fewlabel.text.tokens import Column, join_columns
+from fewlabel.training.evidence import WEAK, Stage
+from fewlabel.training.shard import with_features
+
+
+@kernel
+def _take_rows(whole: F32, rows: I64, width: int, out: F32) -> None:
+    for k in range(len(rows)):
+        for j in range(width):
+            out[unsigned(k * width + j)] = whole[unsigned(rows[k] * width + j)]
+
+
+@kernel
+def _add_rows(part: F32, rows: I64, width: int, low: int, high: int, out: F32) -> None:
+    for k in range(len(rows)):
+        for j in range(width if low <= rows[k] < high else 0):
+            out[unsigned(rows[k] * width + j)] += part[unsigned(k * width + j)]
+
+
+class Merged(NamedTuple):
+    """The node features of all shards, or their edge features."""
+
+    keys: U64  # Those that are common enough, the commonest first.
+    rows: list[I64]  # For each shard, the row here of each of its own; -1 if it was dropped.
+    named: list[I64]  # For each shard, those of its own that it is the first to have.
+
+
+def merge_features(found: Sequence[tuple[U64, I64]], min_count: int) -> Merged:
+    keys, numbers = number_keys(np.concatenate([own for own, _ in found]))
+    counts = np.bincount(numbers, np.concatenate([own for _, own in found]), len(keys))
+    order = np.argsort(~np.minimum(counts, 65535).astype(np.uint16), kind="stable")
+    order = order[counts[order] >= max(1, min_count)]
+    rows = np.full(len(keys), -1)
+    rows[order] = np.arange(len(order))
+    is_first = np.diff(np.maximum.accumulate(numbers), prepend=-1) > 0
+    cuts = offsets([len(own) for own, _ in found])[1:-1]
+    named = [np.flatnonzero(own) for own in np.split(is_first & (rows[numbers] >= 0), cuts)]
+    return Merged(keys[order], np.split(rows[numbers], cuts), named)
+
+
+class Spread:
+    """See `Evidence`. Shards are summed in their own order, wherever each of them lives."""
+
+    def __init__(
+        self,
+        shards: Residents,
+        found: Sequence[Sequence[tuple[U64, I64]]],
+        min_count: int,
+        threads: int,
+    ) -> None:
+        self._shards, self._threads = shards, threads
+        sides = [merge_features(own, min_count) for own in zip(*found, strict=True)]
+        names = shards.call("names", lambda k: ([side.named[k] for side in sides],))
+        outlines = shards.call(
+            "keep", lambda k: ([side.rows[k] >= 0 for side in sides],), remember=True
+        )
+        known = []
+        for side, own in zip(sides, zip(*names, strict=True), strict=True):
+            rows = np.concatenate(
+                [rows[named] for rows, named in zip(side.rows, side.named, strict=True)]
+            )
+            known.append(Vocabulary(side.keys, strings.concatenate(own).take(np.argsort(rows))))
+        sizes = {
+            name: sum(getattr(each, name) for each in outlines) for name in ("n_labelled", "n_raw")
+        }
+        self.outline = outlines[0]._replace(model=with_features(outlines[0].model, *known), **sizes)
+        self._nodes, self._edges = ([own[own >= 0] for own in side.rows] for side in sides)
+        self._has_habits: set[bool] = set()
+
+    def _tables(self, k: int) -> tuple[list[tuple[I64, int, int, int]], int]:
+        """Each table's rows and width, and offsets here and in shard k; and the size there."""
+        layout: Layout = self.outline.model.layout
+        width, edges = layout.n_labels, np.append(0, self._edges[k] + 1)
+        offset = padded(len(edges) * width**2)
+        size = padded(offset + len(self._nodes[k]) * width) + layout.size - padded(layout.nodes.end)
+        return [(edges, width**2, 0, 0), (self._nodes[k], width, layout.nodes.offset, offset)], size
+
+    def _weights_of(self, k: int, weights: F32) -> F32:
+        tables, size = self._tables(k)
+        own = np.zeros(size, np.float32)
+        for rows, width, here, there in tables:
+            _take_rows(weights[here:], rows, width, own[there:])
+        return own
+
+    def _sum(self, parts: Sequence[F32], out: F32) -> None:
+        out[:] = 0
+
+        def add_block(block: int) -> None:
+            for k, part in enumerate(parts):
+                for (rows, width, here, there), known in zip(
+                    self._tables(k)[0],
+                    (self.outline.model.edges, self.outline.model.nodes),
+                    strict=True,
+                ):
+                    low, high = (
+                        (len(known) + 1) * each // self._threads for each in (block, block + 1)
+                    )
+                    _add_rows(part[there:], rows, width, low, high, out[here:])
+
+        run_shards(add_block, self._threads, self._threads)
+
+    def _share_habits(self, firm: bool) -> None:
+        """What is presumed outside depends on how words are used in the whole text."""
+        if firm in self._has_habits:
+            return
+        found = self._shards.call("word_counts", lambda _k: (firm,))
+        words = join_columns([Column(np.arange(len(own), dtype=np.int32), own) for own, _ in found])
+        counts = np.zeros((words.size, found[0][1].shape[1]))
+        np.add.at(counts, words.ids, np.concatenate([own for _, own in found]))
+        whole, own = (
+            word_habits(words.values, counts),
+            np.split(words.ids, offsets([len(own) for own, _ in found])[1:-1]),
+        )
+        self._shards.call(
+            "set_habits",
+            lambda k: (firm, WordHabits(*(flags[own[k]] for flags in whole))),
+            remember=True,
+        )
+        self._has_habits.add(firm)
+
+    def _usage(self, parts: Sequence[Usage]) -> Usage:
+        model = self.outline.model
+        nodes, edges = np.zeros((2, len(model.nodes))), np.zeros((2, len(model.edges)))
+        for k, part in enumerate(parts):
+            nodes[:, self._nodes[k]] += part.nodes
+            edges[:, self._edges[k]] += part.edges
+        return Usage(nodes, edges, sum(part.tokens for part in parts))
+
+    def problem(self, stage: Stage) -> tuple[Dataset, list[Loss]]:
+        shards, layout = self._shards, self.outline.model.layout
+        if stage.labels == WEAK or stage.background:
+            self._share_habits(stage.labels == WEAK)
+
+        def own_stage(k: int) -> tuple[Stage]:
+            return (
+                stage
+                if stage.teacher is None
+                else stage._replace(teacher=self._weights_of(k, stage.teacher)),
+            )
+
+        shards.forget("begin", "measure")
+        usages, tables = zip(*shards.call("begin", own_stage, remember=True), strict=True)
+        sizes, table = np.array([each[:, SIZE] for each in tables]), tables[0].copy()
+        table[:, SIZE] = sizes.sum(axis=0)
+        targets, parts = Targets(table), sizes / np.maximum(1, table[:, SIZE])
+
+        def loss(weights: F32, gradient: F32) -> float:
+            value, slopes = 0.0, np.zeros(len(table))
+            if stage.has_goals:
+                shares = np.zeros_like(parts)
+                shards.forget("measure")
+                shares[sizes > 0] = np.concatenate(
+                    shards.call("measure", lambda k: (self._weights_of(k, weights),), remember=True)
+                )
+                value, slopes = targets.penalty((shares * parts).sum(axis=0))
+            found = shards.call(
+                "gradient",
+                lambda k: (
+                    None if stage.has_goals else self._weights_of(k, weights),
+                    (slopes * parts[k])[sizes[k] > 0],
+                ),
+            )
+            self._sum([own for _, own in found], gradient)
+            return value + sum(own for own, _ in found)
+
+        nothing = Batch(np.zeros(1, np.int64), NO_FEATURES._replace(starts=np.zeros(1, np.int64)))
+        return Dataset(nothing, free_masks(layout.n_labels), layout, usage=self._usage(usages)), [
+            loss
+        ]
+
+    def label_totals(self, weights: F32) -> F64:
+        return np.sum(
+            self._shards.call("label_totals", lambda k: (self._weights_of(k, weights),)), axis=0
+        )

@@ -1,0 +1,379 @@
+import itertools
+import json
+import sqlite3
+import stat
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from samples import as_columns, as_documents, as_lines, make_questions, make_sentences
+
+import fewlabel
+from fewlabel.active import exporting
+from fewlabel.active.curve import Curve
+from fewlabel.active.opening import open_project, read_test
+from fewlabel.active.session import ConflictError, Options, Session
+from fewlabel.active.store import NotSavedError
+from fewlabel.formats.reading import Reading
+from fewlabel.text.judgements import Answer, Piece, add_up
+from fewlabel.web import views
+
+RECORDS = as_documents(make_sentences(400, seed=1))
+TEST = as_documents(make_sentences(100, seed=2))
+RAW = as_lines({"text": each["text"]} for each in RECORDS)
+
+
+def truthful(view, records=RECORDS):
+    """The body of a right answer."""
+    part = view["parts"][0]
+    start, end = asked = part["tokens"][part["first"]][0], part["tokens"][part["end"] - 1][1]
+    body = {"document": part["document"], "asked": asked, "kind": view["kind"]}
+    if view["kind"] == "word":
+        return body | {"kind": "skip", "word": view["word"]}
+    spans = [
+        tuple(each.values())
+        for each in records[part["document"]]["spans"]
+        if each["start"] < end and start < each["end"]
+    ]
+    stretch = min([start, *(span[0] for span in spans)]), max([end, *(span[1] for span in spans)])
+    return body | {"stretches": [stretch], "spans": spans}
+
+
+def answer_some(session, count, who="a"):
+    for _ in range(count):
+        session.wait_until_learned()
+        with session.lock:
+            view = views.question_view(session, session.ask(who))
+        body = truthful(view)
+        answer = Answer(**body | {"spans": list(map(Piece._make, body.get("spans", ())))}, who=who)
+        session.answer(f"{who} {view['revision']}", answer, view["revision"])
+
+
+@pytest.fixture
+def opened(tmp_path):
+    sessions = []
+
+    def open_session(*paths, options=Options(), **given):  # noqa: B008
+        for each in sessions:
+            each.close()
+        sessions[:] = [Session(open_project(tmp_path / "p", paths, **given), options)]
+        return sessions[0]
+
+    yield open_session
+    for each in sessions:
+        each.close()
+
+
+@st.composite
+def answers(draw):
+    cuts = sorted(draw(st.sets(st.integers(0, 12), min_size=2, max_size=6)))
+    spans = [
+        Piece(a, b, draw(st.sampled_from("XY")))
+        for a, b in itertools.pairwise(cuts)
+        if draw(st.booleans())
+    ]
+    return Answer("edit", 0, (cuts[0], cuts[-1]), [(cuts[0], cuts[-1])], spans)
+
+
+@given(st.lists(answers(), max_size=6))
+def test_answers_add_up_as_painting_characters_does(given_answers):
+    painted = {}
+    for answer in given_answers:
+        covered = range(*answer.asked)
+        cut = {painted.get(at) for at in covered} - {"O"}
+        painted = {at: own for at, own in painted.items() if own not in cut} | dict.fromkeys(
+            covered, "O"
+        )
+        painted |= {at: span for span in answer.spans for at in range(span.start, span.end)}
+    pieces = add_up(answer._replace(id=k) for k, answer in enumerate(given_answers))
+    assert {
+        at: piece if piece.label else "O"
+        for piece in pieces
+        for at in range(piece.start, piece.end)
+    } == painted
+    assert all(a.end <= b.start for a, b in itertools.pairwise(pieces))
+
+
+def test_no_question_returns_after_a_restart(opened, write):
+    records = RECORDS[:50] * 2 + [each | {"text": each["text"] + " "} for each in RECORDS[:50]]
+    path, shown = write("a.jsonl", as_lines({"text": each["text"]} for each in records)), []
+    for _ in range(3):
+        session = opened(path, labels=["PER", "LOC"])
+        for k in range(15):
+            with session.lock:
+                view = views.question_view(session, session.ask("a"))
+            part = view["parts"][0]
+            shown.append(
+                (
+                    view["kind"],
+                    *(token[2] for token in part["tokens"][part["low"] : part["high"]]),
+                    part["first"] - part["low"],
+                )
+            )
+            body = truthful(view, RECORDS[:50] * 2)
+            body = body | {"spans": list(map(Piece._make, body.get("spans", ())))}
+            skip = {"kind": "skip", "stretches": (), "spans": ()} if k % 3 == 0 else {}
+            session.answer(str(len(shown)), Answer(**body | skip, who="a"), view["revision"])
+    assert len(session.project.documents) == 100 and len(set(shown)) == 45
+
+
+def test_export_and_train_both_learn_from_a_project(opened, write, tmp_path):
+    session = opened(write("a.jsonl", RAW), labels=["PER", "LOC"])
+    answer_some(session, 90)
+    for name in exporting.SPAN_FILES:
+        exporting.export(session, tmp_path / name)
+    models = [fewlabel.load(tmp_path / "project.model"), fewlabel.train(tmp_path / "p")]
+    models += [fewlabel.train(tmp_path / name) for name in ("annotations.jsonl", "annotations.tsv")]
+    assert min(fewlabel.evaluate(model, TEST).f1 for model in models) > 0.75
+
+
+def test_the_curve_is_scored_on_checks_that_it_never_learned(opened, write, monkeypatch):
+    session = opened(write("a.jsonl", RAW), labels=["PER", "LOC"])
+    curve = Curve(session, None)
+    answer_some(session, 12)
+    curve.update()
+    assert curve.points == []
+    answer_some(session, 60)
+    workspace, loop, checks = session.state
+    kept, trained_on, learned = workspace.tokens_in(checks), loop.trained_on, []
+    session.wait_until_learned()
+    monkeypatch.setattr(
+        loop, "trained_on", lambda said, **rest: learned.append(said) or trained_on(said, **rest)
+    )
+    curve.update()
+    answered = [each for each in session.project.answers.values() if each.kind != "skip"]
+    assert curve.size == sum(each.kind == "check" for each in answered) >= 5
+    assert (loop.said[kept] < loop.unknown).any() and not any(
+        (said[kept] < loop.unknown).any() for said in learned
+    )
+    assert curve.points[-1]["answers"] == len(answered) - curve.size
+    assert (
+        curve.points[0]["f1"]
+        < 0.3
+        < curve.points[-1]["low"]
+        < curve.points[-1]["f1"]
+        <= curve.points[-1]["high"]
+    )
+
+
+def test_with_a_test_file_there_are_no_checks(opened, write):
+    session = opened(write("a.jsonl", RAW), labels=["PER", "LOC"], options=Options(checks=False))
+    curve = Curve(
+        session,
+        read_test(write("t.tsv", as_columns(make_sentences(100, 2))), session.project, Reading()),
+    )
+    answer_some(session, 40)
+    curve.update()
+    assert "check" not in {each.kind for each in session.project.answers.values()}
+    assert curve.size == 100 and curve.points[-1]["f1"] > 0.5
+
+
+def test_guesses_are_no_answers(opened, write, tmp_path):
+    guessed = [
+        each | {"spans": [span | {"score": 0.9} for span in each["spans"]]} for each in RECORDS[:10]
+    ]
+    session = opened(write("a.jsonl", as_lines([*guessed, {"text": "xe và nhà", "spans": []}])))
+    progress = views.progress_view(session)
+    assert (progress["answers"], progress["imported"], progress["labelled"]) == (0, 0, 0)
+    assert {span["source"] for span in views.document_view(session, 1, 0, 0)["spans"]} == {"import"}
+    with pytest.raises(fewlabel.InputError, match="no labelled document"):
+        fewlabel.train(tmp_path / "p")
+
+
+def test_importing_again_adds_nothing_and_spoils_no_correction(opened, write, tmp_path):
+    path = write(
+        "a.jsonl",
+        as_lines(
+            [
+                {
+                    "text": "Ông Nam ở Huế",
+                    "spans": [[4, 7, "per"], [10, 13, "LOC"]],
+                    "unknown": [[0, 3]],
+                }
+            ]
+        ),
+    )
+    session = opened(path, labels=["PER"])
+    session.answer(
+        "k", Answer("edit", 0, (10, 13), [(10, 13)], [Piece(10, 13, "PER")]), session.revision
+    )
+    session = opened(path)
+    (document,) = fewlabel.read(tmp_path / "p")
+    assert [span[:3] for span in document.spans] == [(4, 7, "PER"), (10, 13, "PER")]
+    assert (document.unknown, list(session.project.types), len(session.project.answers)) == (
+        [(0, 3)],
+        ["PER", "LOC"],
+        2,
+    )
+
+
+def test_a_type_and_a_rule_midway(opened, write, tmp_path):
+    session = opened(write("a.jsonl", RAW), labels=["PER", "LOC"])
+    answer_some(session, 20)
+    for number, record in enumerate(RECORDS[:9]):
+        at = record["text"].find("xe")
+        if at >= 0:
+            session.answer(
+                f"xe {number}",
+                Answer("edit", number, (at, at + 2), [(at, at + 2)]),
+                session.revision,
+            )
+    session.add_type("Vật chứng")
+    session.change_rules([], ["CAR: [xe]"])
+    exporting.export(session, tmp_path / "project.model")
+    for model in (fewlabel.load(tmp_path / "project.model"), fewlabel.train(tmp_path / "p")):
+        assert [span.label for span in model.extract("đã gặp xe")] == ["CAR"]
+    with pytest.raises(fewlabel.InputError, match="not defined"):
+        session.change_rules([], ["CAR: @cars"])
+    assert list(opened().project.types) == ["PER", "LOC", "Vật chứng", "CAR"]
+
+
+def test_two_people(opened, write):
+    session = opened(write("a.jsonl", RAW), labels=["PER", "LOC"])
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(lambda who: answer_some(session, 15, who), "abc"))
+    saved = list(opened().project.answers.values())
+    assert len({(each.document, each.asked) for each in saved}) == len(saved) >= 43
+
+    session = opened()
+    seen, one = session.revision, Answer("edit", 0, (0, 2), [(0, 2)], [Piece(0, 2, "PER")])
+    first = session.answer("x", one, seen)
+    assert session.answer("x", one, seen).id == session.answer("y", one, seen).id == first.id
+    with pytest.raises(ConflictError):
+        session.answer("z", one._replace(spans=[]), seen)
+    changed = session.answer("w", one._replace(spans=[]), first.id, replaces=first.id)
+    session.undo(changed.id, "a", restore=True)
+    assert list(opened().project.answers.values())[len(saved) :][0].spans == one.spans
+
+
+def test_a_full_disk_is_an_error_and_then_passes(opened, write):
+    session = opened(write("a.jsonl", RAW), labels=["PER", "LOC"])
+    database, answer = session.store.database, Answer("edit", 0, (0, 2), [(0, 2)], who="a" * 9000)
+    database.execute("PRAGMA max_page_count = 1")
+    with pytest.raises(NotSavedError, match=r"not saved .*full"):
+        session.answer("k", answer, 0)
+    assert not session.project.answers and views.progress_view(session)["labelled"] == 0
+    database.execute("PRAGMA max_page_count = 100000")
+    session.answer("k", answer, 0)
+    assert len(opened().project.answers) == 1
+
+
+def test_what_is_not_a_project_is_refused(opened, write, tmp_path):
+    with pytest.raises(fewlabel.InputError, match="not a project"):
+        open_project(write("a.txt", "Nam").parent)
+    opened(tmp_path / "a.txt")
+    assert stat.S_IMODE((tmp_path / "p").stat().st_mode) == 0o700
+    with pytest.raises(fewlabel.InputError, match="open already"):
+        open_project(tmp_path / "p")
+    sqlite3.connect(tmp_path / "p" / "project.sqlite").execute("PRAGMA user_version = 2")
+    with pytest.raises(fewlabel.InputError, match=r"version 2.*upgrade"):
+        list(fewlabel.read(tmp_path / "p"))
+    (tmp_path / "p" / "project.sqlite").write_bytes(b"x" * 5000)
+    with pytest.raises(fewlabel.InputError, match="cannot open this project"):
+        list(fewlabel.read(tmp_path / "p"))
+
+
+def test_a_project_of_format_1_opens(tmp_path):
+    (tmp_path / "p").mkdir()
+    script = (Path(__file__).parent / "golden" / "project-1.sql").read_text(encoding="utf-8")
+    sqlite3.connect(tmp_path / "p" / "project.sqlite").executescript(script)
+    store = open_project(tmp_path / "p")
+    assert [[span.text for span in each.spans or ()] for each in store.project.annotated()] == [
+        ["Nam", "Huế"],
+        [],
+    ]
+    assert store.project.rule_lines() == ["LOC: [Vinh]", 'PER 80%: "Lan"']
+    assert store.project.guesses == {1: [Piece(3, 6, "PER")]}
+    store.close()
+
+
+def test_classes(opened, write, tmp_path):
+    pairs = list(dict(make_questions(200, seed=0)).items())
+    rows = as_lines(
+        {"text": text, "label": label if k < 30 else None, "row": k}
+        for k, (text, label) in enumerate(pairs)
+    )
+    session = opened(write("a.jsonl", rows), classify=True, rules="LOC: 哪里\n")
+    with session.lock:
+        (part,) = views.question_view(session, session.ask("a"))["parts"]
+    assert part["document"] >= 30 and part["tokens"][0][2] == pairs[part["document"]][0]
+    for name in exporting.CLASS_FILES:
+        exporting.export(session, tmp_path / name)
+    assert [json.loads(line)["label"] for line in (tmp_path / "annotations.jsonl").open()][
+        28:31
+    ] == [pairs[28][1], pairs[29][1], None]
+    for model in (
+        fewlabel.load(tmp_path / "project.model"),
+        fewlabel.train_classifier(tmp_path / "p"),
+    ):
+        assert fewlabel.evaluate_classifier(model, make_questions(100, 1)).accuracy > 0.9
+
+
+def test_acknowledged_answers_survive_a_kill(start, write):
+    arguments, saved = ("annotate", "p", write("a.jsonl", RAW), "--labels", "PER,LOC"), []
+    for _ in range(2):
+        server = start(*arguments)
+        assert [row["id"] for row in server.api("history")["rows"]] == saved[::-1]
+        for _ in range(12):
+            view = server.api("ask", who="a")
+            saved.append(
+                server.api(
+                    "answer", who="a", key=str(len(saved)), seen=view["revision"], **truthful(view)
+                )["id"]
+            )
+        server.kill()
+    assert len(set(saved)) == 24
+
+
+def test_the_server_is_guarded_and_refuses_bad_answers(start, write):
+    server = start("annotate", "p", write("a.txt", "Ông Nam ở Huế"), "--labels", "PER")
+    assert server.root.startswith("http://127.0.0.1:") and len(server.token) >= 32
+
+    def status(**headers):
+        return server.client.post("/api/documents", json={}, headers=headers).status_code
+
+    assert [status(), status(Origin=server.root[:-1])] == [200, 200]
+    assert [status(Authorization=""), status(Authorization="Bearer x")] == [401, 401]
+    assert [
+        status(Host="example.com"),
+        status(Origin="http://example.com"),
+        status(Origin="null"),
+    ] == [403] * 3
+    assert "default-src 'self'" in server.client.get("/").headers["content-security-policy"]
+    assert server.client.post("/api/answer", content=b" " * 2_000_001).status_code == 413
+    good = {
+        "who": "a",
+        "key": "k",
+        "seen": 0,
+        "kind": "edit",
+        "document": 0,
+        "asked": [4, 7],
+        "stretches": [[4, 7]],
+        "spans": [[4, 7, "PER"]],
+    }
+    for change in (
+        {"document": 1},
+        {"spans": [[4, 7, "LOC"]]},
+        {"spans": [[4, 9, "PER"]]},
+        {"stretches": [[4, 99]]},
+        {"kind": "import"},
+        {"spans": [[4, 6, "PER"], [5, 7, "PER"]]},
+        {"asked": [7, 4]},
+        {"kind": "word"},
+        {"seen": "x"},
+        {"kind": "skip"},
+    ):
+        server.api("answer", 422, **good | change)
+    server.api("answer", **good)
+    for name, text in (
+        ("add_type", "A|B"),
+        ("add_type", " "),
+        ("add_rule", "PER: a\nb"),
+        ("export", "../lock"),
+    ):
+        server.api(name, 422, text=text)
+    upload = server.client.post("/api/upload", content=b'[["../x.jsonl", 1]]\n{')
+    assert upload.status_code == 422 and upload.json()["detail"].startswith(".._x.jsonl:1")
+    assert "Nam" not in server.log()
