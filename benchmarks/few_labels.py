@@ -107,19 +107,23 @@ def _plot(results, path):
     figure.savefig(path, dpi=100)
 
 
-def encoder(data, _patience):
-    """It needs the extra `encoder`."""
-    from fewlabel.features.encoder import Transformer
-
-    encode, known = Transformer.encode, {}
+def encode_each_once(transformer):
+    """Tagging caches nothing, and here the test set is tagged again and again."""
+    encode, known = transformer.encode, {}
 
     def encode_once(self, sentences):
-        """Tagging caches nothing, and here the test set is tagged again and again."""
         new = [words for words in sentences if tuple(words) not in known]
         known.update(zip(map(tuple, new), encode(self, new), strict=True))
         return [known[tuple(words)] for words in sentences]
 
-    Transformer.encode = encode_once
+    transformer.encode = encode_once
+
+
+def encoder(data, _patience):
+    """It needs the extra `encoder`."""
+    from fewlabel.features.encoder import Transformer
+
+    encode_each_once(Transformer)
     sizes = (0, 25, 100, "all")
     heading(f"With {ENCODER}, on vi-legal-ner", "Options", *sizes)
     files = data.file("vi-legal-ner"), data.file("vi-legal-ner", "test")

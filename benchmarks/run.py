@@ -3,11 +3,14 @@
 import argparse
 import tempfile
 
+import classes
+import cluster
 import documents
 import dropins
 import engine
 import few_labels
 import questions
+import servers
 from harness import Corpora
 
 SECTIONS = {
@@ -29,6 +32,14 @@ SECTIONS = {
         few_labels.encoder,
         questions.questions,
         questions.protocol,
+        servers.page,
+        classes.classes,
+        classes.class_encoder,
+        classes.class_speed,
+        classes.votes,
+        servers.service,
+        cluster.cluster,
+        cluster.cluster_training,
     )
 }
 
@@ -36,7 +47,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", help="the folder of corpora")
     parser.add_argument(
-        "sections", nargs="*", help=f"any of {', '.join(SECTIONS)}; by default all but encoder"
+        "sections",
+        nargs="*",
+        help=f"any of {', '.join(SECTIONS)}; by default all but the encoders'",
     )
     parser.add_argument(
         "--patience", type=float, default=30, help="stop a peer at this many times our own time"
@@ -45,5 +58,5 @@ if __name__ == "__main__":
     if unknown := set(options.sections) - set(SECTIONS):
         parser.error(f"there is no section {unknown.pop()}")
     with tempfile.TemporaryDirectory() as scratch:
-        for name in options.sections or [name for name in SECTIONS if name != "encoder"]:
+        for name in options.sections or [name for name in SECTIONS if "encoder" not in name]:
             SECTIONS[name](Corpora(options.data, scratch), options.patience)
