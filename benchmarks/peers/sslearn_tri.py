@@ -17,5 +17,7 @@ for seed, labels in enumerate(splits["labels"]):
     started = time.perf_counter()
     model = TriTraining(LinearSVC(), random_state=seed).fit(rows[:size], labels)
     seconds = time.perf_counter() - started
-    results.append((float((model.predict(rows[size:]) == splits["test"]).mean()), seconds))
+    # Its own `predict` fails under NumPy 2, so the vote is taken here.
+    a, b, c = (each.predict(rows[size:]) for each in model.h_)
+    results.append((float((np.where(b == c, b, a) == splits["test"]).mean()), seconds))
 print(json.dumps(results))

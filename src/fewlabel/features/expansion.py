@@ -16,7 +16,7 @@ from fewlabel.features.rule_syntax import parse_rules
 from fewlabel.features.template import LISTED, Line, Macro, Template, Transform
 from fewlabel.lattice.types import NO_VALUES
 from fewlabel.runtime.arrays import F32, I32, I64, U64, offsets
-from fewlabel.runtime.jit import inline, kernel
+from fewlabel.runtime.jit import inline, kernel, unsigned
 from fewlabel.text import strings
 from fewlabel.text.phrases import Phrases
 from fewlabel.text.strings import Strings, copy_bytes, multiply_add
@@ -51,15 +51,11 @@ class Inputs(NamedTuple):
 
 
 @inline
-def _piece(program: Program, step: int, inputs: Inputs, t: int, low: int, high: int) -> int:
-    view, row = program.steps[step, 0], program.steps[step, 1]
-    if view < 0:
-        return row
-    if t + row < low:
-        return low - (t + row) - 1
-    if t + row >= high:
-        return program.reach + t + row - high
-    return inputs.ids[inputs.views[view, 0], t + row] + inputs.views[view, 1]
+def _piece(reach: int, words: I32, shift: int, source: int, low: int, high: int) -> int:
+    """What a view shows at a token, or the padding if that is outside its sequence."""
+    if source < low:
+        return low - source - 1
+    return reach + source - high if source >= high else words[unsigned(source)] + shift
 
 
 @inline
@@ -71,34 +67,76 @@ def sequence_of(bounds: I64, t: int) -> int:
     return low
 
 
+_RUN = 256  # Tokens worked on a line at a time: their arrays stay in the nearest cache.
+TOKEN, LOW, HIGH = range(3)
+
+
 @inline
-def key_at(
-    program: Program, inputs: Inputs, line: int, t: int, sequence: int, values: F32, at: int
-) -> np.uint64:
-    """The key that a line gives at a token. If there are `values`, its value goes to one."""
-    prints, low, high = inputs.prints, inputs.bounds[sequence], inputs.bounds[sequence + 1]
-    key = prints[program.steps[program.starts[line], 1], 0]  # A line opens with U or B.
+def start_run(bounds: I64, first: int, size: int, run: I64) -> None:
+    """For each of some tokens: its number, and the bounds of its sequence."""
+    sequence = sequence_of(bounds, first)
+    for k in range(size):
+        while bounds[sequence + 1] <= first + k:
+            sequence += 1
+        run[TOKEN, k], run[LOW, k], run[HIGH, k] = first + k, bounds[sequence], bounds[sequence + 1]
+
+
+@inline
+def line_keys(
+    program: Program, inputs: Inputs, line: int, run: I64, keys: U64, values: F32
+) -> None:
+    """The keys that a line gives at the first tokens of a run, and any values."""
+    prints, opening = inputs.prints, program.steps[program.starts[line], 1]  # It opens with U or B.
+    for k in range(len(keys)):
+        keys[k] = prints[opening, 0]
     for step in range(program.starts[line] + 1, program.starts[line + 1]):
-        piece = np.uint64(_piece(program, step, inputs, t, low, high))
-        key = multiply_add(key, prints[piece, 1], prints[piece, 0])
-    if len(values):
-        column, source = program.numbers[line, 0], t + program.numbers[line, 1]
-        values[at] = 1
+        view, row = program.steps[step, 0], program.steps[step, 1]
+        if view < 0:
+            key, factor = prints[row, 0], prints[row, 1]
+            for k in range(len(keys)):
+                keys[k] = multiply_add(keys[k], factor, key)
+            continue
+        words, shift = inputs.ids[inputs.views[view, 0]], inputs.views[view, 1]
+        for k in range(len(keys)):
+            piece = unsigned(
+                _piece(program.reach, words, shift, run[TOKEN, k] + row, run[LOW, k], run[HIGH, k])
+            )
+            keys[k] = multiply_add(keys[k], prints[piece, 1], prints[piece, 0])
+    column, row = program.numbers[line, 0], program.numbers[line, 1]
+    for k in range(len(keys) if len(values) else 0):
+        source = run[TOKEN, k] + row
+        values[k] = 1
         if column >= 0:
-            values[at] = inputs.numbers[source, column] if low <= source < high else 0
-        key = key if values[at] != 0 else ABSENT
-    return ABSENT if program.skips_first and t == low else key
+            values[k] = (
+                inputs.numbers[source, column] if run[LOW, k] <= source < run[HIGH, k] else 0
+            )
+        keys[k] = keys[k] if values[k] != 0 else ABSENT
+    for k in range(len(keys) if program.skips_first else 0):
+        keys[k] = ABSENT if run[TOKEN, k] == run[LOW, k] else keys[k]
+
+
+class Room(NamedTuple):
+    """For one run."""
+
+    run: I64  # [3, tokens]
+    keys: U64
+    values: F32  # Empty if features have none.
 
 
 @kernel
-def _expand(program: Program, inputs: Inputs, first: int, keys: U64, values: F32) -> None:
-    lines, sequence = len(program.starts) - 1, sequence_of(inputs.bounds, first)
-    for t in range(first, first + len(keys) // lines):
-        while inputs.bounds[sequence + 1] <= t:
-            sequence += 1
+def _expand(
+    program: Program, inputs: Inputs, first: int, room: Room, keys: U64, values: F32
+) -> None:
+    lines = len(program.starts) - 1
+    for done in range(0, len(keys) // lines, len(room.keys)):
+        size = min(len(room.keys), len(keys) // lines - done)
+        start_run(inputs.bounds, first + done, size, room.run)
         for line in range(lines):
-            at = (t - first) * lines + line
-            keys[at] = key_at(program, inputs, line, t, sequence, values, at)
+            line_keys(program, inputs, line, room.run, room.keys[:size], room.values)
+            for k in range(size):
+                keys[unsigned((done + k) * lines + line)] = room.keys[k]
+            for k in range(size if len(values) else 0):
+                values[(done + k) * lines + line] = room.values[k]
 
 
 @kernel
@@ -112,7 +150,10 @@ def _spell(program: Program, inputs: Inputs, places: I64, out: Strings) -> None:
             sequence = sequence_of(inputs.bounds, t)
         low, high = inputs.bounds[sequence], inputs.bounds[sequence + 1]
         for step in range(program.starts[line], program.starts[line + 1]):
-            piece = _piece(program, step, inputs, t, low, high)
+            view, piece = program.steps[step, 0], program.steps[step, 1]
+            if view >= 0:
+                words, shift = inputs.ids[inputs.views[view, 0]], inputs.views[view, 1]
+                piece = _piece(program.reach, words, shift, t + piece, low, high)
             start, end = pieces.starts[piece], pieces.starts[piece + 1] - 1
             if len(out.data):
                 copy_bytes(pieces.data, start, end, out.data, at)
@@ -136,12 +177,17 @@ class Expansion(NamedTuple):
     def valued(self) -> bool:
         return bool(self.inputs.numbers.shape[1])
 
+    def room(self) -> Room:
+        size = max(1, min(_RUN, int(self.inputs.bounds[-1])))
+        values = np.empty(size, np.float32) if self.valued else NO_VALUES
+        return Room(np.empty((3, size), np.int64), np.empty(size, np.uint64), values)
+
     def keys(self, first: int, last: int) -> tuple[U64, F32]:
         """The keys and values at some tokens. A feature that does not fire has the key ABSENT."""
         keys = np.empty((last - first) * self.lines, np.uint64)
         values = np.empty(len(keys), np.float32) if self.valued else NO_VALUES
         if len(keys):
-            _expand(self.program, self.inputs, first, keys, values)
+            _expand(self.program, self.inputs, first, self.room(), keys, values)
         return keys, values
 
     def names(self, places: I64) -> Strings:

@@ -5,7 +5,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fewlabel.features.expansion import ABSENT, Expansion, Inputs, Program, key_at, sequence_of
+from fewlabel.features.expansion import (
+    ABSENT,
+    HIGH,
+    LOW,
+    TOKEN,
+    Expansion,
+    Inputs,
+    Program,
+    Room,
+    line_keys,
+    start_run,
+)
 from fewlabel.lattice.cpu.gradient import count_rows
 from fewlabel.lattice.types import NO_FEATURES, NO_VALUES, Features
 from fewlabel.runtime.arrays import F32, I32, I64, U64
@@ -16,7 +27,6 @@ from fewlabel.text.strings import Strings, fingerprints
 from fewlabel.text.tokens import Attributes
 
 _CHUNK = 1 << 16  # Keys made at a time: few enough to be still in the cache when looked up.
-_RUN = 256  # Tokens looked up a line at a time: their rows stay in the nearest cache.
 _LOOKAHEAD = 24
 
 
@@ -41,45 +51,76 @@ def find_rows(slots: U64, keys: U64, rows: I32) -> None:
         rows[k] = int64(slots[np.uint64(find_slot(slots, keys, k)), 1]) - 1
 
 
+@inline
+def _recall(
+    program: Program,
+    inputs: Inputs,
+    line: int,
+    run: I64,
+    size: int,
+    known: I32,
+    out: I32,
+    waiting: I64,
+) -> int:
+    """Write the rows that are `known` for a line's one cell; list and count the other tokens."""
+    lines, step, count = len(program.solos), program.solos[line], 0
+    row, words = program.steps[step, 1], inputs.ids[inputs.views[program.steps[step, 0], 0]]
+    for k in range(size):
+        t = run[TOKEN, k]
+        found = (
+            known[unsigned(words[unsigned(t + row)])]
+            if run[LOW, k] <= t + row < run[HIGH, k]
+            else 0
+        )
+        out[unsigned(t * lines + line)] = found - 2
+        if found == 0:
+            waiting[TOKEN, count], waiting[LOW, count], waiting[HIGH, count] = (
+                t,
+                run[LOW, k],
+                run[HIGH, k],
+            )
+            count += 1
+    return count
+
+
 @kernel
 def _look_up(
-    program: Program, inputs: Inputs, slots: U64, known: I32, keys: U64, spare: I32, out: Features
+    program: Program,
+    inputs: Inputs,
+    slots: U64,
+    known: I32,
+    room: Room,
+    waiting: I64,
+    rows: I32,
+    out: Features,
 ) -> None:
     """Fill `out` with each line's row at each token, or -1.
 
     Most lines read one cell, and so are looked up once for each word: `known` holds their row + 2.
     """
-    lines, n_tokens, bounds = len(known), inputs.bounds[-1], inputs.bounds
-    for first in range(0, n_tokens, len(keys)):
-        opening = sequence_of(bounds, first)
+    lines, n_tokens = len(known), inputs.bounds[-1]
+    for first in range(0, n_tokens, len(rows)):
+        size = min(len(rows), n_tokens - first)
+        start_run(inputs.bounds, first, size, room.run)
         for line in range(lines):
-            solo, sequence, waiting = -1 if len(out.values) else program.solos[line], opening, 0
-            row, source = (
-                program.steps[solo, 1],
-                inputs.views[program.steps[solo, 0], 0] if solo >= 0 else 0,
-            )
-            for t in range(first, min(first + len(keys), n_tokens)):
-                while bounds[unsigned(sequence + 1)] <= t:
-                    sequence += 1
-                at = unsigned(t * lines + line)
-                if (
-                    solo >= 0
-                    and bounds[unsigned(sequence)] <= t + row < bounds[unsigned(sequence + 1)]
-                ):
-                    word = unsigned(inputs.ids[unsigned(source), unsigned(t + row)])
-                    if not known[unsigned(line), word]:
-                        keys[waiting] = key_at(program, inputs, line, t, sequence, out.values, at)
-                        known[line, word] = (
-                            int64(slots[find_slot(slots, keys[: waiting + 1], waiting), 1]) + 1
-                        )
-                    out.rows[at] = known[unsigned(line), word] - 2
-                else:
-                    keys[waiting] = key_at(program, inputs, line, t, sequence, out.values, at)
-                    spare[0, waiting] = t - first
-                    waiting += 1
-            find_rows(slots, keys[:waiting], spare[1])
-            for k in range(waiting):
-                out.rows[(first + spare[0, k]) * lines + line] = spare[1, k]
+            solo, run, count = -1 if len(out.values) else program.solos[line], room.run, size
+            if solo >= 0:
+                run, count = (
+                    waiting,
+                    _recall(program, inputs, line, run, size, known[line], out.rows, waiting),
+                )
+            line_keys(program, inputs, line, run, room.keys[:count], room.values)
+            find_rows(slots, room.keys[:count], rows)
+            for k in range(count):
+                out.rows[unsigned(run[TOKEN, k] * lines + line)] = rows[k]
+            for k in range(count if len(out.values) else 0):
+                out.values[run[TOKEN, k] * lines + line] = room.values[k]
+            for k in range(count if solo >= 0 else 0):
+                source = run[TOKEN, k] + program.steps[solo, 1]
+                if run[LOW, k] <= source < run[HIGH, k]:
+                    known[line, inputs.ids[inputs.views[program.steps[solo, 0], 0], source]] = (
+                        rows[k] + 2
+                    )
 
 
 @kernel
@@ -212,14 +253,15 @@ class Vocabulary:
         found = _room_for(expansion)
         program, _, inputs = expansion
         known = np.zeros((expansion.lines, inputs.ids.max(initial=0) + 1), np.int32)
-        size = min(_RUN, len(found.starts))
+        room = expansion.room()
         _look_up(
             program,
             inputs,
             self.slots,
             known,
-            np.empty(size, np.uint64),
-            np.empty((2, size), np.int32),
+            room,
+            np.empty_like(room.run),
+            np.empty(len(room.keys), np.int32),
             found,
         )
         return renumber(found)

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from fewlabel.formats.pieces import whole_lines
 from fewlabel.formats.reading import Reading
@@ -18,7 +19,9 @@ from fewlabel.runtime.files import PathLike
 from fewlabel.text.documents import Document, Repairs
 
 _from_json = msgspec.json.Decoder().decode
-_to_json = json.JSONEncoder(ensure_ascii=False, default=str).encode
+_to_json = msgspec.json.Encoder(
+    enc_hook=lambda value: value.item() if isinstance(value, np.generic) else str(value)
+).encode
 
 
 def _parse(text: str, name: str, start: int) -> Any:
@@ -83,8 +86,12 @@ def read_json(
 
 
 def encoded(record: Any) -> bytes:
-    # Half of a surrogate pair is no UTF-8, but its escape is JSON.
-    return _to_json(record).encode("utf-8", "backslashreplace")
+    try:
+        return msgspec.json.format(_to_json(record), indent=0)
+    except UnicodeEncodeError:  # Half of a surrogate pair is no UTF-8, but its escape is JSON.
+        return json.dumps(record, ensure_ascii=False, default=str).encode(
+            "utf-8", "backslashreplace"
+        )
 
 
 def write_lines(

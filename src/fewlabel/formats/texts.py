@@ -10,8 +10,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-import msgspec
-
 from fewlabel.formats import sheets
 from fewlabel.formats.documents import read_documents
 from fewlabel.formats.json_lines import encoded, json_records
@@ -178,10 +176,7 @@ def output_format(path: PathLike | None) -> str:
 
 
 def _json_lines(records: list[dict[str, Any]]) -> bytes:
-    try:
-        return msgspec.json.Encoder().encode_lines(records)
-    except (UnicodeEncodeError, TypeError):
-        return b"".join(encoded(record) + b"\n" for record in records)
+    return b"\n".join([*map(encoded, records), b""])
 
 
 def _table(records: list[dict[str, Any]]) -> sheets.Rows:

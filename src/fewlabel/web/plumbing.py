@@ -26,11 +26,7 @@ _SHORTEST_TOKEN = 16
 
 
 def reply(result: Any, status: int = 200) -> Response:
-    try:
-        body = msgspec.json.encode(result)
-    except UnicodeEncodeError:
-        body = encoded(msgspec.to_builtins(result))
-    return Response(body, status, media_type="application/json")
+    return Response(encoded(result), status, media_type="application/json")
 
 
 def parse(body: bytes, kind: type[Body]) -> Body:

@@ -8,7 +8,7 @@ from fewlabel.lattice.cpu.tables import read_row, value_at
 from fewlabel.lattice.types import Features, Masks, Table
 from fewlabel.runtime.arrays import F32, LANES, aligned_zeros, padded
 from fewlabel.runtime.jit import float32, helper, inline, int64, unsigned
-from fewlabel.runtime.simd import Vector, exp, largest, load, maximum, splat, store
+from fewlabel.runtime.simd import Vector, exp, largest, load, maximum, splat, store, where_less
 
 # Scaled probabilities stay above FLOOR and transition factors are lifted by 1 / FLOOR, so that a
 # product of three is never denormal, which would be both slow and imprecise.
@@ -19,10 +19,13 @@ LOG_FLOOR = float(np.log(FLOOR))
 PLAIN = 0  # The plain transition weights.
 SCORES = 1  # Those, plus a position's edge features, and -inf for forbidden moves.
 SCORES_BACK = 2  # Transposed.
-FACTORS = 3  # exp(SCORES - their maximum) / FLOOR.
+FACTORS = 3  # exp(SCORES - their maximum - SHIFTS) / FLOOR.
 FACTORS_BACK = 4
 PAIRS = 5  # The probability of each pair of labels at a position.
 COUNTS = 6  # Those, summed over positions.
+# Its first row: how far the best step into each label is below the best of all. The label's own
+# score takes that on, so that one large transition does not push all the others below FLOOR.
+SHIFTS = 7
 
 
 class Chain(NamedTuple):
@@ -36,7 +39,7 @@ class Chain(NamedTuple):
 
 
 def make_matrices(n_labels: int) -> F32:
-    return aligned_zeros(COUNTS + 1, padded(n_labels), padded(n_labels))
+    return aligned_zeros(SHIFTS + 1, padded(n_labels), padded(n_labels))
 
 
 @inline
@@ -74,9 +77,14 @@ def move_to(chain: Chain, token: int, exponentiate: bool) -> float:
         _transpose(scores, chain.matrices[SCORES_BACK], n_labels)
         return top
     factors = chain.matrices[FACTORS]
-    for i in range(n_labels):
-        for block in range(0, width, LANES):
-            relative = maximum(load(scores, i, block) - splat(top), splat(LOG_FLOOR))
+    for block in range(0, width, LANES):
+        best = splat(-np.inf)
+        for i in range(0 if has_edges(chain) else n_labels):
+            best = maximum(best, load(scores, i, block))
+        best = where_less(splat(-np.inf), best, best, splat(top))
+        store(chain.matrices[SHIFTS], 0, block, best - splat(top))
+        for i in range(n_labels):
+            relative = maximum(load(scores, i, block) - best, splat(LOG_FLOOR))
             store(factors, i, block, exp(relative) * splat(1 / FLOOR))
     _transpose(factors, chain.matrices[FACTORS_BACK], n_labels)
     return top

@@ -22,6 +22,7 @@ from fewlabel.lattice.cpu.chain import (
     FACTORS_BACK,
     FLOOR,
     LOG_FLOOR,
+    SHIFTS,
     Chain,
     allowed_scores,
     has_edges,
@@ -121,12 +122,14 @@ def scaled_posterior(
     emissions, ahead = messages.scaled[EMISSIONS], messages.scaled[AHEAD]
     forward, backward = messages.scaled[FORWARD], messages.scaled[BACKWARD]
     factors, factors_back = chain.matrices[FACTORS], chain.matrices[FACTORS_BACK]
-    log_z = 0.0
+    shifts, log_z = chain.matrices[SHIFTS], 0.0
     for t in range(length):
         mask = mask_of(masks, first + t, n_labels)
         tops = splat(-np.inf)
         for block in range(0, width, LANES):
             allowed = allowed_scores(scores, t, block, masks.sets, mask, chain.moves)
+            if t > 0:
+                allowed += load(shifts, 0, block)
             store(emissions, t, block, allowed)
             tops = maximum(tops, allowed)
         best = largest(tops)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from fewlabel.lattice.cpu.chain import Chain, start_chain
+from fewlabel.lattice.cpu.chain import FACTORS, Chain, has_edges, move_to, start_chain
 from fewlabel.lattice.cpu.exact import log_backward, walk_forward
 from fewlabel.lattice.cpu.scaled import AHEAD, BACKWARD, FORWARD, Messages, scaled_posterior
 from fewlabel.lattice.types import Masks, Windows
@@ -23,6 +23,22 @@ def _keep_marginals(chain: Chain, first: int, length: int, messages: Messages) -
                 messages.rows[0, j] = math.exp(messages.logs[0, j])
             messages.scaled[FORWARD, t, j] = messages.rows[0, j]
             messages.scaled[AHEAD, t, j] = messages.norms[t] = 1
+
+
+@inline
+def _step_forward(chain: Chain, token: int, t: int, scaled: F32, rows: F64) -> None:
+    """`walk_forward`, from the scaled messages."""
+    n_labels, factors = chain.table.n_labels, chain.matrices[FACTORS]
+    if has_edges(chain):
+        move_to(chain, token, YES)
+    for j in range(n_labels):
+        rows[1, j] = 0
+    for i in range(n_labels):
+        share = rows[0, i] / scaled[AHEAD, t - 1, i]
+        for j in range(n_labels if share > 0 else 0):
+            rows[1, j] += share * factors[i, j]
+    for j in range(n_labels):
+        rows[0, j] = rows[1, j] * scaled[BACKWARD, t, j]
 
 
 @kernel
@@ -56,9 +72,10 @@ def window_probabilities(
             for k in range(windows.bounds[w], windows.bounds[w + 1]):
                 if k > windows.bounds[w]:
                     t += 1
-                    for j in range(0 if exact else n_labels):
-                        logs[t, j] = math.log(scaled[BACKWARD, t, j])
-                    walk_forward(chain, first + t, logs[t], rows)
+                    if exact:
+                        walk_forward(chain, first + t, logs[t], rows)
+                    else:
+                        _step_forward(chain, first + t, t, scaled, rows)
                 for j in range(n_labels):
                     if windows.masks.sets[windows.masks.ids[k], j] < 0:
                         rows[0, j] = 0
