@@ -5,7 +5,7 @@ GPU_BIN := .venv-gpu/bin
 # The release that the GPU's tests are run with.
 TORCH ?= torch==2.13.0
 
-.PHONY: demo test test-peers test-gpu test-encoder test-browser lint bench bench-gpu
+.PHONY: demo test test-peers test-gpu test-encoder test-browser test-install lint bench bench-gpu
 
 demo: .venv/base.stamp
 	$(BIN)/fewlabel demo
@@ -24,6 +24,9 @@ test-encoder: .venv-gpu/stamp
 
 test-browser: .venv/dev.stamp .venv/browser.stamp
 	$(BIN)/pytest tests/browser
+
+test-install: .venv/dev.stamp
+	$(BIN)/pytest tests/install
 
 lint: .venv/dev.stamp
 	$(BIN)/ruff check .

@@ -8,18 +8,19 @@ from pathlib import Path
 
 import httpx
 
+PROGRAM = (Path(sys.executable).parent / "fewlabel",)
+
 
 class Server:
-    def __init__(self, arguments, folder, env=(), **options):
+    def __init__(self, arguments, folder, env=(), command=PROGRAM):
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         self.process = subprocess.Popen(
-            [Path(sys.executable).parent / "fewlabel", *map(os.fspath, arguments), "--port", "0"],
+            [*command, *map(os.fspath, arguments), "--port", "0"],
             stdout=subprocess.PIPE,
             stderr=self._log,
             cwd=folder,
             env={**os.environ, **dict(env)},
             text=True,
-            **options,
         )
         line = self.process.stdout.readline()
         assert line, self.log()

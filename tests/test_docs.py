@@ -1,15 +1,42 @@
+import inspect
 import re
+import shlex
+import shutil
 from pathlib import Path
 
+import openpyxl
 import pytest
+import typer
+from samples import as_columns, as_documents, as_lines, make_questions, make_sentences
+
+import fewlabel
+from fewlabel.cli.main import app
+from fewlabel.formats.reading import Reading
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# These need a card, a download or another computer.
+ELSEWHERE = re.compile("cuda|--encoder|tcp://")
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+def commands(page):
+    lines = (line for block in blocks(page, "sh") for line in block.splitlines())
+    return [
+        shlex.split(line.partition(" > ")[0])[1:]
+        for line in lines
+        if line.startswith("fewlabel ") and not ELSEWHERE.search(line)
+    ]
+
+
 EXAMPLES = [
     pytest.param(code, id=f"{page.name}-{number}")
     for page in PAGES
-    for number, code in enumerate(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
-    if 'device="cuda"' not in code
+    for number, code in enumerate(blocks(page, "python"))
+    if not ELSEWHERE.search(code)
 ]
 
 
@@ -17,6 +44,51 @@ EXAMPLES = [
 def test_examples_run(code, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec(code, {})
+
+
+@pytest.fixture
+def readers_files(tmp_path, write, model):
+    """What the pages suppose that their reader has."""
+    for name in ("files", "folder"):
+        shutil.copytree(Path(fewlabel.__file__).parent / "demo" / "raw", tmp_path / name)
+    sentences, questions, book = (
+        make_sentences(60, seed=5),
+        make_questions(60, seed=5),
+        openpyxl.Workbook(),
+    )
+    for name in ("train.tsv", "test.tsv", "new.tsv"):
+        write(name, as_columns(sentences))
+    for name in ("annotations.jsonl", "few-labels.jsonl", "export.json"):
+        write(name, as_lines(as_documents(sentences)))
+    write("my.rules", "ORG: [ngân hàng <Capital>+]\n")
+    write("gold.jsonl", as_lines({"text": text, "label": label} for text, label in questions))
+    for row in [("问题", "类别"), *questions[:30], *(pair[:1] for pair in questions[30:])]:
+        book.active.append(row)
+    book.save(tmp_path / "questions.xlsx")
+    model.save(tmp_path / "my.model")
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if commands(page)], ids=lambda page: page.name
+)
+def test_commands_run(page, readers_files, run, start):
+    for command in commands(page):
+        if command[0] not in ("annotate", "serve"):
+            run(*command)
+            continue
+        server = start(*command)
+        assert server.client.get("/").status_code == 200
+        if command[0] == "annotate":
+            (part,) = server.api("ask", who="a")["parts"]
+            token = part["tokens"][part["first"]][:2]
+            where = {
+                "document": part["document"],
+                "asked": token,
+                "stretches": [token],
+                "spans": [[*token, "PER"]],
+            }
+            server.api("answer", who="a", key="k", seen=0, kind="question", **where)
+        server.kill()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -27,3 +99,34 @@ def test_links_lead_somewhere(page):
         if anchor:
             titles = re.findall(r"(?m)^#+ (.*)", path.read_text())
             assert anchor in [re.sub(r"[^\w -]", "", t.lower()).replace(" ", "-") for t in titles]
+
+
+@pytest.mark.parametrize(
+    ("command", "function"),
+    [
+        ("train", "train"),
+        ("extract", "extract"),
+        ("eval", "evaluate"),
+        ("convert", "convert"),
+        ("simulate", "simulate"),
+        ("classify train", "train_classifier"),
+        ("classify eval", "evaluate_classifier"),
+    ],
+)
+def test_options_have_the_same_names_and_defaults_in_python(command, function):
+    found = typer.main.get_command(app)
+    for word in command.split():
+        found = found.commands[word]
+    keywords = (
+        inspect.signature(Reading).parameters
+        | inspect.signature(getattr(fewlabel, function)).parameters
+    )
+    own = (
+        "output",
+        "as_json",
+        "plot",
+        *(["device"] * (command != "train")),
+    )  # `load` takes a device.
+    for option in found.params:
+        if option.param_type_name == "option" and option.name not in own:
+            assert (keywords[option.name].default or None) == (option.default or None), option.name

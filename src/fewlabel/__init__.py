@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from fewlabel.compat.sklearn_crfsuite import CRF
     from fewlabel.crf.evaluation import evaluate
     from fewlabel.crf.model import Model
+    from fewlabel.extracting import extract
     from fewlabel.formats.conversion import convert, read, write
     from fewlabel.loading import load
     from fewlabel.runtime.errors import InputError, TooBigError
@@ -32,6 +33,7 @@ __all__ = [
     "convert",
     "evaluate",
     "evaluate_classifier",
+    "extract",
     "load",
     "read",
     "simulate",
@@ -43,25 +45,26 @@ __all__ = [
 
 # Imported on first use, so that `fewlabel --help` need not wait for Numba.
 _HOMES = {
-    "check_rules": "training.rule_tools",
-    "suggest_rules": "training.rule_tools",
-    "Document": "text.documents",
-    "Span": "text.documents",
-    "convert": "formats.conversion",
-    "read": "formats.conversion",
-    "write": "formats.conversion",
     "CRF": "compat.sklearn_crfsuite",
+    "Classifier": "classify.classifier",
+    "Document": "text.documents",
     "InputError": "runtime.errors",
     "Model": "crf.model",
+    "Span": "text.documents",
     "TooBigError": "runtime.errors",
-    "evaluate": "crf.evaluation",
-    "load": "loading",
-    "Classifier": "classify.classifier",
     "TriTrainingClassifier": "classify.tri_training",
-    "train_classifier": "classify.training",
+    "check_rules": "training.rule_tools",
+    "convert": "formats.conversion",
+    "evaluate": "crf.evaluation",
     "evaluate_classifier": "classify.evaluation",
+    "extract": "extracting",
+    "load": "loading",
+    "read": "formats.conversion",
     "simulate": "active.simulation",
+    "suggest_rules": "training.rule_tools",
     "train": "training.train",
+    "train_classifier": "classify.training",
+    "write": "formats.conversion",
 }
 
 

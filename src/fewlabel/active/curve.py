@@ -7,14 +7,14 @@ points are scored on all checks so far, and a changed answer changes every point
 import time
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fewlabel.active.session import Session, State, rule_set
 from fewlabel.crf.parameters import Parameters
 from fewlabel.lattice.types import Batch
-from fewlabel.runtime.arrays import I64
+from fewlabel.runtime.arrays import I32, I64, take_runs
 from fewlabel.runtime.errors import log
 from fewlabel.text.judgements import CHECK, IMPORT, SKIP, Answer
 from fewlabel.text.schemes import Scheme
@@ -60,13 +60,21 @@ def score_with_interval(
     return {"f1": float(f1), "low": float(min(low, f1)), "high": float(max(high, f1))}
 
 
+class _Scored(NamedTuple):
+    batch: Batch
+    sequences: I64  # Those of the batch that have gold labels.
+    gold: Column
+    hidden: I64  # Tokens of the pool that the curve's models must not learn.
+
+
 class Curve:
     def __init__(self, session: Session, test: Corpus | None) -> None:
         self._session, self._test = session, test
         self.has_test = test is not None
         self.points: list[dict[str, Any]] = []
-        self.size = 0 if test is None else len(test.tokens.bounds) - 1
-        self._models: dict[tuple[Any, ...], Parameters] = {}
+        self.size = 0  # The sequences that it is scored on.
+        self._state: State | None = None
+        self._paths: dict[tuple[Any, ...], I32] = {}
 
     def _model(
         self, state: State, answers: Sequence[Answer], checked: I64, rules: list[str]
@@ -81,53 +89,71 @@ class Curve:
         lines = [*rules, *(answer.rule for answer in answers if answer.rule)]
         return loop.trained_on(said, rules=rule_set(lines).rules)
 
+    def _scored(self, state: State, answers: Sequence[Answer], said: I32) -> _Scored:
+        workspace, loop, checks = state
+        pool = loop.pool
+        firsts = [
+            workspace.tokens_of(each.document, each.asked)[0]
+            for each in answers
+            if each.kind == CHECK
+        ]
+        checked = np.unique(pool.sequence_of[np.array(firsts, np.int64)]).astype(np.int64)
+        checked = checked[
+            np.logical_and.reduceat(said < loop.unknown, pool.batch.bounds[:-1])[checked]
+        ]
+        hidden = workspace.tokens_in(checked)
+        if self._test is not None:
+            return _Scored(
+                pool.batch_of(self._test.tokens),
+                np.arange(len(self._test.tokens.bounds) - 1),
+                self._test.labels,
+                hidden,
+            )
+        # The checks to come are decoded too, so that a new one needs no model trained again.
+        decoded = np.union1d(checks, checked)
+        gold = Column(said[hidden], pool.model.labels)
+        return _Scored(pool.batch.take(decoded), decoded.searchsorted(checked), gold, hidden)
+
     def update(self) -> None:
         session = self._session
         with session.lock:
             if (state := session.state) is None:
                 return
             project, said = session.project.snapshot(), state.loop.said.copy()
-        workspace, loop, _ = state
-        pool, bounds, known = loop.pool, workspace.segments.bounds, set(loop.pool.model.labels)
-        prefix = "B-" * workspace.scheme.has_spans
+        model, documents = state.loop.pool.model, len(state.workspace.segments.documents) - 1
+        prefix = "B-" * model.scheme.has_spans
         answers = [  # Some may have come with documents or types that this state does not have yet.
             each
             for each in project.answers.values()
-            if each.document < len(workspace.segments.documents) - 1
-            and known.issuperset(prefix + str(span.label) for span in each.spans)
+            if each.document < documents
+            and all(prefix + str(span.label) in model.label_numbers for span in each.spans)
         ]
-        firsts = [
-            workspace.tokens_of(each.document, each.asked)[0]
-            for each in answers
-            if each.kind == CHECK
-        ]
-        sequences = np.unique(pool.sequence_of[np.array(firsts, np.int64)]).astype(np.int64)
-        sequences = sequences[np.logical_and.reduceat(said < loop.unknown, bounds[:-1])[sequences]]
-        checked = workspace.tokens_in(sequences)
-        batch: Batch
-        if self._test is None:
-            self.size, batch = len(sequences), pool.batch.take(sequences)
-            gold = Column(said[checked], pool.model.labels)
-        else:
-            batch, gold = pool.batch_of(self._test.tokens), self._test.labels
-        if self.size < (LEAST_CHECKS if self._test is None else 1):
+        batch, sequences, gold, hidden = self._scored(state, answers, said)
+        self.size = len(sequences)
+        if self.size < (1 if self.has_test else LEAST_CHECKS):
             self.points = []
             return
+        if state is not self._state:
+            self._state, self._paths = state, {}
         imported = [each for each in answers if each.kind == IMPORT]
         given = [each for each in answers if each.kind not in (IMPORT, CHECK, SKIP)]
         rules, points, kept = project.rule_lines(of_words=False), [], {}
+        bounds, tokens = take_runs(batch.bounds, sequences)
         for size in _sizes(len(given)):
             used = [*imported, *given[:size]]
-            key = (id(pool), *rules, *(each.id for each in used))
-            model = kept[key] = self._models.get(key) or self._model(state, used, checked, rules)
-            predicted = Column(model.lattice(batch).best_paths(None, 1).labels[0], model.labels)
+            key = (batch.bounds.tobytes(), *(each.id for each in used))
+            if (path := self._paths.get(key)) is None:
+                path = (
+                    self._model(state, used, hidden, rules)
+                    .lattice(batch)
+                    .best_paths(None, 1)
+                    .labels[0]
+                )
+            kept[key], predicted = path, Column(path[tokens], model.labels)
             points.append(
-                {
-                    "answers": size,
-                    **score_with_interval(model.scheme, gold, predicted, batch.bounds),
-                }
+                {"answers": size, **score_with_interval(model.scheme, gold, predicted, bounds)}
             )
-        self.points, self._models = points, kept
+        self.points, self._paths = points, kept
 
     def follow(self) -> None:
         """Keep up with the session, for ever."""

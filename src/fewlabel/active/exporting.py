@@ -59,7 +59,7 @@ def _export_classes(session: Session, project: Project, path: Path) -> None:
         return
     records = [record for batch in model.records(texts) for record in batch]
     for record, text in zip(records, texts, strict=True):
-        record |= {"label": text.label, "score": None} if text.label else {}
+        record |= {"label": record.pop("given"), "score": None} if text.label else {}
     write_texts([records], path)
 
 

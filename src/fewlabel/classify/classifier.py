@@ -120,11 +120,12 @@ class Classifier:
     def records(
         self, texts: Iterable[Text], threads: int | None = None
     ) -> Iterator[list[dict[str, Any]]]:
-        """Batch by batch, each text with its other keys, a `label` and a `score`."""
+        """Batch by batch, each text with its other keys, a `label`, a `score` and any `given`."""
 
         def label(batch: list[Text]) -> list[dict[str, Any]]:
             return [
                 {"id": each.id, "text": each.text, **each.extra, "label": name, "score": score}
+                | ({"given": each.label} if each.label else {})
                 for each, (name, score) in zip(
                     batch, self._predict([each.text for each in batch]), strict=True
                 )

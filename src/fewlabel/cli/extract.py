@@ -1,12 +1,11 @@
 """`fewlabel extract`"""
 
-import itertools
 import sys
-from collections.abc import Callable, Iterator
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
+import fewlabel
 from fewlabel.cli import options
 from fewlabel.cli.display import printable
 from fewlabel.runtime.errors import InputError, count
@@ -53,48 +52,31 @@ def extract(
 ) -> None:
     """Find entities in raw documents."""
     from fewlabel.crf.model import load
-    from fewlabel.formats.outputs import Output
-    from fewlabel.formats.reading import Reading
-    from fewlabel.text.documents import Repairs
 
-    target, failures, repairs = Output(output, to, per), 0, Repairs()
-    require_distinct(output or "-", model, *(paths or []))
+    failures = 0
+    require_distinct(output or "-", model)
 
     def on_error(error: InputError) -> None:
         nonlocal failures
         failures += 1
         print(f"error: {printable(str(error))}", file=sys.stderr)
 
-    loaded = load(model, device, encoding)
-    inputs, types = paths or ["-"], options.names_in(once)
-    reading = Reading(format, encoding, text_column=text_column)
-
-    def write(found: Iterator[Any], writer: Callable[..., None]) -> None:
-        first = next(found, None)
-        if first is not None or not failures:  # If nothing could be read, an older output stays.
-            writer(itertools.chain(filter(None, [first]), found), loaded.types, repairs)
-
-    if scheduler is None:
-        documents = loaded.extract_files(
-            inputs,
-            once=types,
-            fixed=fixed,
-            split=split,
-            threads=threads,
-            on_error=on_error,
-            exclude=output,
-            **vars(reading),
-        )
-        write(documents, target.write)
-    else:
-        from fewlabel.cluster.archive import Archive, Extraction
-
-        with Archive(scheduler, loaded, output) as archive:
-            write(
-                archive.extract(inputs, Extraction(reading, types, split, fixed), on_error),
-                target.write_lines,
-            )
-    repairs.report()
+    fewlabel.extract(
+        load(model, device, encoding),
+        paths or ["-"],
+        output,
+        to=to,
+        per=per,
+        once=options.names_in(once),
+        fixed=fixed,
+        split=split,
+        scheduler=scheduler,
+        threads=threads,
+        on_error=on_error,
+        format=format,
+        encoding=encoding,
+        text_column=text_column,
+    )
     if failures:
         raise InputError(
             f"some input could not be read: see the {count(failures, 'message')} above"

@@ -59,7 +59,7 @@ def _options(
         bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
     ] = False,
 ) -> None:
-    """Train and run CRF taggers that pull names, places and fields out of text."""
+    """Pull names, places and fields out of text, or classify it, from few labels."""
 
 
 def main() -> None:

@@ -5,6 +5,7 @@ import { button, hue, shell } from "./shell.js";
 import { language, say } from "./words.js";
 
 const WIDTH = 260, HEIGHT = 130, LEFT = 28, BOTTOM = 18, EDGE = 7;
+const NARROW = 0.12; // Of the band, below which a flat curve means something.
 const percent = (share) => Math.round(100 * share);
 
 function plot(points) {
@@ -25,7 +26,7 @@ function plot(points) {
 
 function curveCard({ curve, classes, can_check: canCheck }) {
   const last = curve.points.at(-1);
-  const note = curve.test ? say("onTest") : last ? say("onChecks", curve.size) : canCheck ? say("needsChecks", curve.least) : say("noChecks");
+  const note = curve.test ? say("onTest") : last ? say(last.high - last.low < NARROW ? "onChecks" : "fewChecks", curve.size) : canCheck ? say("needsChecks", curve.least) : say("noChecks");
   return element("section", { class: "card stack" },
     element("h3", {}, say(classes ? "accuracy" : "curve")),
     last && [

@@ -97,6 +97,7 @@ const WORDS = {
   accuracy: ["Accuracy as answers were added", "Độ chính xác theo số câu trả lời", "准确率随回答数的变化"],
   range: ["likely {0} to {1}", "khoảng {0} đến {1}", "约 {0} 至 {1}"],
   onChecks: ["Scored on {0} random checks. When the curve stays flat, you can stop.", "Đo trên {0} lần kiểm tra ngẫu nhiên. Khi đường cong đi ngang, bạn có thể dừng.", "基于 {0} 次随机抽查。曲线趋于平稳时即可停止。"],
+  fewChecks: ["Scored on {0} random checks. More of them will narrow the band.", "Đo trên {0} lần kiểm tra ngẫu nhiên. Kiểm tra thêm sẽ thu hẹp khoảng ước lượng.", "基于 {0} 次随机抽查。抽查越多，区间越窄。"],
   onTest: ["Scored on the test file. When the curve stays flat, you can stop.", "Đo trên tệp kiểm thử. Khi đường cong đi ngang, bạn có thể dừng.", "基于测试文件。曲线趋于平稳时即可停止。"],
   needsChecks: ["The curve appears after {0} random checks, which come among the questions.", "Đường cong xuất hiện sau {0} lần kiểm tra ngẫu nhiên, xen giữa các câu hỏi.", "完成 {0} 次随机抽查后显示曲线，抽查会穿插在问题之间。"],
   noChecks: ["There is too little text to keep some for checks.", "Văn bản quá ít nên không thể dành phần để kiểm tra.", "文本太少，无法留出抽查样本。"],

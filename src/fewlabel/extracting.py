@@ -1,0 +1,65 @@
+"""`fewlabel.extract`: from files to a file, on this computer or on a cluster."""
+
+import itertools
+from collections.abc import Callable, Collection, Iterable, Iterator
+from typing import Any
+
+from fewlabel.crf.model import Model
+from fewlabel.formats.labelled import as_list
+from fewlabel.formats.outputs import Output
+from fewlabel.formats.reading import Reading
+from fewlabel.runtime.errors import InputError
+from fewlabel.runtime.files import PathLike, require_distinct
+from fewlabel.text.documents import Repairs
+
+
+def extract(
+    model: Model,
+    paths: PathLike | Iterable[PathLike],
+    output: PathLike | None = None,
+    *,
+    to: str = "auto",
+    per: str = "entity",
+    once: Collection[str] = (),
+    fixed: bool = False,
+    split: str | None = None,
+    scheduler: str | None = None,
+    threads: int | None = None,
+    on_error: Callable[[InputError], None] | None = None,
+    **reading: Any,
+) -> None:
+    """Write the entities of files and folders. The options are those of `fewlabel extract`.
+
+    A file that cannot be read raises an error, or with `on_error` is reported to that.
+    """
+    target, inputs, repairs, failures = (
+        Output(output, to, per),
+        as_list(paths),
+        Repairs(),
+        list[bool](),
+    )
+    require_distinct(output or "-", *inputs)
+
+    def report(error: InputError) -> None:
+        if on_error is None:
+            raise error
+        failures.append(True)
+        on_error(error)
+
+    def write(found: Iterator[Any], writer: Callable[..., None]) -> None:
+        first = next(found, None)
+        if first is not None or not failures:  # If nothing could be read, an older output stays.
+            writer(itertools.chain(filter(None, [first]), found), model.types, repairs)
+
+    if scheduler is None:
+        options = {"once": once, "fixed": fixed, "split": split, "threads": threads, **reading}
+        write(model.extract_files(inputs, on_error=report, exclude=output, **options), target.write)
+    else:
+        from fewlabel.cluster.archive import Archive, Extraction
+
+        job = Extraction(
+            Reading(**reading), [once] if isinstance(once, str) else sorted(once), split, fixed
+        )
+        with Archive(scheduler, model, output) as archive:
+            write(archive.extract(inputs, job, report), target.write_lines)
+    repairs.report()
