@@ -24,7 +24,7 @@ class NotSavedError(InputError):
 
 def _claim(folder: Path) -> sqlite3.Connection:
     """A lock that the system lifts however the program ends."""
-    lock = sqlite3.connect(folder / "lock", 0, check_same_thread=False)
+    lock = sqlite3.connect(folder / "lock", timeout=0, check_same_thread=False)
     try:
         lock.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
     except sqlite3.OperationalError:
@@ -53,7 +53,7 @@ class Store:
             (folder / files.FILE).touch(mode=0o600)
         with files.reporting_damage(os.fspath(path)):
             self._lock = _claim(folder)
-            self.database = sqlite3.connect(folder / files.FILE, 30, check_same_thread=False)
+            self.database = sqlite3.connect(folder / files.FILE, timeout=30, check_same_thread=False)
             self.database.executescript("PRAGMA synchronous = EXTRA; PRAGMA fullfsync = ON")
             if not self.database.execute("SELECT * FROM sqlite_master").fetchone():
                 self.database.executescript(files.SCHEMA)

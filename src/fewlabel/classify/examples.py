@@ -8,6 +8,7 @@ from typing import Any
 from fewlabel.formats.labelled import Data, as_list
 from fewlabel.formats.reading import Reading
 from fewlabel.formats.records import RecordReader
+from fewlabel.formats.tables import plain_name
 from fewlabel.formats.texts import Text, class_name, read_texts, text_of
 from fewlabel.runtime.errors import InputError, quote
 from fewlabel.text.documents import Document, Repairs
@@ -42,12 +43,16 @@ def read_examples(data: Data, labels: Iterable[Any] | None, reading: Reading) ->
 
 
 def one_spelling(names: Iterable[str], preferred: Sequence[str] = ()) -> dict[str, str]:
-    """For names that differ only in case, a preferred spelling, or else the commonest."""
+    """For names that read the same, a preferred spelling, or else the commonest."""
+
+    def plain(name: str) -> str:
+        return plain_name(name).rstrip(".。")
+
     counts = Counter(names)
     spellings = {
-        name.casefold(): name for name in reversed([*preferred, *dict(counts.most_common())])
+        plain(name): name for name in reversed([*preferred, *dict(counts.most_common())])
     }
-    return {name: name if name in preferred else spellings[name.casefold()] for name in counts}
+    return {name: name if name in preferred else spellings[plain(name)] for name in counts}
 
 
 def require_labels(texts: Sequence[Text], reading: Reading, remedy: str = "") -> None:

@@ -160,7 +160,7 @@ def read_project(folder: PathLike) -> Project:
     name = os.fspath(folder)
     with (
         reporting_damage(name),
-        contextlib.closing(sqlite3.connect(Path(folder, FILE), 30)) as database,
+        contextlib.closing(sqlite3.connect(Path(folder, FILE), timeout=30)) as database,
     ):
         database.execute("BEGIN")
         return load_project(database, name)

@@ -83,7 +83,7 @@ def table_documents(
         number, widest = max(head, key=lambda pair: len(_filled(pair[1])))
         yield InputError(
             f"{place}:{number}: found no column named {quote(reading.text_column or 'text')} among "
-            f"{quote(', '.join(widest), 120)}; name the one that holds the text with --text-column"
+            f"{quote(', '.join(widest), 120)}; give it that header, or name it with --text-column"
         )
         return
     for number, row in itertools.chain(head[at + 1 :], numbered):
@@ -116,7 +116,7 @@ def _delimiter(lines: Sequence[str], wanted: str | None) -> str:
         rows = [row for row in csv.reader(lines, delimiter=delimiter) if _filled(row)]
         header = _find_header(rows[:_HEAD_ROWS], wanted)
         width = len(rows[header[0] if header else 0]) if rows else 0
-        has_tabs = header is None and delimiter == "\t" and width > 1
+        has_tabs = header is None and delimiter == "\t" and 2 * sum(len(row) > 1 for row in rows) > len(rows)
         return header is not None, has_tabs, sum(len(row) == width for row in rows), width
 
     return max(",;\t", key=merit)

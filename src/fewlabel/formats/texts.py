@@ -36,7 +36,7 @@ _LABEL_NAMES = (
     "分类",
     "类型",
 )
-_TREC = re.compile(r"([A-Z]+):([a-z]+)[ \t]+(.*)", re.DOTALL)
+_TREC = re.compile(r"([A-Z]+):([a-z]+)\s+(.*)", re.DOTALL)
 _LINE_ENDINGS = ("", ".txt", ".text", ".label")
 _OUTPUTS = {".jsonl": "jsonl", ".ndjson": "jsonl", ".csv": "csv", ".xlsx": "xlsx"}
 
@@ -98,14 +98,19 @@ def text_of(document: Document, wanted: str | None) -> Text:
     )
 
 
+def _has_only_a_class(record: dict[str, Any], reading: Reading) -> bool:
+    return set(record) - {"id"} == {_label_key(tuple(record), reading.label_column)}
+
+
 def _read_records(path: PathLike, reading: Reading) -> Iterator[Text]:
     name, reader = name_of(path), RecordReader(reading, Repairs(), annotations=False)
     stem, key = os.path.basename(name), reading.text_column or "text"
     for row, record in json_records(path, reading):
         if isinstance(record, InputError):
             raise record
-        if type(record) is dict and isinstance(record.get(key, 0), str | None):
-            text, own_id = record.pop(key) or "", record.pop("id", None)
+        # The general reader takes a record's only string for its text, but that may be its class.
+        if type(record) is dict and (isinstance(record.get(key, 0), str | None) or _has_only_a_class(record, reading)):
+            text, own_id = record.pop(key, None) or "", record.pop("id", None)
             yield _with_label(
                 Text(text, None, f"{stem}:{row}" if own_id is None else own_id, record, name, row),
                 reading.label_column,
