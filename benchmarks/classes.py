@@ -1,11 +1,13 @@
 """Text classification: the default's accuracy and speed, and the paper's table of votes."""
 
 import gzip
+import itertools
 import json
 import logging
 import random
 import time
 import warnings
+from collections import Counter
 
 import numpy as np
 from few_labels import encode_each_once
@@ -19,6 +21,8 @@ from fewlabel.classify.calibration import USUAL_SHARPNESS, softmax
 from fewlabel.classify.features import Featuriser
 from fewlabel.classify.tri_method import bag_of_words
 from fewlabel.classify.voting import VOTES
+from fewlabel.classify.words import cut_words
+from fewlabel.text.tokens import split
 
 CORPORA = ("hit-questions", "trec-questions")
 RATIOS = (0.2, 0.4, 0.6, 0.8)
@@ -47,6 +51,23 @@ def _accuracy(data, corpus, ratio, **options):
     return f"{100 * mean:.1f}"
 
 
+def picked_rules(pairs, count=30):
+    """In turn, the word or pair that is 80% pure and gets most of the texts left right."""
+    words, rules = cut_words([text for text, _ in pairs]), []
+    lists = split([words.values[k].lower() for k in words.ids], words.bounds)
+    left = [
+        ({*own, *map(" ".join, itertools.pairwise(own))}, label)
+        for own, (_, label) in zip(lists, pairs, strict=True)
+    ]
+    for _ in range(count):
+        uses = Counter(phrase for phrases, _ in left for phrase in phrases)
+        right = Counter((phrase, label) for phrases, label in left for phrase in phrases)
+        _, phrase, label = max((n, *key) for key, n in right.items() if n >= 0.8 * uses[key[0]])
+        rules.append(f'{label}: "{phrase}"\n')
+        left = [each for each in left if phrase not in each[0]]
+    return "".join(rules)
+
+
 def _table(data, title, settings):
     ratios = (*RATIOS, 0.97)
     heading(title, "Corpus", "Options", *(f"{ratio:.0%}" for ratio in ratios))
@@ -69,7 +90,11 @@ def classes(data, _patience):
         lambda corpus: {
             "`--method supervised`": ({"method": "supervised"}, None),
             "`auto`": ({}, None),
-            "`auto`, 30 rules": ({"rules": HERE / f"{corpus}.rules"}, (0.8, 0.97)),
+            "30 written rules": ({"rules": HERE / f"{corpus}.rules"}, (0.8, 0.97)),
+            "30 picked rules": (
+                {"rules": picked_rules(pairs_of(data, corpus, "train"))},
+                (0.8, 0.97),
+            ),
         },
     )
 

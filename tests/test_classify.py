@@ -20,7 +20,7 @@ from fewlabel.classify.calibration import balanced
 from fewlabel.classify.features import Featuriser
 from fewlabel.classify.svm import scores_of, train_svm
 from fewlabel.formats.reading import Reading
-from fewlabel.formats.texts import read_texts
+from fewlabel.formats.texts import read_texts, write_texts
 
 PAIRS, TEST = make_questions(300, seed=0), make_questions(200, seed=1)
 FEW = [(text, label if k < 40 else None) for k, (text, label) in enumerate(PAIRS)]
@@ -251,6 +251,47 @@ FILES = {
 @pytest.mark.parametrize("name", FILES)
 def test_files_as_people_save_them(write, name):
     assert [text[:2] for text in read_texts([write(name, FILES[name])], Reading())] == ROWS
+
+
+def test_a_legend_on_another_sheet(write, caplog):
+    book, out = openpyxl.load_workbook(io.BytesIO(FILES["a.xlsx"])), io.BytesIO()
+    for row in (("类别", "含义"), ("LOC", "地点"), ("HUM", "人物")):
+        (book["说明"] if "说明" in book else book.create_sheet("说明", 0)).append(row)
+    book.save(out)
+    assert [text[:2] for text in read_texts([write("a.xlsx", out.getvalue())], Reading())] == ROWS
+    assert "'说明'" in caplog.text
+
+
+def test_corrected_predictions_teach_only_what_was_checked(classifier, write, tmp_path, caplog):
+    texts = read_texts([write("a.csv", table([("text", "label"), *FEW]))], Reading())
+    write_texts(classifier.records(texts), tmp_path / "out.xlsx")
+    book = openpyxl.load_workbook(tmp_path / "out.xlsx")
+    assert [cell.value for cell in book.active[1]] == ["id", "text", "label", "score", "given"]
+    book.active["E100"], book.active["C101"], book.active["D101"] = "A", "B", None
+    book.save(tmp_path / "out.xlsx")
+    model = fewlabel.train_classifier(tmp_path / "out.xlsx")
+    assert (
+        model.report["labelled"] == 42
+        and model.classes[:2] == ["A", "B"]
+        and "guess" in caplog.text
+    )
+
+
+def test_a_cell_that_reads_like_a_header_is_data(write):
+    rows = [("how so", "question"), ("it is so", "statement"), ("why not", "question")]
+    typed = [("content", "type", "label"), *((text, "text", label) for text, label in rows)]
+    for content in (
+        rows,
+        typed,
+        [("Question",), *typed[:2], *((text, "image", label) for text, label in rows[1:])],
+    ):
+        assert [
+            text[:2] for text in read_texts([write("a.csv", table(content))], Reading())
+        ] == rows
+    with pytest.raises(fewlabel.InputError, match=r"a.tsv:4: .*opening quote"):
+        list(
+            read_texts([write("a.tsv", 'text\tlabel\n"Hello\tA\nfoo\tB\nit is 5"\tA\n')], Reading())
+        )
 
 
 def test_unclear_files_name_the_cause(write):

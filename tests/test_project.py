@@ -178,8 +178,10 @@ def test_guesses_are_no_answers(opened, write, tmp_path):
     progress = views.progress_view(session)
     assert (progress["answers"], progress["imported"], progress["labelled"]) == (0, 0, 0)
     assert {span["source"] for span in views.document_view(session, 1, 0, 0)["spans"]} == {"import"}
-    with pytest.raises(fewlabel.InputError, match="no labelled document"):
+    with pytest.raises(fewlabel.InputError, match="no answer and no rule"):
         fewlabel.train(tmp_path / "p")
+    session.change_rules([], ["CAR: [xe]"])
+    assert fewlabel.train(tmp_path / "p").types == ["CAR"]
 
 
 def test_importing_again_adds_nothing_and_spoils_no_correction(opened, write, tmp_path):
@@ -230,6 +232,73 @@ def test_a_type_and_a_rule_midway(opened, write, tmp_path):
     assert list(opened().project.types) == ["PER", "LOC", "Vật chứng", "CAR"]
 
 
+def test_corrections_leave_the_text_between_them_open(opened, write):
+    session = opened(write("a.txt", "An gặp Chi và Hà ở nhà Nam"), labels=["PER"])
+    session.answer("k", Answer("edit", 0, (0, 26), [(0, 2), (23, 26)], [Piece(0, 2, "PER")]), 0)
+    with session.lock:
+        assert 0 < session.ask("a").parts[0].first < 7
+
+
+@pytest.mark.parametrize("name", ["Case number", "a:b", "#x", '@"x"'])
+def test_any_type_can_have_rules(opened, write, tmp_path, name):
+    session = opened(write("a.jsonl", RAW), labels=[name])
+    session.answer("k", Answer("word", 0, (0, 2), word="nhà", label=name), session.revision)
+    quoted = name.replace('"', '""')
+    session.change_rules([], [f'"{quoted}": [xe]', "O: [đã]", "O: [gặp]"])
+    exporting.export(session, tmp_path / "project.model")
+    found = fewlabel.load(tmp_path / "project.model").extract("đã gặp xe đã gặp nhà")
+    assert [(span.text, span.label) for span in found] == [("xe", name), ("nhà", name)]
+    assert list(session.project.types) == [name]
+
+
+def test_a_refused_import_leaves_the_project_as_it_was(opened, write, monkeypatch):
+    monkeypatch.setattr("fewlabel.active.pool.MAX_TOKENS", 100)
+    session = opened(write("a.jsonl", as_lines([{"text": "Nam"}, {"text": "\u200b", "spans": []}])))
+    with pytest.raises(fewlabel.TooBigError):
+        session.import_files([write("b.jsonl", RAW)], Reading())
+    assert [each.text for each in opened().project.documents] == ["Nam"]
+
+
+def test_predictions_come_back_as_guesses_and_ratings_do_not(opened, write):
+    predicted = write("a.csv", "text,label,score,given\na,X,1,\nb,Y,0.5,\nc,X,0.9,Y\n")
+    session = opened(predicted, write("b.csv", "text,label,score\nd,X,1\ne,Y,5\n"), classify=True)
+    assert [each.extra.get("label") for each in session.project.annotated()] == [
+        None,
+        None,
+        "Y",
+        "X",
+        "Y",
+    ]
+    with pytest.raises(fewlabel.InputError, match="one class"):
+        session.change_rules([], ["not: a"])
+
+
+def test_a_check_that_a_closed_tab_held_stops_no_other(opened, write):
+    session = opened(write("a.jsonl", RAW), labels=["PER", "LOC"])
+    with session.lock:
+        assert session.ask("gone", wants_check=True).kind == "check"
+    answer_some(session, 20)
+    assert "check" in {each.kind for each in session.project.answers.values()}
+
+
+def test_an_upload_goes_on_past_bad_files_and_can_be_taken_back(opened, write, tmp_path):
+    session = opened(write("a.jsonl", RAW), labels=["PER", "LOC"])
+    answer_some(session, 12)
+    before = list(session.project.annotated())
+    for name in exporting.SPAN_FILES[1:]:
+        exporting.export(session, tmp_path / name)
+    found = session.import_files(
+        [write("bad.docx", "x"), *(tmp_path / name for name in exporting.SPAN_FILES[1:])], Reading()
+    )
+    assert found.documents > 100 and found.answers > 5 and len(found.notes) == 5
+    session.undo_import()
+    assert list(session.project.annotated()) == before == list(opened().project.annotated())
+    session = opened(write("b.txt", "Xe"))
+    session.answer("k", Answer("edit", len(before), (0, 2), [(0, 2)]), session.revision)
+    with pytest.raises(fewlabel.InputError, match="answered"):
+        session.undo_import()
+
+
 def test_two_people(opened, write):
     session = opened(write("a.jsonl", RAW), labels=["PER", "LOC"])
     with ThreadPoolExecutor(3) as pool:
@@ -245,7 +314,11 @@ def test_two_people(opened, write):
         session.answer("z", one._replace(spans=[]), seen)
     changed = session.answer("w", one._replace(spans=[]), first.id, replaces=first.id)
     session.undo(changed.id, "a", restore=True)
-    assert list(opened().project.answers.values())[len(saved) :][0].spans == one.spans
+    assert (
+        list(session.project.answers.values())
+        == list(opened().project.answers.values())
+        == [*saved, first]
+    )
 
 
 def test_a_full_disk_is_an_error_and_then_passes(opened, write):
@@ -375,5 +448,5 @@ def test_the_server_is_guarded_and_refuses_bad_answers(start, write):
     ):
         server.api(name, 422, text=text)
     upload = server.client.post("/api/upload", content=b'[["../x.jsonl", 1]]\n{')
-    assert upload.status_code == 422 and upload.json()["detail"].startswith(".._x.jsonl:1")
+    assert upload.json()["notes"][0].startswith(".._x.jsonl:1")
     assert "Nam" not in server.log()

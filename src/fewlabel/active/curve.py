@@ -101,7 +101,7 @@ class Curve:
         checked = checked[
             np.logical_and.reduceat(said < loop.unknown, pool.batch.bounds[:-1])[checked]
         ]
-        hidden = workspace.tokens_in(checked)
+        hidden = workspace.tokens_in(workspace.with_twins(checked))
         if self._test is not None:
             return _Scored(
                 pool.batch_of(self._test.tokens),
@@ -111,7 +111,7 @@ class Curve:
             )
         # The checks to come are decoded too, so that a new one needs no model trained again.
         decoded = np.union1d(checks, checked)
-        gold = Column(said[hidden], pool.model.labels)
+        gold = Column(said[workspace.tokens_in(checked)], pool.model.labels)
         return _Scored(pool.batch.take(decoded), decoded.searchsorted(checked), gold, hidden)
 
     def update(self) -> None:

@@ -1,20 +1,22 @@
 """A project's data and model, as files."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from fewlabel.active.session import Session
+from fewlabel.active.learning import FINE
+from fewlabel.active.session import Session, State
 from fewlabel.classify.training import train_classifier
-from fewlabel.crf.extraction import Extractor
-from fewlabel.features.rule_syntax import NOTHING
+from fewlabel.crf.decoding import Decoding
 from fewlabel.formats.conversion import write
 from fewlabel.formats.project import Project
 from fewlabel.formats.texts import text_of, write_texts
+from fewlabel.runtime.arrays import I32
 from fewlabel.runtime.errors import InputError
 from fewlabel.runtime.files import write_all
-from fewlabel.runtime.threads import thread_count
 from fewlabel.text.documents import Document, Span
-from fewlabel.text.judgements import gaps_in
+from fewlabel.text.spans import find_spans
+from fewlabel.text.tokens import split
 
 SPAN_FILES = (
     "annotations.jsonl",
@@ -59,7 +61,7 @@ def _export_classes(session: Session, project: Project, path: Path) -> None:
         return
     records = [record for batch in model.records(texts) for record in batch]
     for record, text in zip(records, texts, strict=True):
-        record |= {"label": record.pop("given"), "score": None} if text.label else {}
+        record |= {"label": text.label, "score": None} if text.label else {}
     write_texts([records], path)
 
 
@@ -81,19 +83,30 @@ def export(session: Session, path: Path) -> None:
     elif path.suffix == ".model":
         state.loop.export(said).save(path)
     else:
-        extractor = Extractor.of(state.loop.export(said).parameters, corrected=True)
-        write(
-            extractor.stream(
-                map(_fixed, project.annotated()), thread_count(session.options.threads)
-            ),
-            path,
-        )
+        write(_completed(project, state, said), path)
 
 
-def _fixed(document: Document) -> Document:
-    """With all that is known as fixed spans, so that the model only fills in the rest."""
-    if document.spans is None:
-        return document
-    judged = [*document.unknown, *document.spans]
-    outside = [Span(start, end, NOTHING) for start, end in gaps_in(document.text, judged)]
-    return replace(document, spans=[*document.spans, *outside])
+def _completed(project: Project, state: State, said: I32) -> Iterator[Document]:
+    """Each document with the spans of the answers, and the model's around those."""
+    workspace, loop, _ = state
+    model, segments = loop.trained_on(said, FINE), workspace.segments
+    decoding = Decoding(
+        model, loop.pool.batch, loop.pool.tokens.place, loop.masks._replace(ids=said)
+    )
+    events = model.span_windows
+    spans = find_spans(events.tags, decoding.best_paths().labels[0], decoding.bounds)
+    columns = (
+        segments.starts[spans.starts],
+        segments.ends[spans.ends - 1],
+        spans.types,
+        decoding.span_probabilities(spans, events),
+    )
+    rows = list(zip(*(each.tolist() for each in columns), strict=True))
+    for document, own in zip(
+        project.documents, split(rows, spans.starts.searchsorted(segments.documents)), strict=False
+    ):
+        found = [
+            Span(a, b, events.tags.type_names[k], document.text[a:b], score)
+            for a, b, k, score in own
+        ]
+        yield replace(document, spans=found)

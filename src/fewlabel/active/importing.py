@@ -5,16 +5,20 @@ import json
 import os
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
+from fewlabel.active.pool import require_small_pool
 from fewlabel.active.store import Store
+from fewlabel.crf.extraction import batches
 from fewlabel.formats.column_documents import read_columns
 from fewlabel.formats.documents import read_documents
-from fewlabel.formats.reading import Reading
+from fewlabel.formats.reading import Reading, ending_of
 from fewlabel.formats.records import GUESSED, is_guessed
-from fewlabel.formats.texts import read_texts
+from fewlabel.formats.texts import is_prediction, read_texts, settled
 from fewlabel.formats.unlabelled import holds_columns
 from fewlabel.runtime.errors import InputError, TooBigError, quote
 from fewlabel.runtime.files import PathLike
@@ -55,18 +59,43 @@ def type_name(name: str, known: Collection[str], classes: bool) -> str:
 def _read(
     path: PathLike, reading: Reading, classes: bool, repairs: Repairs, notes: list[str]
 ) -> Iterator[Document]:
+    if ending_of(path) in (".rules", ".model"):
+        raise InputError(
+            f"{path}: this holds no documents; rules go on the Rules tab, or after --rules"
+        )
     if classes:
         for text in read_texts([path], reading):
-            extra = dict(text.extra)
-            is_guess = re.fullmatch(r"0\.\d+|1\.0", str(extra.get("score")))  # As `predict` writes.
-            score = float(extra.pop("score")) if is_guess else None
-            spans = [Span(0, len(text.text), text.label, score=score)] if text.label else None
-            yield Document(text.text, text.id, spans, extra=extra, file=text.file, row=text.row)
+            guess = text.label if is_prediction(text) else None
+            text = settled(text)
+            label = text.label or guess
+            spans = (
+                [Span(0, len(text.text), label, score=None if text.label else 1)] if label else None
+            )
+            yield Document(
+                text.text, text.id, spans, extra=text.extra, file=text.file, row=text.row
+            )
     elif holds_columns(path, reading):
         yield from read_columns(path, reading)
     else:
         on_error = (lambda error: notes.append(str(error))) if os.path.isdir(path) else None
-        yield from read_documents([path], reading, repairs, True, on_error)
+        for document in read_documents([path], reading, repairs, True, on_error):
+            if isinstance(cells := document.extra.get("meta"), dict) and {
+                "label",
+                "start",
+                "end",
+                "context",
+            } <= set(cells):
+                raise InputError(
+                    f"{document.place}: this is a list of entities, and not their documents; give "
+                    "those, as .jsonl"
+                )
+            yield document
+
+
+def _sizes(documents: Sequence[Document], tokeniser: Tokeniser) -> list[int]:
+    """In tokens."""
+    parts = (tokeniser.segment([each.text for each in own]) for own in batches(documents))
+    return [size for part in parts for size in np.diff(part.documents).tolist()]
 
 
 def _answer(number: int, document: Document, spans: list[Piece]) -> Answer:
@@ -76,19 +105,35 @@ def _answer(number: int, document: Document, spans: list[Piece]) -> Answer:
 
 
 def import_files(
-    store: Store, paths: Iterable[PathLike], reading: Reading, tokeniser: Tokeniser
+    store: Store,
+    paths: Iterable[PathLike],
+    reading: Reading,
+    tokeniser: Tokeniser,
+    keep_going: bool = False,
 ) -> Imported:
-    """A text or an annotation that the project has already is passed over."""
+    """A text or an annotation that the project has already is passed over.
+
+    With `keep_going`, so is a file that cannot be read, with a note.
+    """
     project, repairs, notes = store.project, Repairs(), list[str]()
     numbers = {document.text: k for k, document in enumerate(project.documents)}
     new, guesses, answers = list[Document](), dict[int, list[Piece]](), dict[str, Answer]()
     types, classes = list(project.types), project.has_classes
     for path in paths:
+        try:
+            found = list(_read(path, reading, classes, repairs, notes))
+        except InputError as error:
+            if not keep_going:
+                raise
+            notes.append(str(error))
+            continue
         found = [
             replace(each, text=_HALF_CHARACTER.sub("\ufffd", each.text))
-            for each in _read(path, reading, classes, repairs, notes)
+            for each in found
             if each.text.strip()
         ]
+        sizes = [1] * len(found) if classes else _sizes(found, tokeniser)
+        found = [each for each, size in zip(found, sizes, strict=True) if size]
         # Where a model found nothing there is no score, so the file's other documents must tell.
         guessed_files = {each.file for each in found if is_guessed(each)}
         guessed_files -= {each.file for each in found if each.spans and not is_guessed(each)}
@@ -123,5 +168,8 @@ def import_files(
                 key = hashlib.sha256(json.dumps(answer).encode()).hexdigest()
                 if not store.with_key(key):
                     answers[key] = answer
+    require_small_pool(
+        len(numbers) if classes else sum(_sizes([*project.documents, *new], tokeniser))
+    )
     store.take_in(new, guesses, answers, types)
     return Imported(len(new), len(answers), len(guesses), [*notes, *repairs.messages()])

@@ -33,6 +33,14 @@ _CLUSTERED_TOKENS = 2_000_000
 _OUTSIDE_LEAD = 2.0  # Beside rules, lest all that they do not match be guessed at random.
 
 
+def require_small_pool(size: int) -> None:
+    if size > MAX_TOKENS:
+        raise TooBigError(
+            f"that would be {size:,} tokens to ask about, and the limit is {MAX_TOKENS:,}; give a "
+            "sample of the files"
+        )
+
+
 def dense_layout(n_rows: int, scheme: Scheme, labels: Sequence[str]) -> Layout:
     tables = dense_tables(Shape(n_rows, 0, len(labels), True))
     return make_layout(*tables, legal_moves(scheme, labels, True))
@@ -98,11 +106,7 @@ class Source:
         encoder: PathLike | None,
         seed: int,
     ) -> "Source":
-        if len(tokens) > MAX_TOKENS:
-            raise TooBigError(
-                f"found {len(tokens):,} tokens to ask about, and the limit is {MAX_TOKENS:,}; give "
-                "a sample of the files"
-            )
+        require_small_pool(len(tokens))
         template = preset_template(preset)
         template.require_columns(len(tokens.columns))
         if clustered:

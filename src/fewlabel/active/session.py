@@ -12,6 +12,7 @@ from fewlabel.active.loop import STRATEGIES, Loop
 from fewlabel.active.questions import Part, Question
 from fewlabel.active.store import Store
 from fewlabel.active.workspace import Workspace, tokeniser_of
+from fewlabel.classify.training import require_class_rules
 from fewlabel.features.rule_syntax import NOTHING, parse_rules
 from fewlabel.formats.reading import Reading
 from fewlabel.runtime.arrays import I64
@@ -19,7 +20,7 @@ from fewlabel.runtime.errors import InputError, log, quote, require_choice
 from fewlabel.runtime.files import PathLike
 from fewlabel.runtime.threads import thread_count
 from fewlabel.semi.rule_files import RuleSet
-from fewlabel.text.judgements import CHECK, IMPORT, KINDS, QUESTION, SKIP, WORD, Answer
+from fewlabel.text.judgements import CHECK, EDIT, IMPORT, KINDS, QUESTION, SKIP, WORD, Answer
 from fewlabel.training.settings import CONTEXT
 
 _PLANNED = 30  # Questions, for all who are answering until the next retraining ends.
@@ -121,42 +122,41 @@ class Session:
             self.lock.wait_for(lambda: self.learned >= wanted, _PATIENCE_SECONDS)
 
     def _rebuild(self, documents: bool = False, features: bool = False) -> None:
-        """Others go on with the old state until the new one is ready."""
-        with self._rebuilding:
-            with self.lock:
-                old, options, project = self.state, self.options, self.project.snapshot()
-            if not project.documents:
-                return
-            workspace = (
-                old.workspace
-                if old and not documents
-                else Workspace.of(project, options.encoder, options.seed)
+        """Others go on with the old state meanwhile. The change and this hold `_rebuilding`."""
+        with self.lock:
+            old, options, project = self.state, self.options, self.project.snapshot()
+        if not project.documents:
+            return
+        workspace = (
+            old.workspace
+            if old and not documents
+            else Workspace.of(project, options.encoder, options.seed)
+        )
+        if not len(workspace.segments):
+            return
+        labels = workspace.labels(project.types)
+        if old and not (documents or features):
+            pool, checks = old.loop.pool.with_labels(labels), old.checks
+        else:
+            pool = workspace.source.pool(
+                workspace.scheme, labels, rule_set(project.rule_lines(of_words=False))
             )
-            if not len(workspace.segments):
-                return
-            labels = workspace.labels(project.types)
-            if old and not (documents or features):
-                pool, checks = old.loop.pool.with_labels(labels), old.checks
-            else:
-                pool = workspace.source.pool(
-                    workspace.scheme, labels, rule_set(project.rule_lines(of_words=False))
-                )
-                checks = workspace.check_order()[: None if options.checks else 0]
-            loop = Loop(
-                pool, options.strategy, options.context, options.seed, thread_count(options.threads)
-            )
-            if workspace.scheme.has_spans:
-                loop.late_types = {kind: since for kind, since in project.types.items() if since}
-            loop.held_out[workspace.tokens_in(checks)] = True
-            with self.lock:
-                self.state = State(workspace, loop, checks)
-                self._leases.clear()
-                if workspace.preset and project.settings.get("chosen_preset") != workspace.preset:
-                    self.store.set(chosen_preset=workspace.preset)  # For `train`.
-                self.answers_of.clear()
-                for answer in self.project.answers.values():
-                    self.answers_of[answer.document].append(answer)
-                self._follow(list(self.answers_of), self.project.answers.values())
+            checks = workspace.check_order()[: None if options.checks else 0]
+        loop = Loop(
+            pool, options.strategy, options.context, options.seed, thread_count(options.threads)
+        )
+        if workspace.scheme.has_spans:
+            loop.late_types = {kind: since for kind, since in project.types.items() if since}
+        loop.held_out[workspace.tokens_in(workspace.with_twins(checks))] = True
+        with self.lock:
+            self.state = State(workspace, loop, checks)
+            self._leases.clear()
+            if workspace.preset and project.settings.get("chosen_preset") != workspace.preset:
+                self.store.set(chosen_preset=workspace.preset)  # For `train`.
+            self.answers_of.clear()
+            for answer in self.project.answers.values():
+                self.answers_of[answer.document].append(answer)
+            self._follow(list(self.answers_of), self.project.answers.values())
 
     def _follow(
         self, documents: Iterable[int], closed: Iterable[Answer], rules: bool = True
@@ -168,7 +168,7 @@ class Session:
                 workspace.paint(loop, loop.said, document, self.answers_of[document])
             for answer in closed:
                 workspace.date(loop, answer)
-                if answer.kind != IMPORT and (
+                if answer.kind not in (IMPORT, EDIT) and (
                     question := workspace.question_of(answer, loop.context)
                 ):
                     loop.close(question)
@@ -205,10 +205,10 @@ class Session:
         if own and not wants_check and loop.is_open(own[0]):
             return own[0]
         leased = {question for question, _ in self._leases.values()}
-        is_checking = any(question.kind == CHECK for question in leased)
-        if wants_check or (self._is_check_due() and not is_checking):  # noqa: SIM102
-            if check := self._next_check(self.state, leased):
-                return check
+        if (wants_check or self._is_check_due()) and (
+            check := self._next_check(self.state, leased)
+        ):
+            return check
         shown = [part for question in leased for part in question.parts]
         return loop.ask(
             lambda each: any(part.low <= each.parts[0].first < part.high for part in shown)
@@ -307,7 +307,7 @@ class Session:
             self.answers_of[answer.document] = own
             workspace, loop, _ = self.state
             question = workspace.question_of(answer, loop.context)
-            if question and answer.kind != IMPORT:
+            if question and answer.kind not in (IMPORT, EDIT):
                 loop.reopen(question)
             self._follow([answer.document], own)
             self.wait_until_learned()  # Or the guess would be the very answer that was undone.
@@ -323,24 +323,34 @@ class Session:
             return question
 
     def add_type(self, name: str) -> None:
-        with self.lock:
-            self.store.add_types(
-                [importing.type_name(name, self.project.types, self.project.has_classes)]
-            )
-        self._rebuild()
+        with self._rebuilding:
+            with self.lock:
+                self.store.add_types(
+                    [importing.type_name(name, self.project.types, self.project.has_classes)]
+                )
+            self._rebuild()
 
     def change_rules(self, removed: Sequence[int], added: Sequence[str]) -> None:
-        with self.lock:
-            is_firm = change_rules(self.store, removed, added, given=False)
-        self._rebuild(features=is_firm)
+        with self._rebuilding:
+            with self.lock:
+                is_firm = change_rules(self.store, removed, added, given=False)
+            self._rebuild(features=is_firm)
 
     def import_files(self, paths: Sequence[PathLike], reading: Reading) -> importing.Imported:
-        with self.lock:
-            imported = importing.import_files(
-                self.store, paths, reading, tokeniser_of(self.project)
-            )
-        self._rebuild(documents=True)
+        with self._rebuilding:
+            with self.lock:
+                imported = importing.import_files(
+                    self.store, paths, reading, tokeniser_of(self.project), keep_going=True
+                )
+            self._rebuild(documents=True)
         return imported
+
+    def undo_import(self) -> None:
+        with self._rebuilding:
+            with self.lock:
+                self.store.undo_import()
+                self.state = None
+            self._rebuild(documents=True)
 
 
 def change_rules(store: Store, removed: Sequence[int], added: Sequence[str], given: bool) -> bool:
@@ -350,6 +360,8 @@ def change_rules(store: Store, removed: Sequence[int], added: Sequence[str], giv
     after.rules |= {-1 - k: (line, given) for k, line in enumerate(added)}
     old, new = (rule_set(each.rule_lines(of_words=False)).rules for each in (before, after))
     types = list(before.types)
+    if before.has_classes:
+        require_class_rules(new, types)
     for name in dict.fromkeys(rule.label for rule in new if rule.label != NOTHING):
         types.append(importing.type_name(name, types, before.has_classes))
     store.add_types(types)

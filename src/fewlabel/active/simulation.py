@@ -1,7 +1,6 @@
 """`fewlabel.simulate`: the loop, with gold labels in place of a person."""
 
 import math
-import re
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -62,9 +61,11 @@ class _Person:
         model = self._loop.pool.model
         labels = [self._gold[part.first] for part in question.parts]
         kinds = {model.scheme.parse(model.labels[k])[1] for k in labels if k < len(model.labels)}
-        if len(kinds) == 1 and not re.search(r"[\s:]", kind := kinds.pop() or NOTHING):
+        if len(kinds) == 1:
             words = self._loop.pool.tokens.columns[0]
-            rule = word_rule(words.values[words.ids[question.parts[0].first]], kind)
+            rule = word_rule(
+                words.values[words.ids[question.parts[0].first]], kinds.pop() or NOTHING
+            )
             self._loop.rules = [*self._loop.rules, *parse_rules([("an answer", rule)])]
 
     def answer(self, question: Question) -> None:

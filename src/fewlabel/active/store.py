@@ -11,11 +11,13 @@ from pathlib import Path
 from typing import Any
 
 from fewlabel.formats import project as files
-from fewlabel.formats.project import ANSWER_COLUMNS, UNDO, answer_of
+from fewlabel.formats.project import ANSWER_COLUMNS, REMOVAL, UNDO, answer_of
 from fewlabel.runtime.errors import InputError
 from fewlabel.runtime.files import PathLike
 from fewlabel.text.documents import Document
-from fewlabel.text.judgements import Answer, Piece
+from fewlabel.text.judgements import IMPORT, Answer, Piece
+
+_LAST_IMPORT = "last_import"  # Its first document, and its answers.
 
 
 class NotSavedError(InputError):
@@ -53,7 +55,9 @@ class Store:
             (folder / files.FILE).touch(mode=0o600)
         with files.reporting_damage(os.fspath(path)):
             self._lock = _claim(folder)
-            self.database = sqlite3.connect(folder / files.FILE, timeout=30, check_same_thread=False)
+            self.database = sqlite3.connect(
+                folder / files.FILE, timeout=30, check_same_thread=False
+            )
             self.database.executescript("PRAGMA synchronous = EXTRA; PRAGMA fullfsync = ON")
             if not self.database.execute("SELECT * FROM sqlite_master").fetchone():
                 self.database.executescript(files.SCHEMA)
@@ -84,10 +88,13 @@ class Store:
                 f"{self.folder}: cannot write here ({error.strerror}); check the disk"
             ) from None
 
+    def _insert_settings(self, settings: dict[str, Any]) -> None:
+        rows = [(name, json.dumps(value)) for name, value in settings.items()]
+        self.database.executemany("INSERT OR REPLACE INTO settings VALUES (?, ?)", rows)
+
     def set(self, **settings: Any) -> None:
-        with self._saving() as database:
-            rows = [(name, json.dumps(value)) for name, value in settings.items()]
-            database.executemany("INSERT OR REPLACE INTO settings VALUES (?, ?)", rows)
+        with self._saving():
+            self._insert_settings(settings)
         self.project.settings |= settings
 
     def _insert_types(self, names: Iterable[str]) -> dict[str, int]:
@@ -138,13 +145,14 @@ class Store:
         """With `restore`, the answer that this one changed stands again."""
         query = "SELECT replaces FROM answers WHERE id = ?"
         earlier = self._find("id", self.database.execute(query, (answer.id,)).fetchone()[0])
-        if restore and earlier:
-            self.add_answer(f"{UNDO} {answer.id}", earlier, answer.id)
-            return
         with self._saving():
-            blank = Answer(UNDO, answer.document, answer.asked, who=who)
+            blank = Answer(UNDO if restore else REMOVAL, answer.document, answer.asked, who=who)
             self._insert(f"{UNDO} {answer.id}", blank, answer.id)
         del self.project.answers[answer.id]
+        if restore and earlier:
+            self.project.answers = dict(
+                sorted({**self.project.answers, earlier.id: earlier}.items())
+            )
 
     def take_in(
         self,
@@ -159,6 +167,7 @@ class Store:
             (number, dump(each.id), each.text, dump(each.extra))
             for number, each in enumerate(documents, len(project.documents))
         )
+        last: dict[str, Any] = {}
         with self._saving() as database:
             all_types = self._insert_types(types)
             database.executemany("INSERT INTO documents VALUES (?, ?, ?, ?, '[]')", rows)
@@ -167,9 +176,41 @@ class Store:
                 [(dump(own), k) for k, own in guesses.items()],
             )
             saved = [self._insert(key, answer) for key, answer in answers.items()]
+            if documents or saved:
+                last = {_LAST_IMPORT: [len(project.documents), [answer.id for answer in saved]]}
+                self._insert_settings(last)
         project.types, project.documents = (
             all_types,
             [*project.documents, *documents],
         )
         project.guesses |= guesses
+        project.settings |= last
         project.answers |= {answer.id: answer for answer in saved}
+
+    @property
+    def can_undo_import(self) -> bool:
+        """Not once a person's answer stands on its documents."""
+        last: Any = self.project.settings.get(_LAST_IMPORT)
+        answers = self.project.answers.values()
+        return bool(last) and not any(
+            each.kind != IMPORT and each.document >= last[0] for each in answers
+        )
+
+    def undo_import(self) -> None:
+        """The only change that deletes: the text was never meant to be here."""
+        if not self.can_undo_import:
+            raise InputError(
+                "the last import has been answered or undone; remove its answers first"
+            )
+        project = self.project
+        first, imported = project.settings[_LAST_IMPORT]
+        with self._saving() as database:
+            database.execute("PRAGMA secure_delete = ON")
+            database.executemany(
+                "DELETE FROM answers WHERE id = ? OR (replaces = ? AND stretches = '[]')",
+                zip(imported, imported, strict=True),
+            )
+            database.execute("DELETE FROM answers WHERE document >= ?", (first,))
+            database.execute("DELETE FROM documents WHERE id >= ?", (first,))
+            self._insert_settings({_LAST_IMPORT: None})
+        vars(project).update(vars(files.load_project(database, os.fspath(self.folder))))

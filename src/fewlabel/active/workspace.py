@@ -1,5 +1,6 @@
 """A project's documents as a pool, and the way between their characters and its tokens."""
 
+import functools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -12,7 +13,7 @@ from fewlabel.active.questions import Part, Question
 from fewlabel.active.text_pool import TextSource
 from fewlabel.features.rule_syntax import NOTHING
 from fewlabel.formats.project import Project
-from fewlabel.runtime.arrays import I32, I64, ranges
+from fewlabel.runtime.arrays import I32, I64, U64, ranges
 from fewlabel.runtime.files import PathLike
 from fewlabel.semi.hits import AFTER
 from fewlabel.text.alignment import cover
@@ -115,14 +116,22 @@ class Workspace:
         for first, end in cover(self.segments, answer.document, answer.stretches):
             loop.dates[first:end] = np.maximum(loop.dates[first:end], answer.id)
 
-    def check_order(self) -> I64:
-        """Sequences drawn by a hash of their words: at random, yet the same after a restart."""
+    @functools.cached_property
+    def _hashes(self) -> U64:
+        """Of each sequence's words."""
         tokens = self.source.tokens
         words = tokens.columns[0]
         keys = fingerprints(words.packed)[:, 0][words.ids] * np.uint64(0x9E3779B97F4A7C15)
-        sums = np.add.reduceat(keys ^ keys >> np.uint64(29), tokens.bounds[:-1])
-        distinct = np.unique(sums, return_index=True)[1]
-        return distinct[: min(_MOST_CHECKS, len(sums) // _CHECKED_SHARE)]
+        return np.add.reduceat(keys ^ keys >> np.uint64(29), tokens.bounds[:-1])
+
+    def check_order(self) -> I64:
+        """Sequences drawn at random, yet the same after a restart."""
+        distinct = np.unique(self._hashes, return_index=True)[1]
+        return distinct[: min(_MOST_CHECKS, len(self._hashes) // _CHECKED_SHARE)]
+
+    def with_twins(self, sequences: I64) -> I64:
+        """And all others with the same words."""
+        return np.flatnonzero(np.isin(self._hashes, self._hashes[sequences]))
 
     def tokens_in(self, sequences: I64) -> I64:
         bounds = self.segments.bounds

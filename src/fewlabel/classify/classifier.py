@@ -16,7 +16,7 @@ from fewlabel.crf.model_file import is_texts
 from fewlabel.features.encoder import TextEncoder
 from fewlabel.formats import container
 from fewlabel.formats.container import require
-from fewlabel.formats.texts import Text
+from fewlabel.formats.texts import Text, settled
 from fewlabel.runtime.arrays import F32, I64, U8, aligned_zeros, padded
 from fewlabel.runtime.errors import InputError
 from fewlabel.runtime.files import PathLike, write_atomically
@@ -120,15 +120,20 @@ class Classifier:
     def records(
         self, texts: Iterable[Text], threads: int | None = None
     ) -> Iterator[list[dict[str, Any]]]:
-        """Batch by batch, each text with its other keys, a `label`, a `score` and any `given`."""
+        """In batches: each text, its other keys, a `label`, a `score` and its `given` class."""
 
         def label(batch: list[Text]) -> list[dict[str, Any]]:
+            found = self._predict([each.text for each in batch])
             return [
-                {"id": each.id, "text": each.text, **each.extra, "label": name, "score": score}
-                | ({"given": each.label} if each.label else {})
-                for each, (name, score) in zip(
-                    batch, self._predict([each.text for each in batch]), strict=True
-                )
+                {
+                    "id": each.id,
+                    "text": each.text,
+                    **each.extra,
+                    "label": name,
+                    "score": score,
+                    "given": each.label,
+                }
+                for each, (name, score) in zip(map(settled, batch), found, strict=True)
             ]
 
         return stream_map(label, _batches(texts), thread_count(threads))

@@ -9,8 +9,8 @@ from fewlabel.formats.labelled import Data, as_list
 from fewlabel.formats.reading import Reading
 from fewlabel.formats.records import RecordReader
 from fewlabel.formats.tables import plain_name
-from fewlabel.formats.texts import Text, class_name, read_texts, text_of
-from fewlabel.runtime.errors import InputError, quote
+from fewlabel.formats.texts import Text, class_name, is_prediction, read_texts, settled, text_of
+from fewlabel.runtime.errors import InputError, log, quote
 from fewlabel.text.documents import Document, Repairs
 
 
@@ -39,7 +39,17 @@ def read_examples(data: Data, labels: Iterable[Any] | None, reading: Reading) ->
             raise InputError(
                 f"item {number} is {quote(str(item))}; give a text, or a text and its class"
             )
-    return found
+    if labels is None and (
+        guessed := next(
+            (text for text in found if is_prediction(text) and not text.extra["given"]), None
+        )
+    ):
+        log.warning(
+            f"{guessed.place}: a `label` with a `score` is a model's guess, and counts as no "
+            "class; write true classes under `given`, or clear the score of each row that you have "
+            "checked"
+        )
+    return list(map(settled, found))
 
 
 def one_spelling(names: Iterable[str], preferred: Sequence[str] = ()) -> dict[str, str]:
@@ -49,16 +59,16 @@ def one_spelling(names: Iterable[str], preferred: Sequence[str] = ()) -> dict[st
         return plain_name(name).rstrip(".。")
 
     counts = Counter(names)
-    spellings = {
-        plain(name): name for name in reversed([*preferred, *dict(counts.most_common())])
-    }
+    spellings = {plain(name): name for name in reversed([*preferred, *dict(counts.most_common())])}
     return {name: name if name in preferred else spellings[plain(name)] for name in counts}
 
 
 def require_labels(texts: Sequence[Text], reading: Reading, remedy: str = "") -> None:
     if not any(text.label for text in texts):
         where = f"{texts[0].file}: " if texts and texts[0].file else ""
-        keys = ", ".join(dict.fromkeys(str(key) for text in texts[:1000] for key in text.extra))
+        keys = ", ".join(
+            dict.fromkeys(str(key) for text in texts[:1000] for key in text.extra if key != "sheet")
+        )
         raise InputError(
             f"{where}found no text with a class under {quote(reading.label_column or 'label')}; "
             "name the column or key that has them with "

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -34,11 +34,15 @@ _RAW_CHARACTERS = 3_000_000  # Of unlabelled text; past this, a sample is learne
 _MODELS_AT_ONCE = 12
 
 
+def require_class_rules(rules: Sequence[Rule], names: Collection[str]) -> None:
+    for rule in rules:
+        if rule.before or (rule.label == "O" and "O" not in names):
+            raise InputError(f"{rule.place}: a rule for texts names one class, as in LOC: 哪里")
+
+
 def _class_names(labelled: Sequence[Text], rules: Sequence[Rule]) -> list[str]:
     counts = Counter(str(text.label) for text in labelled)
-    for rule in rules:
-        if rule.before or (rule.label == "O" and "O" not in counts):
-            raise InputError(f"{rule.place}: a rule for texts names one class, as in LOC: 哪里")
+    require_class_rules(rules, counts)
     names = sorted({*counts, *(type_named(rule.label, list(counts)) for rule in rules)})
     where = labelled[0].place if labelled else "the rules"
     if len(names) < 2:

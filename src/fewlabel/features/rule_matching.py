@@ -212,7 +212,7 @@ class Matcher:
     def mark_names(self) -> list[str]:
         """Value `1 + 2 k` of `mark` opens a match of rule k, and the next one goes on with it."""
         return ["-"] + [
-            f"{NOTHING if rule.label == NOTHING else f'{letter}-{rule.label}'} {number}"
+            f"{NOTHING if rule.label == NOTHING else f'{letter}-{rule.mark}'} {number}"
             for number, rule in enumerate(self.rules)
             for letter in "BI"
         ]

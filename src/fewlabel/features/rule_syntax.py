@@ -20,6 +20,8 @@ _PIECE = re.compile(
     |(?P<repeat>[?+*]|\{\d+(?:,\d+)?\})|(?P<sign>[][(),|!])|(?P<word>[^][(),|!?+*{}<>@"\s]+))""",
     re.VERBOSE,
 )
+_QUOTED = '"(?:[^"]|"")+"'
+_HEAD = re.compile(f'((?:{_QUOTED}|[^:"])*+)(:?)(.*)', re.DOTALL)
 _SHARE = re.compile(r"(=)?(\d+(?:[.,]\d+)?)%?(?:[-–](\d+(?:[.,]\d+)?))?%")
 _WEIGHT = re.compile(r"x(\d{1,6}(?:[.,]\d+)?)")
 _DEFINITION = re.compile(r"(@[\w-]+)\s*=(.*)")
@@ -46,6 +48,11 @@ class Rule(NamedTuple):
     high: float = 1.0
     weight: float = 1.0
     penalty: str | None = None
+
+    @property
+    def mark(self) -> str:
+        """Its type as one word."""
+        return "_".join(self.label.split())
 
     @property
     def is_firm(self) -> bool:
@@ -118,7 +125,7 @@ class _PatternReader:
     def _item(self, depth: int) -> Node:
         kind, text = self._pieces.pop()
         if kind in ("word", "quoted"):
-            words = text if kind == "word" else text[1:-1].replace('""', '"').strip()
+            words = _unquoted(text).strip()
             if words:
                 return Node("words", words)
         elif kind == "name":
@@ -148,19 +155,27 @@ class _PatternReader:
         raise self._error(f"found {quote(text)} where a word should be; put punctuation in quotes")
 
 
+def _unquoted(text: str) -> str:
+    return text[1:-1].replace('""', '"') if re.fullmatch(_QUOTED, text) else text
+
+
 def _number(text: str) -> float:
     return float(text.replace(",", "."))
 
 
 def _read_rule(text: str, place: str, names: dict[str, Node]) -> Rule:
-    head, colon, body = text.partition(":")
-    words = re.sub(r"(?i)^not an entity\b", "not", head).replace(" %", "%").split()
+    head, colon, body = _HEAD.match(text).groups()  # type: ignore[union-attr]
+    words = re.findall(
+        f"{_QUOTED}|\\S+", re.sub(r"(?i)^not an entity\b", "not", head).replace(" %", "%")
+    )
     if not (colon and words):
         raise InputError(f"{place}: found {quote(text)}; write a type, a colon and words: PER: Nam")
     types = (
         [words[0], *words[2:3]] if [word.lower() for word in words[1:2]] == ["then"] else words[:1]
     )
-    *before, label = (NOTHING if each.lower() in ("not", "o") else each for each in types)
+    *before, label = (
+        NOTHING if each.lower() in ("not", "o") else _unquoted(each) for each in types
+    )
     rule = Rule(
         text, place, label, "".join(before) or None, _PatternReader(body, place, names).whole()
     )
@@ -176,7 +191,8 @@ def _read_rule(text: str, place: str, names: dict[str, Node]) -> Rule:
             rule = rule._replace(penalty=word)
         else:
             raise InputError(
-                f"{place}: {quote(word)} is no strength; write 80%, 10-30%, =50%, x2, kl or l2"
+                f"{place}: {quote(word)} is no strength; write 80%, 10-30%, =50%, x2, kl or l2, "
+                "and put a type that has spaces in quotes"
             )
     if not 0 <= rule.low <= rule.high <= 1 or "|" in label:
         raise InputError(f"{place}: give one type, and shares from 0% to 100% with the lower first")

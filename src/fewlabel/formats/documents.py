@@ -94,8 +94,7 @@ def _read_file(
     elif kind in ("table", "csv"):
         yield from tables.read_csv(path, reading)
     elif kind == "xlsx":
-        for sheet, rows in office.excel_sheets(path):
-            yield from tables.table_documents(rows, name, sheet, reading)
+        yield from tables.read_sheets(office.excel_sheets(path), name, reading)
     elif kind == "pdf":
         yield from _read_pdf(path, own_id)
     elif kind == "docx":

@@ -1,6 +1,6 @@
 """A project: a folder with one SQLite file of documents, types, rules and answers.
 
-Answers are only ever added. One that is changed or undone is named by a later row's `replaces`.
+Answers are only added. One that is changed or undone is named by a later row's `replaces`.
 """
 
 import contextlib
@@ -21,7 +21,7 @@ from fewlabel.text.judgements import Answer, Piece, add_up, gaps_in, spans_in
 FILE = "project.sqlite"
 VERSION = 1
 APPLICATION = int.from_bytes(b"fewl")
-UNDO = "undo"
+UNDO, REMOVAL = "undo", "removal"  # Kinds of row. After an undo, what was replaced stands again.
 SCHEMA = f"""
 BEGIN;
 CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL);
@@ -34,7 +34,7 @@ CREATE TABLE documents (
     guesses TEXT NOT NULL
 );
 CREATE TABLE answers (
-    id INTEGER PRIMARY KEY, key TEXT NOT NULL UNIQUE, kind TEXT NOT NULL,
+    id INTEGER PRIMARY KEY AUTOINCREMENT, key TEXT NOT NULL UNIQUE, kind TEXT NOT NULL,
     document INTEGER NOT NULL REFERENCES documents, asked TEXT NOT NULL, stretches TEXT NOT NULL,
     spans TEXT NOT NULL, word TEXT, label TEXT, who TEXT NOT NULL, time TEXT NOT NULL,
     replaces INTEGER REFERENCES answers
@@ -75,6 +75,10 @@ class Project:
     @property
     def has_classes(self) -> bool:
         return bool(self.settings.get("classes"))
+
+    @property
+    def has_labels(self) -> bool:
+        return any(answer.stretches for answer in self.answers.values())
 
     def snapshot(self) -> "Project":
         """A copy that later changes leave alone."""
@@ -130,9 +134,10 @@ def load_project(database: sqlite3.Connection, name: str) -> Project:
             guesses[len(documents)] = list(map(Piece._make, json.loads(guessed)))
         documents.append(Document(text, json.loads(own_id), extra=json.loads(extra)))
     standing = rows(
-        f"SELECT {ANSWER_COLUMNS} FROM answers WHERE kind != ? AND id NOT IN "
-        "(SELECT replaces FROM answers WHERE replaces IS NOT NULL) ORDER BY id",
-        (UNDO,),
+        f"SELECT {ANSWER_COLUMNS} FROM answers WHERE kind NOT IN (:undo, :removal) AND id NOT IN "
+        "(SELECT replaces FROM answers WHERE replaces IS NOT NULL AND id NOT IN "
+        "(SELECT replaces FROM answers WHERE kind = :undo)) ORDER BY id",
+        {"undo": UNDO, "removal": REMOVAL},
     )
     return Project(
         {key: json.loads(value) for key, value in rows("SELECT name, value FROM settings")},

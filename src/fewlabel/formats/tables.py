@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from fewlabel.formats.pieces import whole_lines
 from fewlabel.formats.reading import Reading
 from fewlabel.formats.source import MAX_BYTES, name_of, read_utf8
-from fewlabel.runtime.errors import InputError, quote
+from fewlabel.runtime.errors import InputError, log, quote
 from fewlabel.runtime.files import PathLike
 from fewlabel.text.documents import Document
 
@@ -29,10 +29,15 @@ _TEXT_NAMES = (
     "câu hỏi",
     "问题",
     "问句",
+    "问题内容",
     "句子",
 )
 _QUOTATION = re.compile(r'(?<![^\t])"[^"\t]+"[^"\t\r\n][^\t\r\n]*')
 _HEAD_ROWS, _SAMPLE_ROWS = 20, 1000
+
+
+class NoTextColumnError(InputError):
+    pass
 
 
 def plain_name(name: str) -> str:
@@ -40,12 +45,20 @@ def plain_name(name: str) -> str:
 
 
 def _find_header(rows: Sequence[Sequence[str]], wanted: str | None) -> tuple[int, int] | None:
-    """The row and the column that name the text."""
-    for name in [plain_name(wanted)] if wanted else _TEXT_NAMES:
-        for number, row in enumerate(rows):
-            if name in (names := [plain_name(cell[:100]) for cell in row]):
-                return number, names.index(name)
-    return None
+    """The row and the column that name the text. A name that other rows have there too is data."""
+    cells = [[plain_name(cell[:100]) for cell in row] for row in rows]
+    found = [
+        (len(_filled(row)) == 1, number, rank, column)  # A lone name may be a title.
+        for number, row in enumerate(cells[:_HEAD_ROWS])
+        for rank, name in enumerate([plain_name(wanted)] if wanted else _TEXT_NAMES)
+        if name in row
+        for column in [row.index(name)]
+        if not any(
+            other != row and other[column : column + 1] == [name] and len(_filled(other)) > 1
+            for other in cells
+        )
+    ]
+    return min(found)[1::2] if found else None
 
 
 def _filled(row: Sequence[str]) -> list[int]:
@@ -73,7 +86,7 @@ def table_documents(
         return
     place = f"{file}, sheet {quote(sheet)}" if sheet else file
     used = {k for _, row in head for k in _filled(row)}
-    if found := _find_header([row for _, row in head[:_HEAD_ROWS]], reading.text_column):
+    if found := _find_header([row for _, row in head], reading.text_column):
         (at, column), names = found, head[found[0]][1]
     elif len(used) == 1 and not reading.text_column:
         at, column, names = -1, min(used), []
@@ -81,7 +94,7 @@ def table_documents(
         at, column = -1, names.index("text")
     else:
         number, widest = max(head, key=lambda pair: len(_filled(pair[1])))
-        yield InputError(
+        yield NoTextColumnError(
             f"{place}:{number}: found no column named {quote(reading.text_column or 'text')} among "
             f"{quote(', '.join(widest), 120)}; give it that header, or name it with --text-column"
         )
@@ -94,8 +107,8 @@ def table_documents(
             continue
         cells = {
             name.strip(): cell
-            for k, (name, cell) in enumerate(zip(names, row, strict=False))
-            if k != column and cell
+            for k, (name, cell) in enumerate(zip(names, [*row, *[""] * len(names)], strict=False))
+            if k != column and (cell or (reading.classes and name.strip()))
         }
         own_id = next((cells.pop(name) for name in list(cells) if name.lower() == "id"), None)
         extra = ({"sheet": sheet} if sheet else {}) | ({"meta": cells} if cells else {})
@@ -109,15 +122,43 @@ def table_documents(
         )
 
 
+def read_sheets(
+    sheets: Iterable[tuple[str, Iterable[list[str]]]], file: str, reading: Reading
+) -> Iterator[Document | InputError]:
+    """Beside a sheet of texts, one with no such column is a legend or a summary."""
+    others, has_texts = [], False
+    for sheet, rows in sheets:
+        for item in table_documents(rows, file, sheet, reading):
+            if isinstance(item, NoTextColumnError):
+                others.append(item)
+            else:
+                has_texts = True
+                yield item
+    for error in others:
+        if has_texts:
+            log.warning(f"{str(error).rpartition('; ')[0]}; this sheet was passed over")
+        else:
+            yield error
+
+
 def _delimiter(lines: Sequence[str], wanted: str | None) -> str:
     """The one under which there is a header, and most rows are as wide as it."""
 
-    def merit(delimiter: str) -> tuple[bool, bool, int, int]:
+    def merit(delimiter: str) -> tuple[int, bool, int, int]:
         rows = [row for row in csv.reader(lines, delimiter=delimiter) if _filled(row)]
-        header = _find_header(rows[:_HEAD_ROWS], wanted)
+        header = _find_header(rows, wanted)
         width = len(rows[header[0] if header else 0]) if rows else 0
-        has_tabs = header is None and delimiter == "\t" and 2 * sum(len(row) > 1 for row in rows) > len(rows)
-        return header is not None, has_tabs, sum(len(row) == width for row in rows), width
+        has_tabs = (
+            header is None
+            and delimiter == "\t"
+            and 2 * sum(len(row) > 1 for row in rows) > len(rows)
+        )
+        return (
+            min(2, len(_filled(rows[header[0]]))) if header else 0,
+            has_tabs,
+            sum(len(row) == width for row in rows),
+            width,
+        )
 
     return max(",;\t", key=merit)
 
@@ -141,8 +182,14 @@ def read_csv(path: PathLike, reading: Reading) -> Iterator[Document | InputError
     reader = csv.reader(
         map(_requoted, lines) if delimiter == "\t" else lines, delimiter=delimiter, strict=True
     )
+
+    def whole_row(row: list[str]) -> list[str]:
+        if delimiter == "\t" and any("\t" in cell and "\n" in cell for cell in row):
+            raise csv.Error("a cell's opening quote takes in the rows down to here")
+        return row
+
     try:
-        yield from table_documents(reader, name, None, reading)
+        yield from table_documents(map(whole_row, reader), name, None, reading)
     except csv.Error as error:
         raise InputError(
             f"{name}:{reader.line_num}: this is not CSV ({error}); check its quotes"

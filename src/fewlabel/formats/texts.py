@@ -34,6 +34,9 @@ _LABEL_NAMES = (
     "标签",
     "类别",
     "分类",
+    "问题分类",
+    "问题类别",
+    "问题类型",
     "类型",
 )
 _TREC = re.compile(r"([A-Z]+):([a-z]+)\s+(.*)", re.DOTALL)
@@ -89,6 +92,21 @@ def _with_label(text: Text, wanted: str | None) -> Text:
     return Text(text.text, class_name(extra.pop(key), text), text.id, extra, text.file, text.row)
 
 
+def is_prediction(text: Text) -> bool:
+    """Whether `predict` wrote it, and nobody has cleared its score since."""
+    return "given" in text.extra and text.extra.get("score") not in (None, "")
+
+
+def settled(text: Text) -> Text:
+    """A row of predictions with the class that a person gave it, if any, and not the model's."""
+    if "given" not in text.extra:
+        return text
+    label = class_name(text.extra["given"], text) or (None if is_prediction(text) else text.label)
+    return text._replace(
+        label=label, extra={k: v for k, v in text.extra.items() if k not in ("given", "score")}
+    )
+
+
 def text_of(document: Document, wanted: str | None) -> Text:
     extra = dict(document.extra)
     if isinstance(extra.get("meta"), dict) and document.row:  # A table's other columns.
@@ -109,7 +127,9 @@ def _read_records(path: PathLike, reading: Reading) -> Iterator[Text]:
         if isinstance(record, InputError):
             raise record
         # The general reader takes a record's only string for its text, but that may be its class.
-        if type(record) is dict and (isinstance(record.get(key, 0), str | None) or _has_only_a_class(record, reading)):
+        if type(record) is dict and (
+            isinstance(record.get(key, 0), str | None) or _has_only_a_class(record, reading)
+        ):
             text, own_id = record.pop(key, None) or "", record.pop("id", None)
             yield _with_label(
                 Text(text, None, f"{stem}:{row}" if own_id is None else own_id, record, name, row),
@@ -184,17 +204,26 @@ def _json_lines(records: list[dict[str, Any]]) -> bytes:
     return b"\n".join([*map(encoded, records), b""])
 
 
+def _cell(value: Any, head: str) -> Any:
+    if not isinstance(value, str):
+        return value if isinstance(value, int | float | None) else encoded(value).decode()
+    return int(value) if head != "text" and re.fullmatch("0|[1-9][0-9]{0,10}", value) else value
+
+
 def _table(records: list[dict[str, Any]]) -> sheets.Rows:
     heads = list(
-        dict.fromkeys(["id", "text", "label", *(key for record in records for key in record)])
+        dict.fromkeys(
+            [
+                "id",
+                "text",
+                *(key for key in ("label", "score", "given") if records and key in records[0]),
+                *(key for record in records for key in record),
+            ]
+        )
     )
     yield heads
     for record in records:
-        cells = map(record.get, heads)
-        yield [
-            cell if isinstance(cell, str | int | float | None) else encoded(cell).decode()
-            for cell in cells
-        ]
+        yield [_cell(record.get(head), head) for head in heads]
 
 
 def write_texts(batches: Iterable[list[dict[str, Any]]], path: PathLike | None) -> None:

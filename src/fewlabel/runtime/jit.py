@@ -54,7 +54,9 @@ def _sources(function: Callable[..., Any]) -> frozenset[Path]:
 
 @functools.cache
 def _announce() -> None:
-    log.info("Compiling for this processor. It is done once and takes under half a minute.")
+    log.info(
+        "Compiling what this job needs. It takes under half a minute, and later runs reuse it."
+    )
 
 
 class _KernelCache(FunctionCache):  # type: ignore[misc]

@@ -37,8 +37,8 @@ def favour(model: Parameters, weights: F32, feature: str, labels: Flags, lead: f
 def rule_lead(model: Parameters, rules: Sequence[Rule]) -> F32:
     """Weights by which a token takes the label that a rule gives it."""
     weights = aligned_zeros(model.layout.size)
-    for kind in {rule.label for rule in rules}:
+    for kind, mark in {(rule.label, rule.mark) for rule in rules}:
         sets = position_sets(model.scheme, model.labels, kind)
         for prefix, position in (("", ANYWHERE), ("B-", ANYWHERE), ("I-", GOES_ON)):
-            favour(model, weights, _OWN_MARK + prefix + kind, sets[position], _RULE_LEAD)
+            favour(model, weights, _OWN_MARK + prefix + mark, sets[position], _RULE_LEAD)
     return weights

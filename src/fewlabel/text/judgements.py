@@ -56,10 +56,14 @@ class Answer(NamedTuple):
         return [piece for piece in found if piece.start < piece.end]
 
 
+def _quoted(text: str) -> str:
+    return '"' + text.replace('"', '""') + '"'
+
+
 def word_rule(word: str, label: str) -> str:
     """The rule that an answer about a word becomes. A few uses do not make it firm."""
-    quoted = word.replace('"', '""')
-    return f'{"not" if label == "O" else label} {_WORD_SHARE}%: "{quoted}"'
+    name = "not" if label == "O" else label if label.isidentifier() else _quoted(label)
+    return f"{name} {_WORD_SHARE}%: {_quoted(word)}"
 
 
 def add_up(answers: Iterable[Answer]) -> list[Piece]:

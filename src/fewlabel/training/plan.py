@@ -10,7 +10,6 @@ from fewlabel.crf.likelihood import with_margin
 from fewlabel.crf.model import Model
 from fewlabel.crf.parameters import Parameters
 from fewlabel.formats.labelled import Data, as_list, read_labelled
-from fewlabel.formats.project import is_project
 from fewlabel.formats.reading import Reading
 from fewlabel.runtime.errors import InputError, log
 from fewlabel.runtime.jit import stopwatch
@@ -62,6 +61,7 @@ class Plan:
     raw_limit: int | None
     penalty: str
     pseudo_labels: str
+    from_project: bool = False
 
     def _require_inputs(self, has_labels: bool) -> None:
         has_rules, has_raw, method = (
@@ -103,8 +103,9 @@ class Plan:
 
     @property
     def has_only_packs(self) -> bool:
+        """Or a project's rules, whose hits its page has shown."""
         names = as_list(self.rules or [])
-        return all(
+        return self.from_project or all(
             isinstance(name, str) and set(name.split(",")) <= set(pack_names()) for name in names
         )
 
@@ -135,7 +136,7 @@ class Plan:
             if items
             else None
         )
-        if recipe and recipe.corpus and any(map(is_project, items)):
+        if recipe and recipe.corpus and self.from_project:
             recipe = recipe._replace(corpus=judged_part(recipe.corpus))
         if self.unlabelled is None or not self.reads_raw:
             assert recipe is not None
@@ -202,9 +203,9 @@ class Plan:
             recipe = recipe._replace(template=recipe.template.without(RULES))
         if raw and is_auto and raw.tokens.columns:
             recipe = recipe._replace(template=recipe.template.without(CLUSTERS))
-            recipe = recipe._replace(
-                template=with_clusters(recipe, raw.tokens, fitter, on_trial=rules is None)
-            )
+            # Chosen questions are no fair sample to try clusters on.
+            on_trial = rules is None and not self.from_project
+            recipe = recipe._replace(template=with_clusters(recipe, raw.tokens, fitter, on_trial))
         limit = self.raw_limit
         if is_auto and not rules and not self.distil:
             limit = min(

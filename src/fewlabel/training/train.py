@@ -5,13 +5,14 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from fewlabel.crf import solve
 from fewlabel.crf.devices import open_device
 from fewlabel.crf.model import Model, load
 from fewlabel.features.template import Template, parse_template, preset_template, read_template
 from fewlabel.formats.labelled import Data, as_list, read_labelled
-from fewlabel.formats.project import is_project, read_project
+from fewlabel.formats.project import Project, is_project, read_project
 from fewlabel.formats.reading import Reading
 from fewlabel.lattice.layout import weight_count
 from fewlabel.optimize.control import Penalty, Progress
@@ -45,6 +46,21 @@ def _require_ranges(c: float | None, **others: float) -> None:
     for name, value in others.items():
         if not 0 <= value < math.inf:
             raise InputError(f"{name} is {value}; give a number that is 0 or more")
+
+
+def _with_answers(items: list[Any], projects: dict[Path, Project]) -> list[Any]:
+    """Without the projects that have only rules."""
+    for path, project in projects.items():
+        if project.has_classes:
+            raise InputError(
+                f"{path}: this project gives texts a class; use `fewlabel classify train`"
+            )
+        if not (project.rules_text() or project.has_labels):
+            raise InputError(
+                f"{path}: this project has no answer and no rule yet; give some with `fewlabel "
+                "annotate`"
+            )
+    return [item for item in items if not is_project(item) or projects[Path(item)].has_labels]
 
 
 @contextlib.contextmanager
@@ -132,14 +148,15 @@ def train(
             "--scheduler goes with none of --encoder, --device cuda and --weights observed"
         )
     items = [] if data is None else as_list(data)
-    if projects := [Path(item) for item in items if is_project(item)]:
-        settings = read_project(projects[0]).settings
+    if projects := {Path(item): read_project(item) for item in items if is_project(item)}:
+        items = _with_answers(items, projects)
+        settings = next(iter(projects.values())).settings
         split = split or settings.get("split")
         preset = preset or (
             None if template or init else settings.get("preset", settings.get("chosen_preset"))
         )
         if method != "supervised":
-            rules, unlabelled = with_project_rules(projects, rules), unlabelled or projects
+            rules, unlabelled = with_project_rules(projects, rules), unlabelled or list(projects)
     reading = Reading(format, encoding, label_column, text_column, offsets, label_map)
     hardware, given = open_device(device), _given_template(template, preset, encoding)
     earlier = init if init is None or isinstance(init, Model) else load(init, encoding=encoding)
@@ -152,6 +169,7 @@ def train(
         raw_limit,
         penalty,
         pseudo_labels,
+        bool(projects),
     )
     choices, repairs = defaults.Choices(given, preset, c, margin, scheme, split, earlier), Repairs()
     with _placed(plan, scheduler) as plan:

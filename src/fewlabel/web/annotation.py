@@ -126,7 +126,8 @@ def annotation_app(session: Session, curve: Curve, token: str, local: bool) -> A
             body.label,
             who=body.who,
         )
-        return {"id": session.answer(body.key, given, body.seen, body.replaces).id}
+        saved = session.answer(body.key, given, body.seen, body.replaces)
+        return {"id": saved.id, "own": saved.who == body.who}  # Someone may have said it first.
 
     @route(Undoing)
     def undo(body: Undoing) -> views.View:
@@ -170,6 +171,10 @@ def annotation_app(session: Session, curve: Curve, token: str, local: bool) -> A
     def add_type(body: Text) -> None:
         session.add_type(body.text)
 
+    @route(Nothing, locked=False)
+    def undo_import(_body: Nothing) -> None:
+        session.undo_import()
+
     @route(Text, locked=False)
     def export(body: Text) -> Response:
         require_choice(
@@ -199,10 +204,7 @@ def annotation_app(session: Session, curve: Curve, token: str, local: bool) -> A
                 for path in paths
                 if not (path.suffix == ".ann" and path.with_suffix(".txt") in paths)
             ]
-            try:
-                found = session.import_files(paths, Reading())
-            except InputError as error:
-                raise type(error)(str(error).replace(folder + os.sep, "")) from None
+            found = session.import_files(paths, Reading())
         return reply(
             found._asdict() | {"notes": [note.replace(folder + os.sep, "") for note in found.notes]}
         )

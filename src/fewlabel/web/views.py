@@ -319,5 +319,6 @@ def progress_view(session: Session) -> View:
         "labelled": labelled,
         "learning": session.learned < session.changes,
         "failure": session.failure,
+        "can_undo_import": session.store.can_undo_import,
         "can_check": bool(state and len(state.checks)),
     }

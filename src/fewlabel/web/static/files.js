@@ -1,7 +1,8 @@
 // The screen for bringing files in and taking data and the model out.
 
 import { call, element, request } from "./common.js";
-import { attempt, button, notify, shell, show } from "./shell.js";
+import { remover } from "./lists.js";
+import { api, attempt, button, notify, shell, show } from "./shell.js";
 import { say } from "./words.js";
 
 export function importCard(then) {
@@ -26,7 +27,8 @@ export function importCard(then) {
   const ondrop = (event) => (hover(false)(event), attempt(() => upload([...event.dataTransfer.files])));
   const zone = element("div", { class: "drop", ondragover: hover(true), ondragleave: hover(false), ondrop },
     element("p", { class: "soft" }, say("drop")), button(say("choose"), null, () => input.click(), { class: "main" }), input);
-  return element("section", { class: "card stack" }, element("h2", {}, say("import")), zone);
+  return element("section", { class: "card stack" }, element("div", { class: "row" }, element("h2", { class: "grow" }, say("import")),
+    shell.progress.can_undo_import && remover(() => api("undo_import").then(shell.refresh).then(then), "undoImport")), zone);
 }
 
 async function download(name) {

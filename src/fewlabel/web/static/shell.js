@@ -66,8 +66,8 @@ export async function attempt(action) {
 // Resolves to whether it was saved. After a failure the screen stays, to be sent again.
 export async function save(answer, then) {
   try {
-    const { id } = await api("answer", { who: shell.who, ...answer });
-    if (!shell.saved.includes(id)) shell.saved.push(id);
+    const { id, own } = await api("answer", { who: shell.who, ...answer });
+    if (own && !shell.saved.includes(id)) shell.saved.push(id);
   } catch (error) {
     if (error.status !== 409) throw error;
     const mine = () => save({ ...answer, seen: 2 ** 31 - 1, replaces: null }, then);

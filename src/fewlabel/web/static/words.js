@@ -74,6 +74,7 @@ const WORDS = {
 
   import: ["Add documents or annotations", "Thêm tài liệu hoặc dữ liệu đã gán nhãn", "添加文档或已有标注"],
   drop: ["Drop text, Word, PDF, Excel, CSV or JSON Lines files here. They stay on the computer that runs fewlabel.", "Thả tệp văn bản, Word, PDF, Excel, CSV hoặc JSON Lines vào đây. Tệp không rời khỏi máy chạy fewlabel.", "将文本、Word、PDF、Excel、CSV 或 JSON Lines 文件拖到此处。文件不会离开运行 fewlabel 的电脑。"],
+  undoImport: ["Take back the last import", "Hoàn tác lần nhập gần nhất", "撤销上次导入"],
   choose: ["Choose files", "Chọn tệp", "选择文件"],
   working: ["Working…", "Đang xử lý…", "处理中…"],
   imported: ["New documents: {0}. With answers: {1}. With guesses: {2}.", "Tài liệu mới: {0}. Có câu trả lời: {1}. Có dự đoán: {2}.", "新文档：{0}。含回答：{1}。含预测：{2}。"],
