@@ -2,7 +2,7 @@
 
 import re
 
-from harness import HERE, PEERS, heading, ours, ratio, row, run
+from harness import HERE, PEERS, duration, heading, ours, ratio, row, run
 
 JOB = HERE / "estimator_job.py"
 
@@ -28,11 +28,6 @@ def crfpp(data, _patience):
         row(f"`{' '.join(['crf_test', *flags])}`, 1M tokens", mine, peer, ratio(peer, mine))
 
 
-def _duration(seconds):
-    unit, size = ("s", 1) if seconds >= 1 else ("ms", 1e-3) if seconds >= 1e-3 else ("µs", 1e-6)
-    return f"{seconds / size:.3g} {unit}"
-
-
 def estimator(data, _patience):
     heading("sklearn-crfsuite's interface", "Call", "fewlabel", "sklearn-crfsuite", "Lead")
     file, model = data.file("conll2000"), data.scratch / "model.crfsuite"
@@ -45,7 +40,7 @@ def estimator(data, _patience):
         seconds = mine.report["fit"], peer.report["fit"] - spare
         losses = loss, max(loss, peer.report["losses"][-1][0])
         cells = (
-            f"{_duration(s)}, loss {each:,.1f}" for s, each in zip(seconds, losses, strict=True)
+            f"{duration(s)}, loss {each:,.1f}" for s, each in zip(seconds, losses, strict=True)
         )
         peer.finished = losses[1] <= loss * 1.00001
         lead = f"{'' if peer.finished else 'over '}{seconds[1] / seconds[0]:.1f}x"
@@ -55,4 +50,4 @@ def estimator(data, _patience):
     mine = ours(JOB, "fewlabel", file, "use", model, program="python", repeats=1).report
     peer = run(PEERS / "python", JOB, "sklearn_crfsuite", file, "use", model).report
     for call, seconds in mine.items():
-        row(call, _duration(seconds), _duration(peer[call]), f"{peer[call] / seconds:.1f}x")
+        row(call, duration(seconds), duration(peer[call]), f"{peer[call] / seconds:.1f}x")

@@ -12,7 +12,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-HERE = Path(__file__).parent
+HERE = Path(__file__).resolve().parent
 OURS = Path(sys.executable).parent
 PEERS = HERE.parent / ".peers" / "bin"
 WORDS = HERE / "words.template"
@@ -84,6 +84,11 @@ def ours(*arguments, program="fewlabel", repeats=3, **options):
     return next(each for each in runs if each.seconds == middle)
 
 
+def duration(seconds):
+    unit, size = ("s", 1) if seconds >= 1 else ("ms", 1e-3) if seconds >= 1e-3 else ("µs", 1e-6)
+    return f"{seconds / size:.3g} {unit}"
+
+
 def ratio(peer, mine):
     return f"{'' if peer.finished else 'over '}{peer.seconds / mine.seconds:.1f}x"
 
@@ -102,7 +107,7 @@ class Corpora:
     """The data folder's files, unzipped, since the peers read no gzip."""
 
     def __init__(self, folder, scratch):
-        self.folder, self.scratch = Path(folder), Path(scratch)
+        self.folder, self.scratch = Path(folder).resolve(), Path(scratch)
 
     def file(self, corpus, part="train"):
         path = self.scratch / f"{corpus}.{part}"

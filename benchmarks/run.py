@@ -9,6 +9,7 @@ import documents
 import dropins
 import engine
 import few_labels
+import interfaces
 import questions
 import servers
 from harness import Corpora
@@ -40,6 +41,9 @@ SECTIONS = {
         servers.service,
         cluster.cluster,
         cluster.cluster_training,
+        interfaces.commands,
+        interfaces.calls,
+        interfaces.requests,
     )
 }
 

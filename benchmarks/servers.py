@@ -22,7 +22,7 @@ request = function() k = k %% #bodies + 1; return wrk.format("POST", nil, nil, b
 
 
 @contextlib.contextmanager
-def _server(*arguments):
+def server(*arguments):
     """A client of it, and its process."""
     command = [OURS / "fewlabel", *arguments, "--port", "0"]
     with subprocess.Popen(
@@ -39,13 +39,14 @@ def _server(*arguments):
             child.kill()
 
 
-def _timed(client, path, **body):
+def timed_post(client, path, **body):
     started = time.perf_counter()
-    result = client.post(path, json=body).raise_for_status().json()
-    return result, time.perf_counter() - started
+    response = client.post(path, json=body)
+    assert response.is_success, response.text
+    return response.json(), time.perf_counter() - started
 
 
-def _answer(view, truth):
+def answer_to(view, truth):
     """The body that a person would send who agreed with `truth`."""
     part = view["parts"][0]
     start, end = asked = part["tokens"][part["first"]][0], part["tokens"][part["end"] - 1][1]
@@ -99,14 +100,14 @@ def page(data, _patience):
             write_texts(data.scratch / "pool.jsonl", texts),
             time.perf_counter(),
         )
-        with _server(
+        with server(
             "annotate", data.scratch / f"project-{tokens}", pool, "--labels", ",".join(model.types)
         ) as (client, process):
             ready, waits, delays = time.perf_counter() - started, [], []
 
             def answer_one(client=client, truth=truth):
-                view, asking = _timed(client, "/api/ask", who="a")
-                return asking, _timed(client, "/api/answer", **_answer(view, truth))[1]
+                view, asking = timed_post(client, "/api/ask", who="a")
+                return asking, timed_post(client, "/api/answer", **answer_to(view, truth))[1]
 
             for _ in range(answers - 150):
                 answer_one()
@@ -116,7 +117,7 @@ def page(data, _patience):
             for _ in range(10):  # The worst case: the second answer just misses a retraining.
                 answer_one(), answer_one()
                 started = time.perf_counter()
-                while (progress := _timed(client, "/api/progress")[0])["learning"]:
+                while (progress := timed_post(client, "/api/progress")[0])["learning"]:
                     time.sleep(0.02)
                 delays.append(time.perf_counter() - started)
             percentiles = (f"{1000 * each:.0f} ms" for each in np.quantile(waits, 0.95, axis=0))
@@ -165,7 +166,7 @@ def service(data, _patience):
     ]
     script = data.scratch / "load.lua"
     script.write_text(_LOAD % json.dumps(str(write_texts(data.scratch / "bodies", sentences))))
-    with _server("serve", path) as (client, process):
+    with server("serve", path) as (client, process):
         heading(
             "One sentence a request",
             "Connections",

@@ -13,7 +13,6 @@ import numpy as np
 
 from fewlabel.active.pool import require_small_pool
 from fewlabel.active.store import Store
-from fewlabel.crf.extraction import batches
 from fewlabel.formats.column_documents import read_columns
 from fewlabel.formats.documents import read_documents
 from fewlabel.formats.reading import Reading, ending_of
@@ -23,7 +22,7 @@ from fewlabel.formats.unlabelled import holds_columns
 from fewlabel.runtime.errors import InputError, TooBigError, quote
 from fewlabel.runtime.files import PathLike
 from fewlabel.text.alignment import place_spans
-from fewlabel.text.documents import Document, Repairs, Span
+from fewlabel.text.documents import Document, Repairs, Span, batches
 from fewlabel.text.judgements import IMPORT, Answer, Piece, gaps_in
 from fewlabel.text.tokeniser import Tokeniser
 

@@ -21,31 +21,17 @@ from fewlabel.runtime.arrays import F32, I64, U8, aligned_zeros, padded
 from fewlabel.runtime.errors import InputError
 from fewlabel.runtime.files import PathLike, write_atomically
 from fewlabel.runtime.threads import stream_map, thread_count
+from fewlabel.text.documents import batches
 from fewlabel.text.strings import as_array
 
 KIND = "classifier"
 MAX_CLASSES = 2000
-_BATCH_CHARACTERS = 1 << 17
-Item = TypeVar("Item", str, Text)
 Result = TypeVar("Result")
 
 
 class Prediction(NamedTuple):
     label: str
     score: float  # The probability that it is right.
-
-
-def _batches(items: Iterable[Item]) -> Iterator[list[Item]]:
-    batch: list[Item] = []
-    size = 0
-    for item in items:
-        batch.append(item)
-        size += len(item if isinstance(item, str) else item.text) + 20
-        if size >= _BATCH_CHARACTERS:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -93,12 +79,8 @@ class Classifier:
             for k, text in enumerate(texts):
                 if not isinstance(text, str):
                     raise InputError(f"text {k} is a {type(text).__name__}; give strings")
-        batches = list(_batches(texts))
-        return (
-            map(job, batches)
-            if len(batches) < 2
-            else stream_map(job, batches, thread_count(threads))
-        )
+        parts = list(batches(texts))
+        return map(job, parts) if len(parts) < 2 else stream_map(job, parts, thread_count(threads))
 
     def classify(self, texts: Iterable[str], threads: int | None = None) -> list[Prediction]:
         """Each text's class, and how sure that is."""
@@ -136,7 +118,7 @@ class Classifier:
                 for each, (name, score) in zip(map(settled, batch), found, strict=True)
             ]
 
-        return stream_map(label, _batches(texts), thread_count(threads))
+        return stream_map(label, batches(texts), thread_count(threads))
 
     def to_bytes(self) -> bytes:
         known, encoder = self.featuriser, self.featuriser.encoder

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fewlabel.crf.decoding import Decoding
-from fewlabel.crf.extraction import Extractor, batches
+from fewlabel.crf.extraction import Extractor
 from fewlabel.crf.model import Model
 from fewlabel.crf.parameters import Parameters
 from fewlabel.formats.columns import ColumnFile, grid_corpus
@@ -20,7 +20,7 @@ from fewlabel.runtime.errors import InputError, log, quote, require_choice
 from fewlabel.runtime.files import PathLike
 from fewlabel.runtime.threads import stream_map, thread_count
 from fewlabel.text.alignment import label_tokens
-from fewlabel.text.documents import Document, Repairs
+from fewlabel.text.documents import Document, Repairs, batches
 from fewlabel.text.schemes import SCHEMES, alternatives, recognise
 from fewlabel.text.scoring import MODES, Scores, Tally, score_labels
 from fewlabel.text.tokens import Column, Corpus, Tokens, join_columns, join_corpora

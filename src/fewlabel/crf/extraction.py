@@ -15,27 +15,13 @@ from fewlabel.runtime.arrays import F64, I64, cut_evenly
 from fewlabel.runtime.errors import InputError, require_choice
 from fewlabel.runtime.threads import stream_map
 from fewlabel.text.alignment import Placed, cover, place_spans, token_ranges
-from fewlabel.text.documents import Document, Repairs, Span
+from fewlabel.text.documents import Document, Repairs, Span, batches
 from fewlabel.text.spans import Spans, find_spans
 from fewlabel.text.tokeniser import Segments, Tokeniser
 from fewlabel.text.tokens import Tokens
 
 EVERY_TYPE = "all"
-_BATCH_CHARACTERS = 1 << 18
 _CHUNK_TOKENS = 1 << 16
-
-
-def batches(documents: Iterable[Document]) -> Iterator[list[Document]]:
-    batch: list[Document] = []
-    size = 0
-    for document in documents:
-        batch.append(document)
-        size += len(document.text) + 50
-        if size >= _BATCH_CHARACTERS:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
 
 
 @dataclass(frozen=True)

@@ -13,13 +13,14 @@ from fewlabel.runtime.errors import InputError
 from fewlabel.runtime.files import PathLike
 from fewlabel.text import segmenting
 from fewlabel.text.alignment import label_tokens, token_ranges
-from fewlabel.text.documents import Document, Repairs, Span
+from fewlabel.text.documents import Document, Repairs, Span, batches
 from fewlabel.text.schemes import SCHEMES, UNKNOWN, Scheme, alternatives, named_scheme, recognise
 from fewlabel.text.spans import find_spans, legal_roles
 from fewlabel.text.strings import encode
 from fewlabel.text.tokeniser import Segments, Tokeniser
 from fewlabel.text.tokens import Column, split
 
+_BREAKS = re.compile(r"[\t\r\n]+")
 _UNSPACED = re.compile("[\u2e80-\u9fff\uf900-\ufaff\uff00-\uffef\U00020000-\U0003ffff]")
 
 
@@ -92,21 +93,29 @@ def _spelled(labels: Column, segments: Segments, scheme: Scheme) -> list[str]:
     ]
 
 
+def _as_rows(documents: list[Document], scheme: Scheme, repairs: Repairs) -> bytes:
+    """A document with tokens of its own comes alone."""
+    segments = _given_tokens(documents[0])
+    further = documents[0].extra.get("columns", []) if segments else []
+    segments = segments or Tokeniser().segment([each.text for each in documents])
+    labels, placed = label_tokens(segments, documents, repairs)
+    segments = segments.unbroken(*token_ranges([span for own in placed for span in own]))
+    places = list(map(slice, segments.starts.tolist(), segments.ends.tolist()))
+    words = [
+        _BREAKS.sub(" ", document.text[place])
+        for document, own in zip(documents, split(places, segments.documents), strict=True)
+        for place in own
+    ]
+    columns = words, *(map(str, each) for each in further), _spelled(labels, segments, scheme)
+    rows = list(map("\t".join, zip(*columns, strict=False)))
+    return encode("".join("\n".join(each) + "\n\n" for each in split(rows, segments.bounds)))
+
+
 def write_columns(documents: Iterable[Document], scheme: str, repairs: Repairs) -> Iterator[bytes]:
-    tokeniser = Tokeniser()
-    for document in documents:
-        segments = _given_tokens(document)
-        further = document.extra.get("columns", []) if segments else []
-        segments = segments or tokeniser.segment([document.text])
-        labels, (placed,) = label_tokens(segments, [document], repairs)
-        segments = segments.unbroken(*token_ranges(placed))
-        own = named_scheme(
-            str(document.extra.get("scheme", "iob2")) if scheme == "auto" else scheme
-        )
-        places = zip(segments.starts.tolist(), segments.ends.tolist(), strict=True)
-        words = [re.sub(r"[\t\r\n]+", " ", document.text[start:end]) for start, end in places]
-        rows = [
-            "\t".join(map(str, row)) + "\n"
-            for row in zip(words, *further, _spelled(labels, segments, own), strict=False)
-        ]
-        yield encode("".join("".join(each) + "\n" for each in split(rows, segments.bounds)))
+    def manner(document: Document) -> tuple[str, bool]:
+        name = str(document.extra.get("scheme", "iob2")) if scheme == "auto" else scheme
+        return name, "tokens" in document.extra
+
+    for (name, has_tokens), alike in itertools.groupby(documents, manner):
+        for batch in ([each] for each in alike) if has_tokens else batches(alike):
+            yield _as_rows(batch, named_scheme(name), repairs)

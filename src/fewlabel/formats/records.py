@@ -9,7 +9,7 @@ from fewlabel.formats import offsets
 from fewlabel.formats.reading import Reading
 from fewlabel.formats.source import read_text
 from fewlabel.runtime.errors import InputError, quote
-from fewlabel.text.documents import Document, Repairs, Span
+from fewlabel.text.documents import Document, Repairs, Span, place_of
 
 GUESSED = "guessed"  # Set on a document whose spans came from a tool's predictions.
 _SPAN_KEYS = ("spans", "entities", "label", "labels", "annotations")
@@ -17,7 +17,10 @@ _OWN_KEYS = ("id", "doc_id", "unknown", "rejected", "answer")
 
 
 def _first_of(record: Mapping[str, Any], *keys: str) -> Any:
-    return next((record[key] for key in keys if record.get(key) is not None), None)
+    for key in keys:
+        if (value := record.get(key)) is not None:
+            return value
+    return None
 
 
 def _whole(number: Any) -> Any:
@@ -102,19 +105,20 @@ class RecordReader:
         )
 
     def read(self, record: Any, file: str | None, row: int | None, default_id: Any) -> Document:
-        blank = Document("", default_id, file=file, row=row)
         if isinstance(record, str):
-            return replace(blank, text=record)
+            return Document(record, default_id, file=file, row=row)
         if not isinstance(record, dict):
-            raise InputError(f'{blank.place}: found {quote(str(record))}; write {{"text": "…"}}')
-        own_id = _first_of(record, "id", "doc_id")
-        blank = replace(blank, id=default_id if own_id is None else own_id)
+            place = place_of(default_id, file, row)
+            raise InputError(f'{place}: found {quote(str(record))}; write {{"text": "…"}}')
+        if (own_id := _first_of(record, "id", "doc_id")) is None:
+            own_id = default_id
         if isinstance(record.get("data"), dict) and "text" not in record:
-            return self._label_studio(record, blank)
-        text_key = self._text_key(record, blank.place)
+            return self._label_studio(record, Document("", own_id, file=file, row=row))
+        place = place_of(own_id, file, row)
+        text_key = self._text_key(record, place)
         lists = [key for key in _SPAN_KEYS if _is_span_list(record.get(key))]
         extra = {k: v for k, v in record.items() if k not in (text_key, *lists, *_OWN_KEYS)}
-        document = replace(blank, text=record[text_key], extra=extra)
+        document = Document(record[text_key], own_id, extra=extra, file=file, row=row)
         if not self._annotations:
             return document
         key = next((key for key in lists if record[key]), lists[0] if lists else None)

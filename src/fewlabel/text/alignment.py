@@ -4,6 +4,7 @@ White space at a span's ends is trimmed. A span that starts or ends inside a tok
 it. Of spans that overlap, the longest is kept, and of equals the first.
 """
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -27,10 +28,12 @@ class Placed(NamedTuple):
 
 def cover(segments: Segments, document: int, stretches: Sequence[Sequence[Any]]) -> list[list[int]]:
     """The first token and the end of each stretch of a document."""
-    first, last = segments.documents[document : document + 2]
-    firsts = segments.ends[first:last].searchsorted([each[0] for each in stretches], side="right")
-    ends = segments.starts[first:last].searchsorted([each[1] for each in stretches])
-    return (np.stack((firsts, ends), axis=1) + first).tolist()
+    own, starts, ends = segments.documents[document : document + 2], segments.starts, segments.ends
+    first, last = own.tolist()
+    return [
+        [bisect_right(ends, each[0], first, last), bisect_left(starts, each[1], first, last)]
+        for each in stretches
+    ]
 
 
 def place_spans(
@@ -39,21 +42,24 @@ def place_spans(
     """A document's spans, in order and with no overlap."""
     spans, kept, taken = document.spans or (), [], set[int]()
     covered = zip(cover(segments, number, spans), spans, strict=True)
+
+    def note(kind: str, span: Span) -> None:
+        shown = f"{span.label} {quote(document.text[span.start : span.end])}"
+        repairs.note(kind, document.place, shown)
+
     for (first, end), span in sorted(
         covered, key=lambda pair: (pair[1].start - pair[1].end, pair[0])
     ):
-        text = document.text[span.start : span.end]
-        note, shown = repairs.note, f"{span.label} {quote(text)}"
         if end <= first:
-            note("spans with no text, dropped", document.place, shown)
+            note("spans with no text, dropped", span)
         elif not taken.isdisjoint(range(first, end)):
-            note("spans that overlap a longer or earlier one, dropped", document.place, shown)
+            note("spans that overlap a longer or earlier one, dropped", span)
         else:
             start, stop = int(segments.starts[first]), int(segments.ends[end - 1])
             if start > span.start or stop < span.end:
-                note("spans with white space at an end, trimmed", document.place, shown)
+                note("spans with white space at an end, trimmed", span)
             if start < span.start or stop > span.end:
-                note("spans that cut a token, widened", document.place, shown)
+                note("spans that cut a token, widened", span)
             taken.update(range(first, end))
             trimmed = Span(max(start, span.start), min(stop, span.end), span.label)
             kept.append(Placed(first, end, trimmed))

@@ -1,11 +1,19 @@
 """Documents and their spans. Offsets are code points into the untouched text, end exclusive."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from fewlabel.runtime.errors import log
+
+Item = TypeVar("Item", bound="str | HasText")
+_BATCH_CHARACTERS = 1 << 18
+
+
+class HasText(Protocol):
+    @property
+    def text(self) -> str: ...
 
 
 class Span(NamedTuple):
@@ -15,6 +23,13 @@ class Span(NamedTuple):
     text: str = ""
     score: float | None = None  # The probability of this very span, if a model found it.
     page: int | None = None
+
+
+def place_of(own_id: Any, file: str | None, row: int | None) -> str:
+    """How messages name a document."""
+    if file is None:
+        return f"document {own_id}"
+    return file if row is None else f"{file}:{row}"
 
 
 @dataclass(frozen=True)
@@ -32,9 +47,20 @@ class Document:
 
     @property
     def place(self) -> str:
-        if self.file is None:
-            return f"document {self.id}"
-        return self.file if self.row is None else f"{self.file}:{self.row}"
+        return place_of(self.id, self.file, self.row)
+
+
+def batches(items: Iterable[Item]) -> Iterator[list[Item]]:
+    batch: list[Item] = []
+    size = 0
+    for item in items:
+        batch.append(item)
+        size += len(item if isinstance(item, str) else item.text) + 50
+        if size >= _BATCH_CHARACTERS:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
 
 
 class Repairs:

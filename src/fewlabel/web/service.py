@@ -9,11 +9,11 @@ from fastapi import Request, Response
 from starlette.types import ASGIApp
 
 from fewlabel.classify.classifier import Classifier
-from fewlabel.crf.extraction import Extractor, batches
+from fewlabel.crf.extraction import Extractor
 from fewlabel.crf.model import Model, given_spans
 from fewlabel.runtime.errors import InputError, TooBigError
 from fewlabel.runtime.threads import run_shards
-from fewlabel.text.documents import Document
+from fewlabel.text.documents import Document, batches
 from fewlabel.web import label_studio, messages
 from fewlabel.web.batching import Batcher
 from fewlabel.web.guard import Guard
