@@ -4,11 +4,11 @@ import json
 import pickle
 import random
 import unicodedata
-from pathlib import Path
 
 import numpy as np
 import openpyxl
 import pytest
+from outputs import GOLDEN
 from samples import as_lines, make_questions
 from scipy import sparse
 from sklearn.preprocessing import normalize
@@ -17,10 +17,12 @@ from sklearn.svm import LinearSVC
 import fewlabel
 from fewlabel.classify import auto
 from fewlabel.classify.calibration import balanced
+from fewlabel.classify.classifier import classifier_of
 from fewlabel.classify.features import Featuriser
 from fewlabel.classify.svm import scores_of, train_svm
 from fewlabel.formats.reading import Reading
 from fewlabel.formats.texts import read_texts, write_texts
+from fewlabel.text.strings import as_array
 
 PAIRS, TEST = make_questions(300, seed=0), make_questions(200, seed=1)
 FEW = [(text, label if k < 40 else None) for k, (text, label) in enumerate(PAIRS)]
@@ -341,8 +343,22 @@ def test_commands(run, write, tmp_path, model):
 
 
 def test_a_classifier_of_format_1_gives_what_it_gave():
-    model = fewlabel.load(Path(__file__).parent / "golden" / "classifier-1.model")
+    model = fewlabel.load(GOLDEN / "classifier-1.model")
     assert model.classify(["西湖在哪里", "Who wrote it?"]) == [
         ("LOC", pytest.approx(0.9926, abs=1e-3)),
         ("LOC", pytest.approx(0.5085, abs=1e-3)),
     ]
+
+
+def test_a_changed_byte_never_crashes():
+    whole, rng, refused = (GOLDEN / "classifier-1.model").read_bytes(), random.Random(0), 0
+    for _ in range(1500):
+        data = as_array(whole)
+        data[rng.randrange(rng.choice([1000, len(data)]))] = rng.choice(b"\0\xff\x7f19")
+        try:
+            model = classifier_of(data, "m")
+            (found,) = model.classify(["谁 在 哪里 who"])
+            assert found.label in model.classes and 0 <= found.score <= 1
+        except fewlabel.InputError:
+            refused += 1
+    assert 100 < refused < 1400

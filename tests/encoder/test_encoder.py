@@ -1,5 +1,6 @@
 """With a tiny encoder that is built here, and whose embeddings know each word's class."""
 
+import contextlib
 import random
 import shutil
 import subprocess
@@ -9,11 +10,14 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from samples import words_of
+from samples import as_lines, words_of
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
 import fewlabel
 from fewlabel import InputError
+from fewlabel.active import exporting
+from fewlabel.active.opening import open_project
+from fewlabel.active.session import Options, Session
 from fewlabel.features import encoder
 
 WORDS = [f"w{''.join(random.Random(k).choices('abcdefgh', k=6))}" for k in range(200)]
@@ -117,3 +121,41 @@ def test_a_missing_or_changed_encoder_is_named(folder):
     encoder._open.cache_clear()
     with pytest.raises(InputError, match="cannot open the encoder"):
         model.extract("a")
+
+
+def test_a_classifier_reaches_unseen_words(folder, tmp_path):
+    def accuracy(model):
+        return np.mean([a == LABELS[b] for a, b in zip(model.predict(WORDS), WORDS, strict=True)])
+
+    few = WORDS[:24], [LABELS[word] for word in WORDS[:24]]
+    fewlabel.train_classifier(*few, encoder=folder).save(tmp_path / "m")
+    model = fewlabel.load(tmp_path / "m")
+    assert accuracy(model) > 0.9 > 0.7 > accuracy(fewlabel.train_classifier(*few))
+    assert len(model.predict(["", " ".join(WORDS)])) == 2
+
+
+def test_questions_use_its_features(folder):
+    pool, test = sentences(200, 0), sentences(50, 1)
+    plain, helped = (
+        fewlabel.simulate(pool, test, rounds=2, encoder=own)["rounds"][-1]["f1"]
+        for own in (None, folder)
+    )
+    assert helped > plain + 0.2
+
+
+@pytest.mark.parametrize("classify", [False, True])
+def test_a_project_exports_a_model_that_uses_it(folder, tmp_path, classify):
+    records = [{"text": word} for word in WORDS]
+    for record in records[:24]:
+        kind, size = LABELS[record["text"]][-1], len(record["text"])
+        record |= {"label": kind} if classify else {"spans": [[0, size, kind]] * (kind != "O")}
+    (tmp_path / "a.jsonl").write_text(as_lines(records))
+    store = open_project(tmp_path / "p", [tmp_path / "a.jsonl"], classify=classify)
+    with contextlib.closing(Session(store, Options(encoder=folder))) as session:
+        with session.lock:
+            assert session.ask("a")
+        exporting.export(session, tmp_path / "project.model")
+        assert session.failure is None
+    model, unseen = fewlabel.load(tmp_path / "project.model"), WORDS[102:104]
+    found = model.predict(unseen) if classify else [model.extract(w)[0].label for w in unseen]
+    assert found == ["X", "Y"]

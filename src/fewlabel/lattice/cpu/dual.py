@@ -183,6 +183,21 @@ def _fetch(array: F32) -> None:
         prefetch(array, offset)
 
 
+@inline
+def _fetch_coming(order: I64, turn: int, batch: Batch, groups: I64, gold: Masks) -> None:
+    """Each link from a group to its features is asked for a visit before the next one needs it."""
+    last, features = len(order) - 1, batch.nodes
+    prefetch(groups, order[min(turn + 4, last)])
+    prefetch(batch.bounds, groups[order[min(turn + 3, last)]])
+    token = batch.bounds[groups[order[min(turn + 2, last)]]]
+    prefetch(gold.ids, token)
+    for ahead in range(0, 32, 8):
+        prefetch(features.starts, token + ahead)
+    low = features.starts[batch.bounds[groups[order[min(turn + 1, last)]]]]
+    for ahead in range(0, 256, 16):
+        prefetch(features.rows, low + ahead)
+
+
 @helper
 def _residuals(
     chain: Chain,
@@ -237,7 +252,9 @@ def visit(
     """Visit groups at `chain.weights`, and move the weights `out`. There are no edge features."""
     features, pair_changes = batch.nodes, chain.matrices[COUNTS][: nodes.n_labels]
     top = start_chain(chain, step.dead_zone, YES)
-    for group in order:
+    for turn in range(len(order)):
+        group = order[turn]
+        _fetch_coming(order, turn, batch, beliefs.groups, masks[1])
         bounds = batch.bounds[beliefs.groups[group] : beliefs.groups[group + 1] + 1]
         first, length = bounds[0], bounds[-1] - bounds[0]
         scores, changes, sizes = room.scores[:length], room.changes[:length], room.sizes[:length]
