@@ -45,7 +45,7 @@ def _status(work: Callable[[], object], failure: int) -> int:
 def run(work: Callable[[], object], failure: int = 1) -> NoReturn:
     # Kernels have threads of their own; BLAS's would only take time to start.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    gc.set_threshold(100_000)  # Imports make many objects and no garbage.
+    gc.set_threshold(400_000)  # Imports make many objects and no garbage.
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     log.addHandler(_Notes())

@@ -61,7 +61,7 @@ class Rule(NamedTuple):
 
 class _PatternReader:
     def __init__(self, text: str, place: str, names: dict[str, Node]) -> None:
-        self._place, self._names, self._marks = place, names, 0
+        self._place, self._names = place, names
         self._pieces: list[tuple[str, str]] = []
         at, text = 0, text.rstrip()
         while at < len(text):

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from fewlabel.formats.pieces import whole_lines
+from fewlabel.formats.pieces import byte_lines
 from fewlabel.formats.reading import Reading
 from fewlabel.formats.records import RecordReader, is_binary
 from fewlabel.formats.source import first_line, gather, name_of, read_utf8
@@ -24,13 +24,13 @@ _to_json = msgspec.json.Encoder(
 ).encode
 
 
-def _parse(text: str, name: str, start: int) -> Any:
+def _parse(text: bytes, name: str, start: int) -> Any:
     try:
         return _from_json(text)
     except (ValueError, RecursionError):  # Python's own reader is slower, but forgives more.
         pass
     try:
-        return json.loads(text, strict=False)
+        return json.loads(text.decode().rstrip(), strict=False)
     except json.JSONDecodeError as error:
         line, cause = start + error.lineno - 1, f"{error.msg}, at column {error.colno}"
     except (RecursionError, ValueError):
@@ -41,17 +41,17 @@ def _parse(text: str, name: str, start: int) -> Any:
 def json_records(path: PathLike, reading: Reading) -> Iterator[tuple[int, Any]]:
     """Each record, or what is wrong with it, with its line or its place in the array."""
     name = name_of(path)
-    lines = enumerate(whole_lines(read_utf8(path, reading.encoding), name), first_line(path))
-    filled = ((number, line) for number, line in lines if not line.isspace())
+    lines = enumerate(byte_lines(read_utf8(path, reading.encoding), name), first_line(path))
+    filled = ((k, line) for k, line in lines if line[:1] == b"{" or line.decode().strip())
     for number, line in itertools.islice(filled, 1):
-        if line.lstrip().startswith("[") or line.strip() == "{":
-            rest = gather((text.encode() for _, text in lines), name).decode()
+        if line.lstrip().startswith(b"[") or line.strip() == b"{":
+            rest = gather((text for _, text in lines), name)
             whole = _parse(line + rest, name, number)
             yield from enumerate(whole if isinstance(whole, list) else [whole], 1)
         else:
-            yield number, _parse(line.rstrip(), name, number)
+            yield number, _parse(line, name, number)
     for number, line in filled:
-        yield number, _parse(line.rstrip(), name, number)
+        yield number, _parse(line, name, number)
 
 
 def read_json(

@@ -42,9 +42,13 @@ def whole_sequences(
         line += piece.count(b"\n")
 
 
-def whole_lines(blocks: Iterable[bytes], name: str) -> Iterator[str]:
+def byte_lines(blocks: Iterable[bytes], name: str) -> Iterator[bytes]:
     for piece in _cut_at(blocks, lambda text: text.rfind(b"\n") + 1, name):
-        yield from io.StringIO(piece.decode(), newline="")
+        yield from piece.splitlines(keepends=True) if b"\r" in piece else io.BytesIO(piece)
+
+
+def whole_lines(blocks: Iterable[bytes], name: str) -> Iterator[str]:
+    return map(bytes.decode, byte_lines(blocks, name))
 
 
 def first_sequence(text: bytes) -> bytes:

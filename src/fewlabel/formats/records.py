@@ -200,7 +200,7 @@ def is_binary(record: Any) -> bool:
 def _span_record(span: Span) -> dict[str, Any]:
     record = {"start": span.start, "end": span.end, "label": span.label, "text": span.text}
     if span.score is not None:
-        record["score"] = round(span.score, 4)
+        record["score"] = (span.score * 1e4 + 0.5) // 1 / 1e4  # `round` is slow at this.
     if span.page is not None:
         record["page"] = span.page
     return record

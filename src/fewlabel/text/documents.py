@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 from fewlabel.runtime.errors import log
 
 Item = TypeVar("Item", bound="str | HasText")
-_BATCH_CHARACTERS = 1 << 18
+_BATCH_CHARACTERS = 1 << 19
 
 
 class HasText(Protocol):
