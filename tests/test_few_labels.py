@@ -319,3 +319,17 @@ def test_a_wrong_rule_does_not_spoil_labelled_fields():
     few, test = references(20, 0), references(50, 2)
     model = fewlabel.train(few, rules=rules, unlabelled=raw, preset="fields")
     assert fewlabel.evaluate(model, test).f1 >= fewlabel.evaluate(fewlabel.train(few), test).f1
+
+
+def test_a_rule_adds_a_field_and_spoils_no_other():
+    def with_link(rows):
+        return [*rows, ("doi", "B-link"), ("10", "I-link"), (".", "I-link")]
+
+    few, test = references(20, 0), references(50, 2)
+    raw = words_of(
+        with_link(rows) if k % 4 == 0 else rows for k, rows in enumerate(references(100, 1))
+    )
+    rules = 'link: [doi <number> "."]\ntitle 80%: "."\n'
+    model = fewlabel.train(few, rules=rules, unlabelled=raw, preset="fields")
+    assert fewlabel.evaluate(model, test).f1 >= fewlabel.evaluate(fewlabel.train(few), test).f1
+    assert fewlabel.evaluate(model, list(map(with_link, test))).types["link"].f1 > 0.9

@@ -58,4 +58,6 @@ def with_clusters(recipe: Recipe, raw: Tokens, fitter: Fitter, on_trial: bool) -
         _expected_errors(sample._replace(template=each), fitter)
         for each in (recipe.template, extended)
     )
-    return extended if clustered < (1 - _LEAST_GAIN) * plain else recipe.template
+    # The more labels there are beyond the sample, the less of its gain is left.
+    least = _LEAST_GAIN * max(1, len(corpus.tokens) / _MOST_TOKENS)
+    return extended if clustered < (1 - least) * plain else recipe.template

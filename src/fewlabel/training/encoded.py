@@ -56,7 +56,9 @@ def train_encoded(learner: Learner, name: str, teacher: F32 | None, distil: bool
     model = _with_encoder(sparse, encoder)
     batch = replace(model, encoder=None).batch(with_vectors(tokens, sparse.width, vectors))
 
-    prior = None
+    prior = learner.hints()
+    if prior is not None:
+        prior = model.weights_from(replace(sparse, weights=prior))
     if teacher is not None:
         taught = replace(sparse, weights=teacher)
         masks = confident_labels(taught.lattice(material.batch.take(chosen)), None, n_labels, SURE)

@@ -100,15 +100,9 @@ def _excuse_new_types(
     return Column(ids, values)
 
 
-def _only_hints(recipe: Recipe, rules: RuleSet, known: list[str], further: list[str]) -> bool:
+def _only_hints(recipe: Recipe, rules: RuleSet, known: list[str]) -> bool:
     """Where fields cover all the text, rules say little of their bounds, and labels say it best."""
-    tags = recipe.scheme.tags
-    return (
-        recipe.scheme.has_spans
-        and NOTHING not in known
-        and not rules.constraints
-        and set(tags(further).type_names) <= set(tags(known).type_names)
-    )
+    return recipe.scheme.has_spans and NOTHING not in known and not rules.constraints
 
 
 def _from_rules(indexed: Indexed) -> Flags:
@@ -131,7 +125,7 @@ def gather(found: Survey, as_features: bool, min_count: int, kind: str, fitter: 
     )
     if rules:
         further = _rule_labels(recipe, rules, census)
-        only_hints = bool(known) and _only_hints(recipe, rules, known, further)
+        only_hints = bool(known) and _only_hints(recipe, rules, known)
         if not further and not known:
             raise InputError(
                 "no rule matches the text, and nothing is labelled; see `fewlabel rules check`"

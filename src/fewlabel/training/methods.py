@@ -6,6 +6,7 @@ import numpy as np
 
 from fewlabel.runtime.arrays import F32
 from fewlabel.runtime.errors import log
+from fewlabel.semi.hits import type_named
 from fewlabel.semi.rule_features import rule_lead
 from fewlabel.semi.weak_labels import span_prior
 from fewlabel.training.evidence import GUESSED, WEAK, Evidence, Stage
@@ -70,10 +71,19 @@ class Learner:
             outline.model, outline.rules.rules
         )
 
+    def hints(self) -> F32 | None:
+        """Where rules are only features, those of a type that no label shows start with a lead."""
+        outline = self.evidence.outline
+        if not outline.only_hints:
+            return None
+        shown = outline.model.scheme.tags(sorted(outline.census.labels)).type_names
+        new = [rule for rule in outline.matched if type_named(rule.label, shown) not in shown]
+        return rule_lead(outline.model, new) if new else None
+
     def auto(self, teacher: F32 | None) -> F32:
         outline = self.evidence.outline
         if outline.only_hints or not outline.rules:
-            return self.self_training() if outline.n_raw else self.supervised()
+            return (self.self_training if outline.n_raw else self.supervised)(self.hints())
         prior = self._span_prior() if teacher is None else teacher
         has_soft_rules = not all(rule.is_firm for rule in outline.matched)
         if not has_soft_rules and not outline.census.constraints:
@@ -103,11 +113,12 @@ class Learner:
             return self.supervised()
         return weights
 
-    def self_training(self) -> F32:
-        outline, weights = self.evidence.outline, self.supervised()
+    def self_training(self, prior: F32 | None = None) -> F32:
+        outline, weights = self.evidence.outline, self.supervised(prior)
         if self.pseudo_labels == "confident":
             # Guessed labels are learned first, and then the true ones correct the result.
-            return self.supervised(np.float32(_SELF_TRUST) * self._teach(Stage(GUESSED, weights)))
+            taught = np.float32(_SELF_TRUST) * self._teach(Stage(GUESSED, weights))
+            return self.supervised(taught if prior is None else taught + prior)
         # The teacher is sharpened, for it has nothing to learn from its own doubts.
         weight = _SELF_TRUST * min(1, outline.n_labelled / outline.n_raw)
-        return self._fit(Stage(teacher=2 * weights, soft=weight), weights)
+        return self._fit(Stage(teacher=2 * weights, soft=weight), weights, prior)
