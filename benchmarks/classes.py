@@ -107,7 +107,13 @@ def class_encoder(data, _patience):
     _table(
         data,
         f"With {ENCODER}",
-        lambda _corpus: {"`auto --encoder`": ({"encoder": ENCODER}, (0.2, 0.8))},
+        lambda corpus: {
+            "`--encoder`": ({"encoder": ENCODER}, (0.2, 0.8)),
+            "The same, and 30 written rules": (
+                {"encoder": ENCODER, "rules": HERE / f"{corpus}.rules"},
+                (0.97,),
+            ),
+        },
     )
 
 
@@ -130,18 +136,14 @@ def class_speed(data, _patience):
             for text, label in hidden(pairs_of(data, corpus, "train"), 0.8, 0)
         )
         train.write_text("".join(json.dumps(each, ensure_ascii=False) + "\n" for each in records))
-        training, texts = (
-            ours("classify", "train", train, "-o", model),
-            [text for text, _ in pairs_of(data, corpus, "test")],
-        )
+        training = ours("classify", "train", train, "-o", model)
+        texts = [text for text, _ in pairs_of(data, corpus, "test")]
         texts = (texts * 700)[:1_000_000]
         many.write_text(
             "".join(json.dumps({"text": text}, ensure_ascii=False) + "\n" for text in texts)
         )
-        whole, loaded = (
-            ours("classify", "predict", model, many, discard=True, repeats=1),
-            fewlabel.load(model),
-        )
+        whole = ours("classify", "predict", model, many, discard=True, repeats=1)
+        loaded = fewlabel.load(model)
         loaded.predict(texts[:10])
         started = time.perf_counter()
         loaded.predict(texts)

@@ -35,11 +35,9 @@ def extraction(data, _patience):
         "CRFsuite",
         "Lead",
     )
-    labelled, path, theirs = (
-        data.folder / "vi-legal-ner",
-        data.scratch / "model",
-        data.scratch / "peer",
-    )
+    labelled = data.folder / "vi-legal-ner"
+    path = data.scratch / "model"
+    theirs = data.scratch / "peer"
     model = fewlabel.train(labelled / "train.jsonl.gz")
     model.save(path)
     run(*PEER, "train", data.file("vi-legal-ner"), theirs)
@@ -51,10 +49,8 @@ def extraction(data, _patience):
             out.writelines([lines] * copies)
         mine = ours("extract", path, file, discard=True, repeats=3 if copies == 1 else 1)
         peer = run(*PEER, "extract", file, theirs, discard=True) if copies == 1 else None
-        rate, versus = (
-            copies * tokens / mine.seconds,
-            (peer, ratio(peer, mine)) if peer else ("", ""),
-        )
+        rate = copies * tokens / mine.seconds
+        versus = (peer, ratio(peer, mine)) if peer else ("", "")
         row(f"{copies * tokens:,}", mine, f"{rate:,.0f}", f"{mine.megabytes:.0f} MB", *versus)
 
     heading("Trained and scored on vi-legal-ner's raw text", "Measure", "Result")

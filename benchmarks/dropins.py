@@ -13,10 +13,8 @@ def _objective(log):
 
 def crfpp(data, _patience):
     heading("CRF++'s commands", "Command", "fewlabel", "CRF++", "Lead")
-    files, model = (
-        (data.template("conll2000"), data.file("conll2000")),
-        data.scratch / "crfpp.model",
-    )
+    files = (data.template("conll2000"), data.file("conll2000"))
+    model = data.scratch / "crfpp.model"
     mine = ours(*files, model, program="crf_learn")
     peer = run(PEERS / "crf_learn", *files, data.scratch / "peer")
     times = (f"{each}, objective {_objective(each.output)}" for each in (mine, peer))

@@ -56,10 +56,8 @@ def training(data, patience):
 def variants(data, patience):
     heading("L1, on CoNLL-2000", "Objective", "fewlabel", "CRFsuite", "Lead")
     mine = train(data, "conll2000", "-c", "inf", "--l1", 1)
-    objective, files = (
-        mine.report["objective"],
-        (data.template("conll2000"), data.file("conll2000")),
-    )
+    objective = mine.report["objective"]
+    files = (data.template("conll2000"), data.file("conll2000"))
     goal = reaches(objective * 1.0008)
     peer = run(*CRFSUITE, *files, "lbfgs", 1, 0, limit=patience * mine.seconds, goal=goal)
     row(f"{objective:,.1f}", mine, peer, ratio(peer, mine))
@@ -91,11 +89,9 @@ def tagging(data, _patience):
 
 def scaling(data, _patience):
     heading("Growth", "Job", "Tokens", "Labels", "Weights", "Passes", "Time", "Memory")
-    text, bigger, finer = (
-        data.file("conll2000").read_text(),
-        data.scratch / "x10",
-        data.scratch / "300",
-    )
+    text = data.file("conll2000").read_text()
+    bigger = data.scratch / "x10"
+    finer = data.scratch / "300"
     # Each copy has words of its own, so that the vocabulary grows with the corpus.
     bigger.write_text("".join(re.sub(r"(?m)^(?=\S)", f"{k}~", text) for k in range(10)))
     split = lambda m: f"{m[1]} {m[2]} T{zlib.crc32((m[1][-2:] + m[3]).encode()) % 300}"  # noqa: E731

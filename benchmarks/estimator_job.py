@@ -56,10 +56,8 @@ def main(module, data, action, *arguments):
         seconds = best_time(lambda: crf.fit(X, y), 1)
         losses = [(each["loss"], each["time"]) for each in crf.training_log_.iterations]
         return {"fit": seconds, "losses": losses}
-    crf, short = (
-        CRF(model_filename=arguments[0]),
-        [items[:8] for items in X if len(items) >= 8][:1000],
-    )
+    crf = CRF(model_filename=arguments[0])
+    short = [items[:8] for items in X if len(items) >= 8][:1000]
     tag = crf.tagger_.tag
     return {
         "`predict`": best_time(lambda: crf.predict(X), 3),

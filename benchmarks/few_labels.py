@@ -144,11 +144,9 @@ def encoder(data, _patience):
 
 def raw_text(data, _patience):
     heading("`--rules vi-legal` and raw text", "Tokens", "Time", "Memory", "Test F1")
-    file, model, text = (
-        data.scratch / "raw.txt",
-        data.scratch / "model",
-        "\n\n".join(raw_texts(data)),
-    )
+    file = data.scratch / "raw.txt"
+    model = data.scratch / "model"
+    text = "\n\n".join(raw_texts(data))
     end = list(zip(range(1_000_000), re.finditer(r"\w+|\S", text), strict=False))[-1][1].end()
     file.write_text(text[:end])
     mine = ours("train", "--rules", "vi-legal", "--unlabelled", file, "-o", model, repeats=1)
@@ -160,11 +158,9 @@ def mallet(data, _patience):
     """It needs `mallet` on the path, as from conda-forge."""
     heading("GE from constraints alone, on cora", "Program", "Token accuracy", "Time", "Lead")
     folder, model = data.folder / "cora" / "mallet", data.scratch / "model"
-    train, test, constraints = (
-        data.scratch / "train.txt",
-        data.scratch / "test.txt",
-        folder / "constraints.txt",
-    )
+    train = data.scratch / "train.txt"
+    test = data.scratch / "test.txt"
+    constraints = folder / "constraints.txt"
     for path in (train, test):
         path.write_bytes(gzip.decompress((folder / f"{path.name}.gz").read_bytes()))
     mine = ours(

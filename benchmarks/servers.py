@@ -95,11 +95,9 @@ def page(data, _patience):
     model = fewlabel.train(data.folder / "vi-legal-ner" / "train.jsonl.gz")
     for tokens, answers in ((10_000, 200), (1_000_000, 2000)):
         texts = list(texts_of_size(data, tokens))
-        truth, pool, started = (
-            model.extract_all(texts),
-            write_texts(data.scratch / "pool.jsonl", texts),
-            time.perf_counter(),
-        )
+        truth = model.extract_all(texts)
+        pool = write_texts(data.scratch / "pool.jsonl", texts)
+        started = time.perf_counter()
         with server(
             "annotate", data.scratch / f"project-{tokens}", pool, "--labels", ",".join(model.types)
         ) as (client, process):
@@ -156,10 +154,8 @@ def _load(client, script, connections, seconds):
 
 
 def service(data, _patience):
-    model, path = (
-        fewlabel.train(data.folder / "vi-legal-ner" / "train.jsonl.gz"),
-        data.scratch / "model",
-    )
+    model = fewlabel.train(data.folder / "vi-legal-ner" / "train.jsonl.gz")
+    path = data.scratch / "model"
     model.save(path)
     sentences = [
         each.text for each in fewlabel.read(data.folder / "vi-legal-ner" / "test.jsonl.gz")

@@ -53,11 +53,9 @@ def test_the_svm_is_liblinears():
     texts = [text for text, _ in PAIRS[:120]]
     featuriser, found = Featuriser.learn(texts)
     rng, everything = np.random.default_rng(0), np.arange(120)
-    scales, classes, costs = (
-        rng.random(len(featuriser.keys), np.float32),
-        rng.integers(0, 18, 120),
-        rng.random(120, np.float32) + 1,
-    )
+    scales = rng.random(len(featuriser.keys), np.float32)
+    classes = rng.integers(0, 18, 120)
+    costs = rng.random(120, np.float32) + 1
     ours = scores_of(
         found,
         train_svm(found, scales, everything, classes, 18, costs, 0, tolerance=1e-6),
@@ -123,20 +121,16 @@ def test_rules_alone():
 def test_confidence_is_about_right():
     model, test = fewlabel.train_classifier(noisy_topics(400, 0)), noisy_topics(2000, 1)
     found = model.classify([text for text, _ in test])
-    right, scores = (
-        np.array([each.label == label for each, (_, label) in zip(found, test, strict=True)]),
-        np.array([each.score for each in found]),
-    )
+    right = np.array([each.label == label for each, (_, label) in zip(found, test, strict=True)])
+    scores = np.array([each.score for each in found])
     assert 0.5 < right.mean() < 0.95 and scores.mean() == pytest.approx(right.mean(), abs=0.06)
     assert right[scores > np.median(scores)].mean() > right.mean() + 0.05
 
 
 def test_labels_in_other_shares_than_the_texts_do_no_harm():
-    labelled, raw, test = (
-        noisy_topics(300, 0),
-        noisy_topics(3000, 1, (16, 1, 1)),
-        noisy_topics(1000, 2, (16, 1, 1)),
-    )
+    labelled = noisy_topics(300, 0)
+    raw = noisy_topics(3000, 1, (16, 1, 1))
+    test = noisy_topics(1000, 2, (16, 1, 1))
     plain, taught = (
         fewlabel.train_classifier(labelled, unlabelled=[text for text, _ in raw], method=each)
         for each in ("supervised", "auto")

@@ -113,11 +113,14 @@ def test_killing_a_worker_changes_no_weight(cluster, address, files, caplog):
         if progress.passes > 3 and not killed:
             killed.append(kill_a_worker(cluster))
 
-    killed, options = (
-        [],
-        files
-        | {"data": None, "method": "ge", "rules": RULES, "scheduler": address, "max_passes": 10},
-    )
+    killed = []
+    options = files | {
+        "data": None,
+        "method": "ge",
+        "rules": RULES,
+        "scheduler": address,
+        "max_passes": 10,
+    }
     calm, upset = fewlabel.train(**options), fewlabel.train(**options, watch=watch)
     assert "has gone" in caplog.text and np.array_equal(
         calm.parameters.weights, upset.parameters.weights
@@ -193,11 +196,9 @@ def test_extraction_is_whole_and_ordered_after_a_kill(
 
 def test_tagging_goes_on_from_where_it_stopped(address, small_parts, monkeypatch, tmp_path, write):
     words = as_columns([[[word] for word in own] for own in words_of(SENTENCES)])
-    inputs, fetched, result = (
-        [str(write("a.txt", words.rstrip())), str(write("b.txt", words))],
-        [],
-        archive._result,
-    )
+    inputs = [str(write("a.txt", words.rstrip())), str(write("b.txt", words))]
+    fetched = []
+    result = archive._result
 
     def count_and_stop(client, task):
         fetched.append(task)

@@ -51,11 +51,9 @@ def readers_files(tmp_path, write, model):
     """What the pages suppose that their reader has."""
     for name in ("files", "folder"):
         shutil.copytree(Path(fewlabel.__file__).parent / "demo" / "raw", tmp_path / name)
-    sentences, questions, book = (
-        make_sentences(60, seed=5),
-        make_questions(60, seed=5),
-        openpyxl.Workbook(),
-    )
+    sentences = make_sentences(60, seed=5)
+    questions = make_questions(60, seed=5)
+    book = openpyxl.Workbook()
     for name in ("train.tsv", "test.tsv", "new.tsv"):
         write(name, as_columns(sentences))
     for name in ("annotations.jsonl", "few-labels.jsonl", "export.json"):

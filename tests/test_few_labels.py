@@ -37,10 +37,8 @@ def value_by_enumeration(problem, goals, entropy, weights):
             if 0 <= t - first < len(path)
         ) / goal.size  # fmt: skip
         target = min(max(share, goal.low), goal.high)
-        part, rest = (
-            target * np.log(target / share),
-            (1 - target) * np.log((1 - target) / (1 - share)),
-        )
+        part = target * np.log(target / share)
+        rest = (1 - target) * np.log((1 - target) / (1 - share))
         value += (
             goal.weight * {L2: (share - target) ** 2, KL: part + rest, KL_PART: part}[goal.penalty]
         )
@@ -241,10 +239,8 @@ def test_clusters_are_kept_when_they_help_and_only_then(sentences):
     few, raw, test = (
         sentences_of_many_words(count, seed) for seed, count in enumerate((10, 3000, 100))
     )
-    plain, helped = (
-        fewlabel.train(few),
-        pickle.loads(pickle.dumps(fewlabel.train(few, unlabelled=words_of(raw)))),
-    )
+    plain = fewlabel.train(few)
+    helped = pickle.loads(pickle.dumps(fewlabel.train(few, unlabelled=words_of(raw))))
     assert helped.report["used"] == ["raw text", "clusters"]
     assert fewlabel.evaluate(helped, test).f1 > fewlabel.evaluate(plain, test).f1 + 0.1
     unrelated = fewlabel.train(sentences, unlabelled=words_of(raw))

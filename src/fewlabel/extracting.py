@@ -32,12 +32,10 @@ def extract(
 
     A file that cannot be read raises an error, or with `on_error` is reported to that.
     """
-    target, inputs, repairs, failures = (
-        Output(output, to, per),
-        as_list(paths),
-        Repairs(),
-        list[bool](),
-    )
+    target = Output(output, to, per)
+    inputs = as_list(paths)
+    repairs = Repairs()
+    failures = list[bool]()
     require_distinct(output or "-", *inputs)
 
     def report(error: InputError) -> None:

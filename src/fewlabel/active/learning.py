@@ -52,10 +52,8 @@ def fit(pool: Pool, masks: Masks, tolerance: float, seed: int, threads: int = 1)
     own_prior = None
     if prior is not None:
         own_prior = aligned_zeros(layout.size)
-        own_prior[pairs], _rows_of(own_prior, layout)[:] = (
-            prior[pairs],
-            _rows_of(prior, whole)[used],
-        )
+        own_prior[pairs] = prior[pairs]
+        _rows_of(own_prior, layout)[:] = _rows_of(prior, whole)[used]
     data = Dataset(
         Batch(bounds, features), Masks(masks.ids[tokens], masks.sets), layout, prior=own_prior
     )

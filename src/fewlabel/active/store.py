@@ -179,10 +179,8 @@ class Store:
             if documents or saved:
                 last = {_LAST_IMPORT: [len(project.documents), [answer.id for answer in saved]]}
                 self._insert_settings(last)
-        project.types, project.documents = (
-            all_types,
-            [*project.documents, *documents],
-        )
+        project.types = all_types
+        project.documents = [*project.documents, *documents]
         project.guesses |= guesses
         project.settings |= last
         project.answers |= {answer.id: answer for answer in saved}

@@ -83,10 +83,8 @@ class Learner:
         everything = np.concatenate((which, self.unlabelled))
         beliefs = np.vstack((np.eye(self.n_classes, dtype=np.float32)[classes], beliefs))
         scales = informed_scales(self.texts, self.scales, everything, beliefs)
-        which, classes = (
-            np.append(which, self.unlabelled[added]),
-            np.append(classes, guesses[added]),
-        )
+        which = np.append(which, self.unlabelled[added])
+        classes = np.append(classes, guesses[added])
         return self._fit(scales, which, classes, len(added)), len(added)
 
     def _shares(self, classes: I64, held_out: F32 | None, whole: Linear | None) -> F64 | None:

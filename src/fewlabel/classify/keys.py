@@ -98,10 +98,8 @@ def _head_features(ids: I32, forms: Forms, out: U64, at: int) -> int:
     """Of the first uncommon word, the end of its run, and the last."""
     first, last, opening = 0, len(ids) - 1, _OPENING
     while first <= last and forms.is_common[ids[first]]:
-        opening, first = (
-            make_key(int64(HEAD), int64(0), opening, forms.keys[ids[first], _FORM]),
-            first + 1,
-        )
+        opening = make_key(int64(HEAD), int64(0), opening, forms.keys[ids[first], _FORM])
+        first += 1
     if first > last:
         return at
     run_end = first

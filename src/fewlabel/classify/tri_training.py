@@ -152,10 +152,8 @@ class TriTrainingClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         added: list[tuple[I64, I64]] = [(labelled[:0], classes[:0])] * 3
 
         def train(k: int, sample: I64) -> None:
-            rows, own = (
-                np.append(labelled[sample], added[k][0]),
-                np.append(classes[sample], added[k][1]),
-            )
+            rows = np.append(labelled[sample], added[k][0])
+            own = np.append(classes[sample], added[k][1])
             members[k] = clone(members[k]).fit(_safe_indexing(X, rows), self.classes_[own])
 
         def refresh(k: int) -> None:

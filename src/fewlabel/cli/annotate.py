@@ -52,10 +52,8 @@ def annotate(
     from fewlabel.web.guard import is_loopback
 
     reading = Reading(format, encoding, label_column, text_column, offsets, label_map)
-    token, listener = (
-        plumbing.given_token() or secrets.token_urlsafe(24),
-        plumbing.listen(host, port),
-    )
+    token = plumbing.given_token() or secrets.token_urlsafe(24)
+    listener = plumbing.listen(host, port)
     store = open_project(
         project,
         paths or [],

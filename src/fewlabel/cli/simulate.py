@@ -36,7 +36,7 @@ def simulate(
     step: Annotated[
         float, Option(metavar="X", help="The share of tokens labelled a round.")
     ] = 0.02,
-    rounds: Annotated[int, Option(metavar="N")] = 10,
+    rounds: Annotated[int, Option(metavar="N", help="How many rounds to play.")] = 10,
     start: Annotated[
         float, Option(metavar="X", help="Make the first round this share of random sentences.")
     ] = 0.0,

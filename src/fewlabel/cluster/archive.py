@@ -120,10 +120,8 @@ class Archive:
     ) -> Iterator[tuple[Part, Done]]:
         client = self._client
         stamp, reused = hashlib.sha256(self._model + ascii(job).encode()).hexdigest(), 0
-        model, window = (
-            client.submit(pickle.loads, self._model, pure=False),
-            _PARTS_A_THREAD * sum(live_workers(client).values()),
-        )
+        model = client.submit(pickle.loads, self._model, pure=False)
+        window = _PARTS_A_THREAD * sum(live_workers(client).values())
         waiting: deque[tuple[Part, Path | None, Any]] = deque()
 
         def finish(part: Part, file: Path | None, task: Any) -> tuple[Part, Done]:

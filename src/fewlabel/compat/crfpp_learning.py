@@ -165,10 +165,8 @@ def learn(options: argparse.Namespace, say: Say, interrupted: Callable[[], bool]
         else lambda each: solve.bytes_needed(each, penalty, "auto", device),
         "drop rare features with -f 2, or use `fewlabel train --weights observed`",
     )
-    n_weights, sentences = (
-        weight_count(data.layout.nodes) + weight_count(data.layout.edges),
-        len(data.batch.bounds) - 1,
-    )
+    n_weights = weight_count(data.layout.nodes) + weight_count(data.layout.edges)
+    sentences = len(data.batch.bounds) - 1
     if not n_weights:
         raise InputError(f"{data_path}: no feature occurs {options.freq} times; give a lower -f")
     crfpp_model.require_room(n_weights)

@@ -140,10 +140,8 @@ class Tagger:
         return self.parameters.label_numbers[label]
 
     def probability(self, yseq: Iterable[str]) -> float:
-        decoding, ids = (
-            self._decoding(),
-            np.array([self._number(label) for label in yseq], np.int32),
-        )
+        decoding = self._decoding()
+        ids = np.array([self._number(label) for label in yseq], np.int32)
         if len(ids) != decoding.bounds[-1]:
             raise InputError(
                 f"found {count(len(ids), 'label')} for {count(decoding.bounds[-1], 'token')}; give "

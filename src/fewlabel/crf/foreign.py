@@ -81,11 +81,9 @@ def from_crfpp(model: CrfppModel, name: str) -> Parameters:
         if len(rows):
             blocks = sliding_window_view(model.weights, size)[model.ids[rows]]
             weights[at : at + blocks.size] = blocks.ravel()
-    nodes, edges, habits = (
-        known.select(node_rows),
-        known.select(edge_rows),
-        {"columns": model.columns},
-    )
+    nodes = known.select(node_rows)
+    edges = known.select(edge_rows)
+    habits = {"columns": model.columns}
     return Parameters(model.labels, scheme, False, template, nodes, edges, layout, weights, habits)
 
 

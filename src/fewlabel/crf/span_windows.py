@@ -47,10 +47,8 @@ class SpanWindows:
         opens, closes = np.tile(ways.reshape(-1, 2).T, len(spans.starts))
         starts, ends = spans.starts[owner], spans.ends[owner]
         sequence = np.searchsorted(bounds, starts, side="right")
-        before, after = (
-            ~opens & (starts > bounds[sequence - 1]),
-            ~closes & (ends < bounds[sequence]),
-        )
+        before = ~opens & (starts > bounds[sequence - 1])
+        after = ~closes & (ends < bounds[sequence])
         order = np.argsort(starts - before, kind="stable")
         owner, opens, closes, starts, ends, before, after = (
             each[order] for each in (owner, opens, closes, starts, ends, before, after)

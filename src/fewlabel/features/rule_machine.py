@@ -121,12 +121,10 @@ def find_matches(program: Program, words: Words, room: Room, reached: I64, out: 
                     if reached[rule] <= first < end:
                         reached[rule] = end
                         if count < len(out):
-                            out[count, 0], out[count, 1], out[count, 2], out[count, 3] = (
-                                rule,
-                                first,
-                                end,
-                                exact,
-                            )
+                            out[count, 0] = rule
+                            out[count, 1] = first
+                            out[count, 2] = end
+                            out[count, 3] = exact
                         count += 1
     return count
 

@@ -200,10 +200,8 @@ class Matcher:
             if count <= size:
                 break
             size = count
-        found, kept = (
-            out[np.argsort(out[:count, 0].astype(np.int32), kind="stable")],
-            np.empty(count, np.bool_),
-        )
+        found = out[np.argsort(out[:count, 0].astype(np.int32), kind="stable")]
+        kept = np.empty(count, np.bool_)
         machine.keep_earliest(found, self._contends, np.zeros(len(column.ids), np.bool_), kept)
         rules, starts, ends, exact = found[kept].T
         return Matches(rules, starts, ends, exact > 0)

@@ -74,11 +74,9 @@ def _recall(
         )
         out[unsigned(t * lines + line)] = found - 2
         if found == 0:
-            waiting[TOKEN, count], waiting[LOW, count], waiting[HIGH, count] = (
-                t,
-                run[LOW, k],
-                run[HIGH, k],
-            )
+            waiting[TOKEN, count] = t
+            waiting[LOW, count] = run[LOW, k]
+            waiting[HIGH, count] = run[HIGH, k]
             count += 1
     return count
 

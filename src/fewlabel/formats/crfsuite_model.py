@@ -53,10 +53,8 @@ def read(data: U8) -> CrfsuiteModel:
     tag, _, count = _CHUNK.unpack(data[places[0] : first].tobytes())
     require(tag == b"FEAT" and first + count * _FEATURE.itemsize <= size, "its features are cut")
     features = data[first : first + count * _FEATURE.itemsize].view(_FEATURE)
-    labels, attributes = (
-        cqdb.read_strings(data[places[1] :]).to_list(),
-        cqdb.read_strings(data[places[2] :]),
-    )
+    labels = cqdb.read_strings(data[places[1] :]).to_list()
+    attributes = cqdb.read_strings(data[places[2] :])
     require(0 < len(set(labels)) == len(labels) == n_labels, "its labels are wrong")
     require(attributes.size == n_attributes, "its attributes are wrong")
     is_state = features["kind"] == 0

@@ -101,12 +101,10 @@ def _build(
     height, cursor, highest = 1, 1, 1
     while height:
         height -= 1
-        low, high, depth, entry = (
-            stack[height, 0],
-            stack[height, 1],
-            stack[height, 2],
-            stack[height, 3],
-        )
+        low = stack[height, 0]
+        high = stack[height, 1]
+        depth = stack[height, 2]
+        entry = stack[height, 3]
         _sort_by_code(keys, order[low:high], depth, scratch[900:], counts)
         children = 0
         for k in range(low, high):

@@ -26,10 +26,8 @@ def in_context(tokens: Tokens, firsts: I64, ends: I64, count: int) -> list[str]:
     ):
         first, end, words = int(firsts[k]), int(ends[k]), tokens.columns[0]
         s = int(tokens.bounds.searchsorted(first, side="right"))
-        low, high = (
-            max(tokens.bounds[s - 1], first - _CONTEXT),
-            min(tokens.bounds[s], end + _CONTEXT),
-        )
+        low = max(tokens.bounds[s - 1], first - _CONTEXT)
+        high = min(tokens.bounds[s], end + _CONTEXT)
         before, inside, after = (
             " ".join(words.values[word].strip() for word in words.ids[a:b])
             for a, b in ((low, first), (first, end), (end, high))

@@ -118,10 +118,8 @@ class Targets:
 
     def __init__(self, table: F64) -> None:
         self._low, self._high, weights, kinds, grows, sizes = table.T
-        self._weights, self._kinds = (
-            weights * np.where(grows, np.sqrt(sizes), sizes > 0),
-            kinds.astype(int),
-        )
+        self._weights = weights * np.where(grows, np.sqrt(sizes), sizes > 0)
+        self._kinds = kinds.astype(int)
 
     def penalty(self, shares: F64) -> tuple[float, F64]:
         """Their total, and its slope in each share."""

@@ -32,10 +32,8 @@ def rule_goals(
         places, positions = hits.tokens[low:high], hits.positions[low:high]
         sets, before = position_sets(model.scheme, model.labels, rule.label), None
         if rule.before is not None:
-            before, kept = (
-                position_sets(model.scheme, model.labels, rule.before)[ANYWHERE],
-                ~np.isin(places, tokens.bounds),
-            )
+            before = position_sets(model.scheme, model.labels, rule.before)[ANYWHERE]
+            kept = ~np.isin(places, tokens.bounds)
             places, positions = places[kept], np.full(kept.sum(), ANYWHERE)
         parts = [
             (places[positions == position], sets[position]) for position in np.unique(positions)

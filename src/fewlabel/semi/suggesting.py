@@ -69,10 +69,8 @@ def _entropy(counts: F64) -> F64:
 def from_labels(corpus: Corpus, scheme: Scheme, count: int) -> list[Suggestion]:
     """For each type, of the patterns that mostly give it, those with most information gain."""
     tags, labels = scheme.tags(corpus.labels.values), corpus.labels
-    names, known = (
-        ["not", *tags.type_names],
-        np.array([alternatives(cell) == [cell] for cell in labels.values]),
-    )
+    names = ["not", *tags.type_names]
+    known = np.array([alternatives(cell) == [cell] for cell in labels.values])
     by_type = (
         np.eye(len(names))[tags.types[labels.ids] + 1]
         * (known | (not scheme.has_spans))[labels.ids, None]
@@ -110,10 +108,8 @@ def from_doubts(model: Parameters, tokens: Tokens, count: int) -> list[Suggestio
         @ np.eye(len(names))[tags.types + 1]
     )
     words = _words(tokens)
-    doubts, sums = (
-        np.bincount(words.ids, entr(by_type).sum(axis=1), words.size),
-        _sums(words, by_type),
-    )
+    doubts = np.bincount(words.ids, entr(by_type).sum(axis=1), words.size)
+    sums = _sums(words, by_type)
     doubts *= np.sqrt(
         doubts / np.maximum(1, words.counts())
     )  # Lest the commonest words always win.

@@ -96,12 +96,10 @@ def find_tokens(
                 )
                 if not joins:
                     token = out[count]
-                    token[FIRST_BYTE], token[START], token[GAP], token[_KIND] = (
-                        at,
-                        position,
-                        gap,
-                        kind,
-                    )
+                    token[FIRST_BYTE] = at
+                    token[START] = position
+                    token[GAP] = gap
+                    token[_KIND] = kind
                     count, gap, letters = count + 1, TOUCHING, 0
                 token = out[count - 1]
                 if kind != MARK or not joins:

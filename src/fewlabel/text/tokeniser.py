@@ -51,10 +51,8 @@ class Segments:
         """Some tokens, as features should see them."""
         firsts, lasts = self.fields[first:last, :2].T.astype(np.int64, order="C")
         if len(firsts) < 64:  # Too few to be worth finding the repeats.
-            ids, texts = (
-                np.arange(len(firsts), dtype=np.int32),
-                strings.cut(self.data, firsts, lasts),
-            )
+            ids = np.arange(len(firsts), dtype=np.int32)
+            texts = strings.cut(self.data, firsts, lasts)
         else:
             ids, texts = strings.intern(self.data, firsts, lasts)
         values = texts.to_list()

@@ -114,10 +114,8 @@ class Tokens:
 
     def take(self, sequences: I64) -> "Tokens":
         bounds, tokens = take_runs(self.bounds, sequences)
-        columns, given = (
-            [column.with_ids(column.ids[tokens]) for column in self.columns],
-            self.attributes,
-        )
+        columns = [column.with_ids(column.ids[tokens]) for column in self.columns]
+        given = self.attributes
         if given:
             starts, places = take_runs(given.starts, tokens)
             given = Attributes(

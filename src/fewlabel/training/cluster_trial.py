@@ -31,10 +31,8 @@ def _expected_errors(recipe: Recipe, fitter: Fitter) -> float:
 
     # Each fold is one stretch, since neighbouring sentences share their names.
     for held_out in np.array_split(sequences, min(_FOLDS, len(sequences))):
-        weights, test = (
-            fitter.fit_roughly(part(np.setdiff1d(sequences, held_out)), recipe.c),
-            part(held_out),
-        )
+        weights = fitter.fit_roughly(part(np.setdiff1d(sequences, held_out)), recipe.c)
+        test = part(held_out)
         lattice = fitter.device.lattice(test.batch, test.layout, fitter.threads)
         lattice.load(fitter.device.place(weights))
         errors += float((lattice.marginals(None)[0] * (test.gold.sets[test.gold.ids] < 0)).sum())

@@ -117,12 +117,10 @@ def _from_rules(indexed: Indexed) -> Flags:
 def gather(found: Survey, as_features: bool, min_count: int, kind: str, fitter: Fitter) -> Material:
     """With `as_features`, the model keeps the rules and sees what they match."""
     recipe, rules, tokens, labelled, matches, places, census = found
-    template, known, further, only_hints = (
-        recipe.template,
-        sorted(census.labels),
-        list[str](),
-        False,
-    )
+    template = recipe.template
+    known = sorted(census.labels)
+    further = list[str]()
+    only_hints = False
     if rules:
         further = _rule_labels(recipe, rules, census)
         only_hints = bool(known) and _only_hints(recipe, rules, known)

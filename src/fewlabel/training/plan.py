@@ -64,11 +64,9 @@ class Plan:
     from_project: bool = False
 
     def _require_inputs(self, has_labels: bool) -> None:
-        has_rules, has_raw, method = (
-            self.rules is not None,
-            self.unlabelled is not None,
-            self.method,
-        )
+        has_rules = self.rules is not None
+        has_raw = self.unlabelled is not None
+        method = self.method
         for is_wrong, problem in (
             (
                 not has_labels and not (has_rules and has_raw),

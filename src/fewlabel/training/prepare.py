@@ -112,11 +112,9 @@ def prepare(
     data = Dataset(indexed.batch, gold.masks, layout)
     if not fits(size := bytes_needed(data)):
         raise _refusal(size, _heaviest(indexed, len(gold.labels)), remedy)
-    nodes, edges, given = (
-        indexed.nodes.vocabulary,
-        indexed.edges.vocabulary,
-        indexed.tokens.attributes,
-    )
+    nodes = indexed.nodes.vocabulary
+    edges = indexed.edges.vocabulary
+    given = indexed.tokens.attributes
     return data, Parameters(
         gold.labels,
         scheme,

@@ -126,10 +126,8 @@ class Spread:
         words = join_columns([Column(np.arange(len(own), dtype=np.int32), own) for own, _ in found])
         counts = np.zeros((words.size, found[0][1].shape[1]))
         np.add.at(counts, words.ids, np.concatenate([own for _, own in found]))
-        whole, own = (
-            word_habits(words.values, counts),
-            np.split(words.ids, offsets([len(own) for own, _ in found])[1:-1]),
-        )
+        whole = word_habits(words.values, counts)
+        own = np.split(words.ids, offsets([len(own) for own, _ in found])[1:-1])
         self._shards.call(
             "set_habits",
             lambda k: (firm, WordHabits(*(flags[own[k]] for flags in whole))),

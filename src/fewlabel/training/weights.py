@@ -56,10 +56,8 @@ def observed_tables(batch: Batch, gold: Masks, shape: Shape) -> tuple[Table, Tab
     n_nodes, n_edges, n_labels, transitions = shape
     sure, either = np.flatnonzero(gold.ids < n_labels), np.flatnonzero(gold.ids > n_labels)
     which, choices = np.nonzero(gold.sets[gold.ids[either]] == 0)
-    tokens, labels = (
-        np.concatenate((sure, either[which])),
-        np.append(gold.ids[sure], choices).astype(np.int64),
-    )
+    tokens = np.concatenate((sure, either[which]))
+    labels = np.append(gold.ids[sure], choices).astype(np.int64)
     node_cells = np.empty(0, np.int64)
     if n_nodes:
         node_cells = distinct(cells_at(batch.nodes, tokens, labels, n_labels))

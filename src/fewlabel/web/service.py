@@ -99,11 +99,9 @@ def service_app(
     service: Service, version: str, token: str | None, local: bool, threads: int
 ) -> ASGIApp:
     app, routes, limiter = make_app("serve.html", {}), list[Route](), anyio.CapacityLimiter(threads)
-    extract_one, tag_one, classify_one = (
-        Batcher(service.extract),
-        Batcher(service.tag),
-        Batcher(service.classify),
-    )
+    extract_one = Batcher(service.extract)
+    tag_one = Batcher(service.tag)
+    classify_one = Batcher(service.classify)
 
     def route(
         about: Route, kind: str | None = None
@@ -158,10 +156,8 @@ def service_app(
         "tagger",
     )
     async def tag(body: messages.TagRequest, is_small: bool) -> Any:
-        items, is_single = (
-            _items(body.tokens, body.sequences, "tokens or sequences"),
-            body.sequences is None,
-        )
+        items = _items(body.tokens, body.sequences, "tokens or sequences")
+        is_single = body.sequences is None
         if is_small and is_single and body.fixed is None:
             return await tag_one(body.tokens)
         fixed: Any = [body.fixed] if is_single and body.fixed is not None else body.fixed

@@ -270,10 +270,8 @@ def hits_view(session: Session, line: str) -> View:
     for k in np.unique(
         np.linspace(0, len(firsts) - 1, min(_HITS, len(firsts))).astype(int)
     ).tolist():
-        number, (start, end) = (
-            workspace.document_of(firsts[k]),
-            workspace.characters_of(firsts[k], ends[k]),
-        )
+        number = workspace.document_of(firsts[k])
+        start, end = workspace.characters_of(firsts[k], ends[k])
         document, label = session.project.documents[number], rules[0].label
         spans = [Piece(start, end, label)] * (label != NOTHING)
         rows.append(

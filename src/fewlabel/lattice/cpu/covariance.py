@@ -90,11 +90,9 @@ def _look_ahead(
     messages: Messages,
 ) -> float:
     """Put in EMISSIONS `later` plus the token's own part, less a constant. Returns their sum."""
-    n_labels, onward, steps = (
-        chain.table.n_labels,
-        messages.scaled[EMISSIONS],
-        chain.matrices[PAIRS],
-    )
+    n_labels = chain.table.n_labels
+    onward = messages.scaled[EMISSIONS]
+    steps = chain.matrices[PAIRS]
     removed = 0.0
     clear(onward[length - 1 : length])
     for t in range(length - 1, -1, -1):
@@ -133,11 +131,9 @@ def _carry_forward(
     out: F32,
     edges: F32,
 ) -> None:
-    onward, later, steps = (
-        messages.scaled[EMISSIONS],
-        messages.scaled[FORWARD],
-        chain.matrices[PAIRS],
-    )
+    onward = messages.scaled[EMISSIONS]
+    later = messages.scaled[FORWARD]
+    steps = chain.matrices[PAIRS]
     for t in range(length):
         now, before = t & 1, 1 - (t & 1)
         if t > 0:

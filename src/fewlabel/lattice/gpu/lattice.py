@@ -246,11 +246,9 @@ class GpuLattice:
     @card.guarded
     def on_host(self) -> CpuLattice:
         """The same lattice, in which each token's one feature has the card's scores for weights."""
-        n_tokens, n_labels, offset = (
-            self._n_tokens,
-            self._layout.n_labels,
-            self._layout.nodes.offset,
-        )
+        n_tokens = self._n_tokens
+        n_labels = self._layout.n_labels
+        offset = self._layout.nodes.offset
         table = dense_table(n_tokens, n_labels)._replace(offset=offset)
         layout = self._layout._replace(nodes=table)
         weights = aligned_zeros(layout.size)
