@@ -65,7 +65,7 @@ const WORDS = {
 
   ruleHelp: ["Write a type, a colon and words. Brackets mark the entity within its context.", "Viết tên loại, dấu hai chấm, rồi các từ. Dấu ngoặc vuông đánh dấu thực thể trong ngữ cảnh.", "依次写出类型、冒号和词语。方括号标出上下文中的实体。"],
   classRuleHelp: ["Write a class, a colon and words that point to it.", "Viết tên lớp, dấu hai chấm, rồi các từ gợi ý lớp đó.", "依次写出类别、冒号和提示该类别的词语。"],
-  ruleExample: ["{0}: (Mr, Ms) \".\"? [<Capital>+]", "{0}: (ông, bà, bị cáo) [<Capital>+]", "{0}: [北京, 上海]"],
+  ruleExample: ["{0}: (Mr, Ms) \".\"? [<Capital>+]", "{0}: (ông, bà, bị cáo) [<Capital>+]", "{0}: [张三, 李四]"],
   classRuleExample: ["{0}: where, which city", "{0}: ở đâu, nơi nào", "{0}: 哪里, 什么地方"],
   addRule: ["Add the rule", "Thêm quy tắc", "添加规则"],
   hits: ["Hits: {0}", "Số lần khớp: {0}", "命中：{0}"],
