@@ -142,7 +142,7 @@ def class_speed(data, _patience):
         many.write_text(
             "".join(json.dumps({"text": text}, ensure_ascii=False) + "\n" for text in texts)
         )
-        whole = ours("classify", "predict", model, many, discard=True, repeats=1)
+        whole = ours("classify", "predict", model, many, discard=True)
         loaded = fewlabel.load(model)
         loaded.predict(texts[:10])
         started = time.perf_counter()

@@ -83,7 +83,9 @@ def kernel(function: Function) -> Function:
 
 def helper(function: Function) -> Function:
     """A compiled function that only kernels call."""
-    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    # Left unset, `forceinline` comes from the first caller, and speed depends on compile order.
+    compile_apart = numba.njit(no_cpython_wrapper=True, forceinline=False, **_OPTIONS)
+    return cast(Function, compile_apart(function))
 
 
 def inline(function: Function) -> Function:
