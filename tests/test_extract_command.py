@@ -1,4 +1,5 @@
 import csv
+import gc
 import io
 import json
 import zipfile
@@ -7,6 +8,7 @@ import docx
 import openpyxl
 import pytest
 from docx.oxml.parser import parse_xml
+from lxml import etree
 from office_files import excel_file, pdf_file, word_file
 
 import fewlabel
@@ -186,6 +188,35 @@ def test_all_the_text_of_a_word_file_once(tmp_path):
     document.save(tmp_path / "a.docx")
     (read,) = fewlabel.read(tmp_path / "a.docx")
     assert read.text.split("\n\n") == ["first\tline", "new", "merged", "nested", "header"]
+
+
+def test_a_file_that_was_read_leaves_nothing_large_to_the_collector(tmp_path):
+    """It counts objects and not bytes, so a folder's worth of them would pile up."""
+    sheet = excel_file(tmp_path / "a.xlsx", [["text"], ["a"]])
+
+    def large_objects():
+        return sum(
+            not each.closed
+            if type(each) is io.BytesIO
+            else issubclass(type(each), etree.ElementBase)
+            for each in gc.get_objects()
+        )
+
+    for path in (word_file(tmp_path / "a.docx", ["a"]), sheet):
+        list(fewlabel.read(path))
+        gc.collect()
+        gc.disable()
+        try:
+            before = large_objects()
+            assert [each.text for each in fewlabel.read(path)] == ["a"]
+            assert large_objects() == before, path.name
+        finally:
+            gc.enable()
+
+
+def test_a_sheet_named_as_a_word_file(tmp_path):
+    with pytest.raises(InputError, match="cannot read this as a file of Word's"):
+        list(fewlabel.read(excel_file(tmp_path / "a.docx", [["text"], ["a"]])))
 
 
 def test_the_limit_on_zipped_content(tmp_path, monkeypatch):

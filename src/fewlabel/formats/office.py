@@ -24,6 +24,7 @@ _HIDDEN = {
     f"{_W}moveFrom",
     f"{_W}pPr",
 }
+_BODY = "wordprocessingml.document.main+xml"
 _SIDE_PARTS = ("header+xml", "footer+xml", "footnotes+xml", "endnotes+xml")
 
 
@@ -73,16 +74,22 @@ def word_text(path: PathLike) -> str:
 
     An empty line follows each paragraph and cell.
     """
-    import docx
+    from docx.opc.pkgreader import PackageReader
     from docx.oxml.parser import parse_xml
 
     paragraphs: list[list[str]] = []
     with _opened(path, "Word") as data:
-        document = docx.Document(data)
-        parts = (each.target_part for each in document.part.rels.values() if not each.is_external)
-        sides = [parse_xml(part.blob) for part in parts if part.content_type.endswith(_SIDE_PARTS)]
-        for root in (document.element, *sides):
-            _gather_paragraphs(root, [], paragraphs)
+        # `docx.Document` would parse the styles too, and keep them in cycles: megabytes a file.
+        package: Any = PackageReader.from_file(data)  # type: ignore[no-untyped-call]
+        parts = {name: (kind, blob) for name, kind, _, blob in package.iter_sparts()}
+        (body,) = (name for name, (kind, _) in parts.items() if kind.endswith(_BODY))
+        linked = dict.fromkeys(
+            link.target_partname
+            for source, link in package.iter_srels()
+            if source == body and not link.is_external
+        )
+        for name in (body, *(each for each in linked if parts[each][0].endswith(_SIDE_PARTS))):
+            _gather_paragraphs(parse_xml(parts[name][1]), [], paragraphs)
     return "\n\n".join(filter(str.strip, map("".join, paragraphs)))
 
 
@@ -106,9 +113,10 @@ def excel_sheets(path: PathLike) -> Iterator[tuple[str, Iterator[list[str]]]]:
 
     with _opened(path, "Excel") as data, warnings.catch_warnings(action="ignore"):
         book = openpyxl.load_workbook(data, read_only=True, data_only=True)
-    return (
-        (sheet.title, rows(sheet)) for sheet in book.worksheets if sheet.sheet_state == "visible"
-    )
+    with data:  # Or the workbook's cycles would keep the file's bytes.
+        for sheet in book.worksheets:
+            if sheet.sheet_state == "visible":
+                yield sheet.title, rows(sheet)
 
 
 def pdf_pages(path: PathLike) -> tuple[list[str], list[int]]:
