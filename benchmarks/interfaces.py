@@ -43,8 +43,8 @@ COMMANDS = (
 )
 
 
-def _table(title, data, measure):
-    """`measure` yields names and seconds, for one workload."""
+def _table(title, data, measure, cell=duration):
+    """`measure` yields names and results, for one workload."""
     logging.disable(logging.WARNING)
     columns = []
     for size in SIZES:
@@ -53,7 +53,7 @@ def _table(title, data, measure):
             columns.append(dict(measure(work)))
     heading(title, "Job", *SIZES)
     for name in columns[0]:
-        row(name, *(duration(column[name]) for column in columns))
+        row(name, *(cell(column[name]) for column in columns))
 
 
 def _seconds(job):
@@ -71,12 +71,15 @@ def commands(data, _patience):
         (work.folder / "template").write_text(WORDS.read_text())
         for command in COMMANDS:
             program, *arguments = command.split()
-            yield (
-                f"`{command.removeprefix('fewlabel ').removesuffix(' -o out')}`",
-                _seconds(lambda: run(OURS / program, *arguments, discard=True)),  # noqa: B023
-            )
+            result = run(OURS / program, *arguments, discard=True)
+            if result.seconds <= 3 or len(work.texts) == SIZES["Tiny"]:  # It may have compiled.
+                result = run(OURS / program, *arguments, discard=True)
+            cell = duration(result.seconds)
+            if len(work.texts) == SIZES["Ten times"]:
+                cell += f", {result.megabytes:,.0f} MB"
+            yield f"`{command.removeprefix('fewlabel ').removesuffix(' -o out')}`", cell
 
-    _table("Commands", data, measure)
+    _table("Commands", data, measure, str)
 
 
 def _through_crfpp(tagger, sentences):
