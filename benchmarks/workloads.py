@@ -1,4 +1,4 @@
-"""One job at three sizes, in every kind of file. Its text is WNUT-17, which chose no default."""
+"""One job at three sizes, in every kind of file. Its text is WNUT-17, which tuned no model."""
 
 import json
 import random

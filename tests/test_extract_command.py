@@ -5,6 +5,7 @@ import json
 import zipfile
 
 import docx
+import numpy as np
 import openpyxl
 import pytest
 from docx.oxml.parser import parse_xml
@@ -212,6 +213,24 @@ def test_a_file_that_was_read_leaves_nothing_large_to_the_collector(tmp_path):
             assert large_objects() == before, path.name
         finally:
             gc.enable()
+
+
+def test_a_conll_file_is_not_taken_for_prose(tmp_path, model):
+    path = tmp_path / "a.CoNLL"
+    path.write_text("Ông\tO\nNam\tB-PER\n\nở\tO\nHuế\tB-PLACE\n")
+    assert [(each.text, each.spans) for each in fewlabel.read(path)] == [
+        ("Ông Nam", [Span(4, 7, "PER", "Nam")]),
+        ("ở Huế", [Span(2, 5, "PLACE", "Huế")]),
+    ]
+    found = [(each.text, [span.label for span in each.spans]) for each in model.extract_files(path)]
+    assert found == [("Ông Nam", ["PER"]), ("ở Huế", ["LOC"])]
+    assert [each.text for each in fewlabel.read(path, format="text")] == [path.read_text()]
+
+
+@pytest.mark.parametrize("text", ["a", "\ud83d"])
+def test_numpy_numbers_are_written_as_numbers(tmp_path, text):
+    fewlabel.write([Document(text, np.int64(7))], tmp_path / "a.jsonl")
+    assert json.loads((tmp_path / "a.jsonl").read_text())["id"] == 7
 
 
 def test_a_sheet_named_as_a_word_file(tmp_path):

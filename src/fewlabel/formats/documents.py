@@ -6,9 +6,16 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from fewlabel.formats import brat, office, tables
+from fewlabel.formats.column_documents import read_columns
 from fewlabel.formats.json_lines import read_json
 from fewlabel.formats.project import is_project, read_project
-from fewlabel.formats.reading import DOCUMENT_FORMATS, JSON_FORMATS, Reading, ending_of
+from fewlabel.formats.reading import (
+    COLUMN_ENDINGS,
+    DOCUMENT_FORMATS,
+    JSON_FORMATS,
+    Reading,
+    ending_of,
+)
 from fewlabel.formats.source import STANDARD_INPUT, name_of, read_text, require_readable
 from fewlabel.runtime.errors import InputError, count, log, require_choice
 from fewlabel.runtime.files import PathLike
@@ -88,8 +95,12 @@ def _read_file(
     ending, kind, name = ending_of(path), reading.format, name_of(path)
     if kind == "auto" and ending in _REMEDIES:
         raise InputError(f"{name}: cannot read {ending} files; {_REMEDIES[ending]}")
-    kind = _FORMATS.get(ending, "text") if kind == "auto" else kind
-    if kind in JSON_FORMATS:
+    if kind == "auto":
+        kind = "columns" if ending in COLUMN_ENDINGS else _FORMATS.get(ending, "text")
+    if kind == "columns":
+        for each in read_columns(path, reading):
+            yield each if annotations else Document(each.text, each.id, file=name)
+    elif kind in JSON_FORMATS:
         yield from read_json(path, reading, repairs, annotations)
     elif kind in ("table", "csv"):
         yield from tables.read_csv(path, reading)

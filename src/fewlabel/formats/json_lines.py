@@ -18,10 +18,13 @@ from fewlabel.runtime.errors import InputError
 from fewlabel.runtime.files import PathLike
 from fewlabel.text.documents import Document, Repairs
 
+
+def _plain(value: Any) -> Any:
+    return value.item() if isinstance(value, np.generic) else str(value)
+
+
 _from_json = msgspec.json.Decoder().decode
-_to_json = msgspec.json.Encoder(
-    enc_hook=lambda value: value.item() if isinstance(value, np.generic) else str(value)
-).encode
+_to_json = msgspec.json.Encoder(enc_hook=_plain).encode
 
 
 def _parse(text: bytes, name: str, start: int) -> Any:
@@ -89,7 +92,7 @@ def encoded(record: Any) -> bytes:
     try:
         return msgspec.json.format(_to_json(record), indent=0)
     except UnicodeEncodeError:  # Half of a surrogate pair is no UTF-8, but its escape is JSON.
-        return json.dumps(record, ensure_ascii=False, default=str).encode(
+        return json.dumps(record, ensure_ascii=False, default=_plain).encode(
             "utf-8", "backslashreplace"
         )
 

@@ -9,6 +9,7 @@ from fewlabel.runtime.files import PathLike
 
 JSON_FORMATS = ("jsonl", "doccano", "prodigy", "label-studio")
 DOCUMENT_FORMATS = (*JSON_FORMATS, "brat", "text", "table", "xlsx", "docx", "pdf")
+COLUMN_ENDINGS = (".conll", ".conllu")
 OFFSET_UNITS = ("codepoints", "utf16", "lf", "graphemes")
 
 

@@ -11,7 +11,7 @@ from fewlabel.formats.columns import ColumnFile, grid_tokens
 from fewlabel.formats.documents import holds_documents, read_documents
 from fewlabel.formats.labelled import Data, Labelled, as_list
 from fewlabel.formats.objects import read_tokens
-from fewlabel.formats.reading import Reading, ending_of
+from fewlabel.formats.reading import COLUMN_ENDINGS, Reading, ending_of
 from fewlabel.formats.records import RecordReader
 from fewlabel.formats.source import read_utf8
 from fewlabel.runtime.errors import NothingFoundError, log
@@ -29,7 +29,7 @@ def holds_columns(path: PathLike, reading: Reading) -> bool:
     """`.txt` and `.csv` may be either. Columns are short rows, all of one width."""
     if holds_documents(path, reading) or not os.path.isfile(path):
         return reading.format != "auto" and not holds_documents(path, reading)
-    if reading.format != "auto" or ending_of(path) in (".conllu", ".conll"):
+    if reading.format != "auto" or ending_of(path) in COLUMN_ENDINGS:
         return True
     sample = next(read_utf8(path, reading.encoding))[: 1 << 14].decode(errors="ignore")
     rows = [line for line in sample.split("\n")[:-1] if line.strip() and "-DOCSTART-" not in line]
