@@ -11,6 +11,7 @@ from fewlabel.formats.reading import Reading
 from fewlabel.runtime.errors import InputError
 from fewlabel.runtime.files import PathLike, require_distinct
 from fewlabel.text.documents import Repairs
+lazy from fewlabel.cluster.archive import Archive, Extraction
 
 
 def extract(
@@ -53,8 +54,6 @@ def extract(
         options = {"once": once, "fixed": fixed, "split": split, "threads": threads, **reading}
         write(model.extract_files(inputs, on_error=report, exclude=output, **options), target.write)
     else:
-        from fewlabel.cluster.archive import Archive, Extraction
-
         job = Extraction(
             Reading(**reading), [once] if isinstance(once, str) else sorted(once), split, fixed
         )

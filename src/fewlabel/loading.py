@@ -8,6 +8,7 @@ from fewlabel.formats import container
 from fewlabel.formats.source import name_of, read_array
 from fewlabel.runtime.arrays import U8
 from fewlabel.runtime.files import PathLike
+lazy from fewlabel.classify.classifier import classifier_of
 
 
 def load(path: PathLike, device: str = "cpu", encoding: str | None = None) -> Any:
@@ -26,6 +27,5 @@ def any_model_of(data: U8, name: str, device: str, encoding: str | None) -> Any:
         )
     if is_tagger:
         return model_of(data, name, device, encoding)
-    from fewlabel.classify.classifier import classifier_of
 
     return classifier_of(data, name)

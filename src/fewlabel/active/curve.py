@@ -56,7 +56,7 @@ def score_with_interval(
     # One made-up span, right in half the draws, keeps a few flawless checks from looking certain.
     luck = np.arange(_RESAMPLES) % 2
     low, high = np.quantile((2 * (draws @ right + luck)) / (draws @ either + 2), (0.05, 0.95))
-    f1 = 2 * right.sum() / max(1, either.sum())
+    f1 = 2 * int(right.sum()) / max(1, int(either.sum()))
     return {"f1": float(f1), "low": float(min(low, f1)), "high": float(max(high, f1))}
 
 

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+lazy from matplotlib.figure import Figure
+
 from fewlabel.formats.reading import ending_of
 from fewlabel.runtime.errors import require_choice
 from fewlabel.runtime.files import PathLike, require_writable, write_atomically
@@ -17,7 +19,6 @@ def require_picture(path: PathLike) -> None:
 
 def plot_curves(curves: Mapping[str, Sequence[Mapping[str, Any]]], path: PathLike) -> None:
     """Each curve is a simulation's rounds."""
-    from matplotlib.figure import Figure
 
     figure = Figure((10, 4), layout="constrained")
     for axes, (key, title) in zip(figure.subplots(1, 2, sharey=True), _AXES.items(), strict=True):

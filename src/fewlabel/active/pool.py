@@ -72,7 +72,7 @@ class Pool:
         favour(model, weights, "Ubias", outside, _OUTSIDE_LEAD)
         return weights
 
-    def with_labels(self, labels: Sequence[str]) -> "Pool":
+    def with_labels(self, labels: Sequence[str]) -> Pool:
         layout = dense_layout(len(self.model.nodes), self.model.scheme, labels)
         return replace(self, model=replace(self.model, labels=labels, layout=layout))
 
@@ -105,7 +105,7 @@ class Source:
         clustered: bool,
         encoder: PathLike | None,
         seed: int,
-    ) -> "Source":
+    ) -> Source:
         require_small_pool(len(tokens))
         template = preset_template(preset)
         template.require_columns(len(tokens.columns))

@@ -29,7 +29,7 @@ class Part(NamedTuple):
     high: int
 
     @classmethod
-    def around(cls, bounds: I64, first: int, end: int, context: int) -> "Part":
+    def around(cls, bounds: I64, first: int, end: int, context: int) -> Part:
         """With so many tokens on each side, as far as the sequence has them."""
         own = int(bounds.searchsorted(first, side="right"))
         low, high = max(bounds[own - 1], first - context), min(bounds[own], end + context)

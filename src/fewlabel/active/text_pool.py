@@ -65,7 +65,7 @@ class TextSource:
     encoder: PathLike | None
 
     @classmethod
-    def of(cls, texts: Sequence[str], encoder: PathLike | None) -> "TextSource":
+    def of(cls, texts: Sequence[str], encoder: PathLike | None) -> TextSource:
         return cls(as_tokens(texts), encoder)
 
     def pool(self, scheme: Scheme, labels: Sequence[str], rules: RuleSet) -> Pool:

@@ -43,7 +43,7 @@ class Workspace:
     preset: str | None = None
 
     @classmethod
-    def of(cls, project: Project, encoder: PathLike | None, seed: int) -> "Workspace":
+    def of(cls, project: Project, encoder: PathLike | None, seed: int) -> Workspace:
         texts = [document.text for document in project.documents]
         if project.has_classes:
             return cls(whole_texts(texts), TextSource.of(texts, encoder), PLAIN)

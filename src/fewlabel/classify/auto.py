@@ -1,7 +1,7 @@
 """`--method auto` and `supervised`. docs/methods.md describes them."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,9 +10,7 @@ from fewlabel.classify.scaling import VIEWS, informed_scales
 from fewlabel.classify.svm import Linear, Texts, scores_of, train_svm
 from fewlabel.runtime.arrays import F32, F64, I64
 from fewlabel.runtime.threads import run_shards
-
-if TYPE_CHECKING:
-    from fewlabel.classify.rule_teacher import RuleTeacher
+lazy from fewlabel.classify.rule_teacher import RuleTeacher
 
 _COST = 10.0
 _GUESS_COST = 1.0
@@ -38,7 +36,7 @@ class Learner:
     kinds: I64
     n_classes: int
     unlabelled: I64
-    rules: "RuleTeacher | None"
+    rules: RuleTeacher | None
     seed: int
 
     def _scores(self, model: Linear, which: I64) -> F32:

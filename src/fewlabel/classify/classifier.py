@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,7 +26,6 @@ from fewlabel.text.strings import as_array
 
 KIND = "classifier"
 MAX_CLASSES = 2000
-Result = TypeVar("Result")
 
 
 class Prediction(NamedTuple):
@@ -69,7 +68,7 @@ class Classifier:
         scores = probabilities[np.arange(len(best)), best].astype(float).round(4)
         return zip(map(self.classes.__getitem__, best.tolist()), scores.tolist(), strict=True)
 
-    def _map(
+    def _map[Result](
         self, job: Callable[[Sequence[str]], Result], texts: Iterable[str], threads: int | None
     ) -> Iterable[Result]:
         if isinstance(texts, str):

@@ -12,11 +12,11 @@ from fewlabel.classify.words import Words, cut_words
 from fewlabel.features.encoder import TextEncoder
 from fewlabel.features.rule_matching import Matcher
 from fewlabel.features.rule_syntax import Rule, parse_rules
-from fewlabel.features.vocabulary import find_rows, hash_table, number_keys
 from fewlabel.runtime.arrays import F32, I32, I64, U64, owners
 from fewlabel.runtime.errors import quote
 from fewlabel.runtime.files import PathLike
 from fewlabel.runtime.jit import kernel
+from fewlabel.text.hash_table import find_rows, hash_table, number_keys
 from fewlabel.text.tokeniser import Tokeniser
 from fewlabel.text.tokens import Column, Tokens
 
@@ -105,7 +105,7 @@ class Featuriser:
     @classmethod
     def learn(
         cls, texts: Sequence[str], rule_lines: Sequence[str] = (), encoder: PathLike | None = None
-    ) -> tuple["Featuriser", Texts]:
+    ) -> tuple[Featuriser, Texts]:
         words = cut_words(texts)
         fitted, vectors = (
             TextEncoder.fit(str(encoder), as_tokens(texts)) if encoder else (None, None)

@@ -28,6 +28,8 @@ from fewlabel.runtime.memory import describe_bytes, fits
 from fewlabel.runtime.threads import thread_count
 from fewlabel.semi.hits import type_named
 from fewlabel.semi.rule_files import Sources, load_word_rules, with_project_rules
+lazy from fewlabel.classify.rule_teacher import RuleTeacher
+lazy from fewlabel.classify.tri_method import tri_train
 
 METHODS = ("auto", "supervised", "tri")
 _RAW_CHARACTERS = 3_000_000  # Of unlabelled text; past this, a sample is learned from.
@@ -145,8 +147,6 @@ def train_classifier(
             "of memory; give fewer texts or classes"
         )
     if method == "tri":
-        from fewlabel.classify.tri_method import tri_train  # It brings scikit-learn.
-
         with stopwatch() as seconds:
             outcome, tie_breaker = tri_train(
                 texts, kinds, np.append(classes, np.full(len(raw), -1)), vote, seed
@@ -155,8 +155,6 @@ def train_classifier(
         with stopwatch() as seconds:
             scales, teacher = plain_scales(texts, kinds), None
             if rule_set and raw:
-                from fewlabel.classify.rule_teacher import RuleTeacher  # It brings SciPy.
-
                 teacher = RuleTeacher(texts, scales, rule_set.rules, names)
             rest = np.arange(len(labelled), len(everything))
             learner = Learner(texts, scales, kinds, len(names), rest, teacher, seed)

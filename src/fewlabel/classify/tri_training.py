@@ -129,7 +129,7 @@ class TriTrainingClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
             raise InputError("found only one class among the labels; label rows of at least two")
         return np.flatnonzero(~blank), classes, np.flatnonzero(blank)
 
-    def fit(self, X: Any, y: Any) -> "TriTrainingClassifier":
+    def fit(self, X: Any, y: Any) -> TriTrainingClassifier:
         require_choice("vote", self.vote, VOTES)
         if len(given := self._given()) != 3:
             raise InputError(

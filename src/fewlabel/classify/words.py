@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+lazy import rjieba
 
 from fewlabel.features.transforms import PLAIN_TRANSFORMS
 from fewlabel.runtime.arrays import I32, I64, offsets
@@ -28,8 +29,6 @@ class Words(NamedTuple):
 
 
 def _cut_chinese(text: str) -> list[str]:
-    import rjieba
-
     return rjieba.cut(text.encode(errors="replace").decode())
 
 

@@ -1,12 +1,21 @@
 """`fewlabel annotate`"""
 
 from typing import Annotated
+lazy import secrets
+lazy import threading
 
 from typer import Argument, Option
 
 from fewlabel.cli import options
 from fewlabel.runtime.errors import log
 from fewlabel.training.settings import CONTEXT
+lazy from fewlabel.active.curve import Curve
+lazy from fewlabel.active.opening import open_project, read_test
+lazy from fewlabel.active.session import Options, Session
+lazy from fewlabel.formats.reading import Reading
+lazy from fewlabel.web import plumbing
+lazy from fewlabel.web.annotation import annotation_app
+lazy from fewlabel.web.guard import is_loopback
 
 
 def annotate(
@@ -40,16 +49,6 @@ def annotate(
     label_map: options.LabelMap = None,
 ) -> None:
     """Answer a model's questions on a local page, while it learns."""
-    import secrets
-    import threading
-
-    from fewlabel.active.curve import Curve
-    from fewlabel.active.opening import open_project, read_test
-    from fewlabel.active.session import Options, Session
-    from fewlabel.formats.reading import Reading
-    from fewlabel.web import plumbing
-    from fewlabel.web.annotation import annotation_app
-    from fewlabel.web.guard import is_loopback
 
     reading = Reading(format, encoding, label_column, text_column, offsets, label_map)
     token = plumbing.given_token() or secrets.token_urlsafe(24)

@@ -1,7 +1,7 @@
 """`fewlabel classify train`, `predict` and `eval`"""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, Option, Typer
 
@@ -9,9 +9,10 @@ import fewlabel
 from fewlabel.cli import options
 from fewlabel.cli.display import print_json, print_table, score_row
 from fewlabel.runtime.files import require_distinct, require_writable
-
-if TYPE_CHECKING:
-    from fewlabel.classify.classifier import Classifier
+lazy from fewlabel.classify.classifier import Classifier, classifier_of
+lazy from fewlabel.formats.reading import Reading
+lazy from fewlabel.formats.source import name_of, read_array
+lazy from fewlabel.formats.texts import output_format, read_texts, write_texts
 
 app = Typer(help="Give whole texts a class.", no_args_is_help=True, rich_markup_mode=None)
 _Format = Annotated[
@@ -27,14 +28,11 @@ def _paths(names: list[str]) -> list[Any]:
     return [Path(name) for name in names]
 
 
-def _load(path: str) -> "Classifier":
-    from fewlabel.classify.classifier import classifier_of
-    from fewlabel.formats.source import name_of, read_array
-
+def _load(path: str) -> Classifier:
     return classifier_of(read_array(path), name_of(path))
 
 
-def _describe(model: "Classifier") -> str:
+def _describe(model: Classifier) -> str:
     report = model.report
     lines = [
         f"{report['labelled']:,} labelled and {report['unlabelled']:,} unlabelled texts, in "
@@ -129,8 +127,6 @@ def predict(
     text_column: options.TextColumn = None,
 ) -> None:
     """Give each text a class, and say how sure that is."""
-    from fewlabel.formats.reading import Reading
-    from fewlabel.formats.texts import output_format, read_texts, write_texts
 
     output_format(output)
     require_distinct(output or "-", model, *(files or []))

@@ -6,6 +6,7 @@ from fewlabel.cli import process
 from fewlabel.cli.watching import gentle_interrupt
 from fewlabel.compat.crfpp_options import BANNER, learn_options
 from fewlabel.runtime.files import require_distinct, require_writable
+lazy from fewlabel.compat.crfpp_learning import convert, learn
 
 
 def _learn() -> None:
@@ -14,8 +15,6 @@ def _learn() -> None:
     for output in (model, f"{model}.txt")[: 1 + options.textmodel]:
         require_writable(output)
         require_distinct(output, *inputs)
-
-    from fewlabel.compat.crfpp_learning import convert, learn
 
     if options.convert:
         convert(*options.files)

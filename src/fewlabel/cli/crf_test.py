@@ -5,6 +5,8 @@ import sys
 from fewlabel.cli import process
 from fewlabel.compat.crfpp_options import tag_options
 from fewlabel.runtime.files import require_distinct, write_all
+lazy from fewlabel.compat.crfpp_tagging import READING, grid_tagger, open_model, scaled
+lazy from fewlabel.crf.tagging import tag_files
 
 _FAILURE = 255
 
@@ -14,9 +16,6 @@ def _test() -> None:
         options = tag_options(sys.argv[1:])
     except SystemExit:  # After --help and --version, CRF++ leaves with this.
         sys.exit(_FAILURE)
-
-    from fewlabel.compat.crfpp_tagging import READING, grid_tagger, open_model, scaled
-    from fewlabel.crf.tagging import tag_files
 
     model = scaled(open_model(options.model, options.device), options.cost_factor)
     tagger = grid_tagger(model, options.verbose, options.nbest)

@@ -2,10 +2,11 @@
 
 import json
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from fewlabel.text.scoring import Scores, Tally
+lazy from rich.cells import cell_len
+
+lazy from fewlabel.text.scoring import Scores, Tally
 
 
 def print_json(result: Any) -> None:
@@ -19,7 +20,6 @@ def printable(text: str) -> str:
 
 def print_table(heads: Sequence[str], rows: Iterable[Sequence[object]], texts: int = 1) -> None:
     """The first `texts` columns are set to the left, and the numbers after them to the right."""
-    from rich.cells import cell_len
 
     lines = [[printable(str(cell)) for cell in row] for row in (heads, *rows)]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
@@ -32,12 +32,12 @@ def print_table(heads: Sequence[str], rows: Iterable[Sequence[object]], texts: i
         print("  ".join(cells).rstrip())
 
 
-def score_row(name: str, tally: "Tally") -> list[object]:
+def score_row(name: str, tally: Tally) -> list[object]:
     shares = (f"{100 * share:.2f}" for share in (tally.precision, tally.recall, tally.f1))
     return [name, *shares, f"{tally.gold:,}", f"{tally.predicted:,}"]
 
 
-def print_scores(scores: "Scores", as_json: bool) -> None:
+def print_scores(scores: Scores, as_json: bool) -> None:
     if as_json:
         print_json(scores.as_dict())
         return

@@ -7,6 +7,7 @@ from typer import Argument
 import fewlabel
 from fewlabel.cli import options
 from fewlabel.cli.display import print_scores
+lazy from fewlabel.crf.model import load
 
 
 def evaluate(
@@ -27,7 +28,6 @@ def evaluate(
     as_json: options.Json = False,
 ) -> None:
     """Score a model on labelled data."""
-    from fewlabel.crf.model import load
 
     scores = fewlabel.evaluate(
         load(model, device, encoding),

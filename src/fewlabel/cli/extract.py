@@ -10,6 +10,7 @@ from fewlabel.cli import options
 from fewlabel.cli.display import printable
 from fewlabel.runtime.errors import InputError, count
 from fewlabel.runtime.files import require_distinct
+lazy from fewlabel.crf.model import load
 
 
 def extract(
@@ -51,7 +52,6 @@ def extract(
     text_column: options.TextColumn = None,
 ) -> None:
     """Find entities in raw documents."""
-    from fewlabel.crf.model import load
 
     failures = 0
     require_distinct(output or "-", model)

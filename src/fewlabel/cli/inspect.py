@@ -6,6 +6,12 @@ from typer import Argument, Option
 
 from fewlabel.cli import options
 from fewlabel.cli.display import print_json, print_table, printable
+lazy from fewlabel.crf.inspection import describe_model
+lazy from fewlabel.crf.loading import is_model_file
+lazy from fewlabel.crf.model import Model
+lazy from fewlabel.formats.reading import Reading
+lazy from fewlabel.loading import load
+lazy from fewlabel.training.diagnosis import describe_data
 
 
 def _print_facts(facts: dict[str, Any]) -> None:
@@ -54,12 +60,6 @@ def inspect(
     as_json: options.Json = False,
 ) -> None:
     """Show what a model has learned, or a data file's counts and problems."""
-    from fewlabel.crf.inspection import describe_model
-    from fewlabel.crf.loading import is_model_file
-    from fewlabel.crf.model import Model
-    from fewlabel.formats.reading import Reading
-    from fewlabel.loading import load
-    from fewlabel.training.diagnosis import describe_data
 
     if is_model_file(path):
         model = load(path, encoding=encoding)

@@ -5,13 +5,13 @@ from typing import Annotated
 from typer import Argument
 
 from fewlabel.cli.display import print_table
+lazy from fewlabel.features.template import preset_names, preset_text
 
 
 def presets(
     name: Annotated[str | None, Argument(metavar="[NAME]", help="The preset to print.")] = None,
 ) -> None:
     """List the feature presets, or print one to edit and use as a --template."""
-    from fewlabel.features.template import preset_names, preset_text
 
     if name is not None:
         print(preset_text(name), end="")

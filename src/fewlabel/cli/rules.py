@@ -9,6 +9,8 @@ import fewlabel
 from fewlabel.cli import options
 from fewlabel.cli.display import print_json, printable
 from fewlabel.runtime.errors import count
+lazy from fewlabel.crf.model import load
+lazy from fewlabel.semi.rule_files import pack_names, pack_text
 
 app = Typer(
     help="Check and suggest rules, or print a bundled pack.",
@@ -32,7 +34,6 @@ def check(
     as_json: options.Json = False,
 ) -> None:
     """Show each rule's hits in context, and its target beside what a model does."""
-    from fewlabel.crf.model import load
 
     loaded = load(model) if model else None
     found = fewlabel.check_rules(
@@ -81,7 +82,6 @@ def suggest(
     text_column: options.TextColumn = None,
 ) -> None:
     """Print candidates as a rules file. Those that need your decision are commented out."""
-    from fewlabel.crf.model import load
 
     loaded = load(model) if model else None
     raw = list(map(Path, unlabelled)) if unlabelled else None
@@ -94,6 +94,5 @@ def suggest(
 @app.command()
 def pack(name: Annotated[str | None, Argument(metavar="[NAME]")] = None) -> None:
     """List the bundled packs, or print one to edit."""
-    from fewlabel.semi.rule_files import pack_names, pack_text
 
     print(pack_text(name).rstrip() if name else "\n".join(pack_names()))

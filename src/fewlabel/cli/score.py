@@ -6,6 +6,9 @@ from typer import Argument
 
 from fewlabel.cli import options
 from fewlabel.cli.display import print_scores
+lazy from fewlabel.formats.columns import ColumnFile, require_even_width, require_width
+lazy from fewlabel.formats.reading import Reading
+lazy from fewlabel.text.scoring import scheme_of_both, score_labels
 
 
 def score(
@@ -20,9 +23,6 @@ def score(
     as_json: options.Json = False,
 ) -> None:
     """Score a file whose last two columns are gold and predicted labels."""
-    from fewlabel.formats.columns import ColumnFile, require_even_width, require_width
-    from fewlabel.formats.reading import Reading
-    from fewlabel.text.scoring import scheme_of_both, score_labels
 
     grid = ColumnFile(file, Reading(format, encoding)).read()
     require_even_width(grid)

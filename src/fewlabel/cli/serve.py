@@ -1,7 +1,16 @@
 """`fewlabel serve`"""
 
+lazy import gc
+lazy import hashlib
+
 from fewlabel.cli import options
 from fewlabel.runtime.errors import InputError, log
+lazy from fewlabel.formats.source import name_of, read_array
+lazy from fewlabel.loading import any_model_of
+lazy from fewlabel.runtime.threads import thread_count
+lazy from fewlabel.web import plumbing
+lazy from fewlabel.web.guard import is_loopback
+lazy from fewlabel.web.service import Service, service_app
 
 
 def serve(
@@ -13,15 +22,6 @@ def serve(
     encoding: options.Encoding = None,
 ) -> None:
     """Serve a model over HTTP, to programs, a page and Label Studio."""
-    import gc
-    import hashlib
-
-    from fewlabel.formats.source import name_of, read_array
-    from fewlabel.loading import any_model_of
-    from fewlabel.runtime.threads import thread_count
-    from fewlabel.web import plumbing
-    from fewlabel.web.guard import is_loopback
-    from fewlabel.web.service import Service, service_app
 
     token, local, threads = plumbing.given_token(), is_loopback(host), thread_count(threads)
     if not (local or token):

@@ -10,6 +10,8 @@ from fewlabel.cli import options
 from fewlabel.cli.display import print_json, print_table
 from fewlabel.runtime.errors import InputError, require_choice
 from fewlabel.training.settings import CONTEXT
+lazy from fewlabel.active.loop import STRATEGIES
+lazy from fewlabel.active.plot import plot_curves, require_picture
 
 
 def _cells(result: dict[str, Any]) -> list[str]:
@@ -67,8 +69,6 @@ def simulate(
     as_json: options.Json = False,
 ) -> None:
     """Measure how few labels the questions need, with gold labels as the answers."""
-    from fewlabel.active.loop import STRATEGIES
-    from fewlabel.active.plot import plot_curves, require_picture
 
     names = options.names_in(strategy) or [strategy]
     for name in names:

@@ -6,6 +6,11 @@ from typer import Argument, Option
 
 from fewlabel.cli import options
 from fewlabel.runtime.files import require_distinct, write_all
+lazy from fewlabel.cluster.archive import Archive, Tagging
+lazy from fewlabel.crf.model import load
+lazy from fewlabel.crf.tagging import GridTagger, tag_files
+lazy from fewlabel.formats.reading import Reading
+lazy from fewlabel.formats.tagged import Style
 
 
 def tag(
@@ -36,10 +41,6 @@ def tag(
     encoding: options.Encoding = None,
 ) -> None:
     """Add a column of predicted labels to token columns."""
-    from fewlabel.crf.model import load
-    from fewlabel.crf.tagging import GridTagger, tag_files
-    from fewlabel.formats.reading import Reading
-    from fewlabel.formats.tagged import Style
 
     require_distinct(output or "-", model)
     detail, ranked = 2 if marginals else int(confidence), nbest is not None
@@ -49,7 +50,6 @@ def tag(
     if scheduler is None:
         write_all(tag_files(tagger, files or ["-"], reading, threads), output)
         return
-    from fewlabel.cluster.archive import Archive, Tagging
 
     with Archive(scheduler, loaded, output) as archive:
         write_all(archive.tag(files or ["-"], Tagging(reading, style, tagger.paths, fixed)), output)

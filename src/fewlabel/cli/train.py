@@ -1,7 +1,7 @@
 """`fewlabel train`"""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -12,9 +12,7 @@ from fewlabel.cli.watching import gentle_interrupt, progress_bar
 from fewlabel.runtime.errors import count
 from fewlabel.runtime.files import require_distinct, require_writable
 from fewlabel.training.settings import MAX_PASSES, PATIENCE, RAW_LIMIT, TOLERANCE
-
-if TYPE_CHECKING:
-    from fewlabel.optimize.control import Progress
+lazy from fewlabel.optimize.control import Progress
 
 
 def describe(report: dict[str, Any]) -> str:
@@ -125,7 +123,7 @@ def train(
     require_distinct(output, *(data or []), *(rules or []), *(unlabelled or []), template, dev)
     with gentle_interrupt() as was_pressed, progress_bar(tolerance) as show:
 
-        def watch(progress: "Progress") -> bool:
+        def watch(progress: Progress) -> bool:
             pressed = was_pressed()
             show(progress)
             return pressed

@@ -6,10 +6,10 @@ import os
 import signal
 import sys
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from fewlabel.optimize.control import Progress
+lazy from rich import console, progress
+
+lazy from fewlabel.optimize.control import Progress
 
 
 @contextlib.contextmanager
@@ -39,18 +39,17 @@ def gentle_interrupt() -> Iterator[Callable[[], bool]]:
 
 
 @contextlib.contextmanager
-def progress_bar(tolerance: float) -> Iterator[Callable[["Progress"], None]]:
+def progress_bar(tolerance: float) -> Iterator[Callable[[Progress], None]]:
     """The bar is the way from a gap of 1 to the tolerance, on a log scale. A log gets lines."""
     if not sys.stderr.isatty():
         yield _log_line
         return
-    from rich import console, progress
 
     columns = (progress.BarColumn(30), progress.TimeElapsedColumn(), "{task.description}")
     shown = progress.Progress(*columns, console=console.Console(stderr=True), transient=True)
     task, furthest = shown.add_task("reading", total=None), 0.0
 
-    def show(state: "Progress") -> None:
+    def show(state: Progress) -> None:
         nonlocal furthest
         way = math.log(max(state.gap, 1e-12)) / math.log(min(0.5, max(tolerance, 1e-9)))
         furthest = max(furthest, min(1.0, way))
@@ -60,10 +59,10 @@ def progress_bar(tolerance: float) -> Iterator[Callable[["Progress"], None]]:
         yield show
 
 
-def _describe(state: "Progress") -> str:
+def _describe(state: Progress) -> str:
     return f"pass {state.passes}, objective {state.objective:,.1f}, gap {state.gap:.1e}"
 
 
-def _log_line(state: "Progress") -> None:
+def _log_line(state: Progress) -> None:
     if state.passes == 1 or state.passes % 10 == 0:
         print(_describe(state), file=sys.stderr, flush=True)

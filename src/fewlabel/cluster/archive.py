@@ -28,8 +28,8 @@ from fewlabel.runtime.errors import InputError, count, log
 from fewlabel.runtime.files import PathLike, is_standard_output, write_atomically
 from fewlabel.text.documents import Repairs
 
-Part = list[tuple[Slice, str]]  # Slices, each with the id that its document would have.
-Done = tuple[bytes, list[InputError]]
+type Part = list[tuple[Slice, str]]  # Slices, each with the id that its document would have.
+type Done = tuple[bytes, list[InputError]]
 
 _FILES_A_PART = 200
 _PARTS_A_THREAD = 3
@@ -108,7 +108,7 @@ class Archive:
                 if each.exists()
             ]
             states = [(state.st_size, state.st_mtime_ns) for state in map(os.stat, beside)]
-        except (OSError, ValueError):
+        except OSError, ValueError:
             return None
         return (
             self._folder
@@ -179,7 +179,7 @@ class Archive:
         by_file = itertools.groupby(self._results(job, parts), key=lambda pair: pair[0][0][1])
         return joined_files((done[0] for _, done in own) for _, own in by_file)
 
-    def __enter__(self) -> "Archive":
+    def __enter__(self) -> Archive:
         self._stack = contextlib.ExitStack()
         self._client = self._stack.enter_context(connect(self._scheduler))
         return self

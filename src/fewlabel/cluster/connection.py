@@ -8,11 +8,9 @@ import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 from fewlabel.runtime.errors import InputError, log
-
-Result = TypeVar("Result")
 
 MOST_LOCAL_WORKERS = 256
 _SECONDS_TO_CONNECT, _SECONDS_FOR_WORKERS = 5, 60
@@ -114,7 +112,9 @@ class _Notes(logging.Handler):
         self.messages += [record.getMessage()] * (record.thread == self._thread)
 
 
-def reported(work: Callable[..., Result], *arguments: Any) -> tuple[Result | InputError, list[str]]:
+def reported[Result](
+    work: Callable[..., Result], *arguments: Any
+) -> tuple[Result | InputError, list[str]]:
     """On a worker: the result or the user's error, and the warnings, which are the user's too."""
     log.addHandler(notes := _Notes())
     log.propagate = False  # They may quote the text, and a cluster's logs are not theirs alone.
@@ -128,7 +128,7 @@ def reported(work: Callable[..., Result], *arguments: Any) -> tuple[Result | Inp
         log.removeHandler(notes)
 
 
-def unpacked(outcome: tuple[Result | InputError, list[str]]) -> Result:
+def unpacked[Result](outcome: tuple[Result | InputError, list[str]]) -> Result:
     result, warned = outcome
     for message in warned:
         log.warning(message)

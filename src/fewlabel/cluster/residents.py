@@ -12,7 +12,7 @@ from fewlabel.cluster.connection import failure, live_workers, reported, unpacke
 from fewlabel.runtime.errors import log
 from fewlabel.runtime.threads import MAX_THREADS, run_shards
 
-Call = tuple[str, tuple[Any, ...]]
+type Call = tuple[str, tuple[Any, ...]]
 
 _MOST_LOSSES = 5
 _SECONDS_TO_NOTICE = 0.5

@@ -5,7 +5,7 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 from fewlabel.formats.documents import holds_documents, list_files
 from fewlabel.formats.project import is_project
@@ -14,8 +14,6 @@ from fewlabel.formats.source import STANDARD_INPUT, Slice, read_bytes, require_r
 from fewlabel.formats.unlabelled import holds_columns
 from fewlabel.runtime.errors import InputError
 from fewlabel.runtime.files import PathLike
-
-Item = TypeVar("Item")
 
 SLICE_BYTES = 2 << 20
 _ZIP_RATIO = 4
@@ -94,7 +92,7 @@ def training_slices(
             )
 
 
-def share_out(
+def share_out[Item](
     items: Iterable[Item], shares: int, slice_of: Callable[[Item], Slice]
 ) -> list[list[Item]]:
     """In turn, each to the share that has least."""

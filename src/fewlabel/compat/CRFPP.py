@@ -30,7 +30,7 @@ class Model:
         except InputError as error:
             raise RuntimeError(str(error)) from None
 
-    def createTagger(self) -> "Tagger":
+    def createTagger(self) -> Tagger:
         return Tagger(self)
 
     def getTemplate(self) -> str:

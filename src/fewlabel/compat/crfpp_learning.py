@@ -33,7 +33,7 @@ from fewlabel.training.prepare import Indexed, index_features, prepare
 from fewlabel.training.weights import dense_tables
 
 _REACH = 8  # CRF++ reads no row further than this.
-Say = Callable[[str], None]
+type Say = Callable[[str], None]
 
 
 def _read_template(path: str) -> Template:

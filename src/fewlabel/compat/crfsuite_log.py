@@ -15,7 +15,7 @@ class Message(str):
     facts: dict[str, Any]
 
     @classmethod
-    def of(cls, event: str, text: str, **facts: Any) -> "Message":
+    def of(cls, event: str, text: str, **facts: Any) -> Message:
         message = cls(text)
         message.event, message.facts = event, facts
         return message

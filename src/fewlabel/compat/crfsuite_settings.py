@@ -89,7 +89,7 @@ def checked_value(algorithm: str, name: str, value: Any) -> Any:
         return str(value)
     try:
         number = float(value)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         number = math.nan
     usable = number > 0 if name in _POSITIVE else number >= 0 or name == "feature.minfreq"
     if not (usable and math.isfinite(number)):

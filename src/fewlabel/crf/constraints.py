@@ -12,7 +12,7 @@ from fewlabel.text.tokens import Column
 
 NOT = "!"
 # A label, `A|B`, `?`, or `!A|B` for any other; or a collection of labels; or None for any.
-Choice = str | Collection[str] | None
+type Choice = str | Collection[str] | None
 
 
 def allowed_labels(choice: Choice, numbers: Mapping[str, int]) -> frozenset[int]:
@@ -50,7 +50,7 @@ def read_choices(
     for k, choice in enumerate(column.values):
         try:
             sets.append(allowed_labels(choice, numbers))
-        except (KeyError, TypeError):
+        except KeyError, TypeError:
             known = ", ".join(list(numbers)[:12]) + (", …" if len(numbers) > 12 else "")
             raise InputError(
                 f"{place(column.first_token(k))}: {quote(str(choice))} is not among the model's "

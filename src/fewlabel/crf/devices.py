@@ -8,6 +8,9 @@ from fewlabel.optimize.control import Penalty
 from fewlabel.optimize.vectors import CpuVectors, Metric, Vectors
 from fewlabel.runtime.arrays import F32
 from fewlabel.runtime.errors import InputError, require_choice
+lazy from fewlabel.lattice.gpu import card, lattice
+lazy from fewlabel.lattice.gpu.lattice import GpuLattice
+lazy from fewlabel.optimize.gpu_vectors import GpuVectors
 
 DEVICES = ("cpu", "cuda")
 
@@ -76,31 +79,21 @@ class _Cuda:
     def lattice(
         self, batch: Batch, layout: Layout, threads: int = 1, learns: bool = False
     ) -> Lattice:
-        from fewlabel.lattice.gpu.lattice import GpuLattice
-
         return GpuLattice(batch, layout, threads, learns)
 
     def vectors(
         self, start: F32 | None, metric: Metric, penalty: Penalty, pairs: int, threads: int
     ) -> Vectors:
-        from fewlabel.optimize.gpu_vectors import GpuVectors
-
         return GpuVectors(start, metric, penalty, pairs)
 
     def require_room(self, batch: Batch, layout: Layout, beside: int) -> None:
-        from fewlabel.lattice.gpu import card, lattice
-
         card.require_room(lattice.lattice_bytes(batch, layout, learns=True) + beside)
 
     def place(self, weights: F32) -> Placed:
-        from fewlabel.lattice.gpu import card
-
         card.require_room(weights.nbytes)
         return card.guarded(card.upload)(weights)
 
     def fetch(self, weights: Placed) -> F32:
-        from fewlabel.lattice.gpu import card
-
         return card.download(weights)
 
 

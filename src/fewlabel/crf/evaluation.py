@@ -25,7 +25,7 @@ from fewlabel.text.schemes import SCHEMES, alternatives, recognise
 from fewlabel.text.scoring import MODES, Scores, Tally, score_labels
 from fewlabel.text.tokens import Column, Corpus, Tokens, join_columns, join_corpora
 
-Key = tuple[int, int, int, str]  # A document, and a span's start, end and label.
+type Key = tuple[int, int, int, str]  # A document, and a span's start, end and label.
 
 
 def _with_predictions(model: Parameters, corpus: Corpus) -> Corpus:

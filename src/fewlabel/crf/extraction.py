@@ -38,7 +38,7 @@ class Extractor:
         once: Collection[str] = (),
         split: str | None = None,
         corrected: bool = False,
-    ) -> "Extractor":
+    ) -> Extractor:
         if model.attributes or model.width > 1:
             reads = "ready-made features" if model.attributes else f"{model.width} columns"
             raise InputError(

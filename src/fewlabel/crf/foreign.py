@@ -49,7 +49,7 @@ def in_unicode(model: CrfppModel, encoding: str | None, name: str) -> CrfppModel
                 webencodings.decode(b"\0" + each, label, "strict")[0].split("\0")[1:-1]
                 for each in raw
             )
-        except (UnicodeDecodeError, LookupError):
+        except UnicodeDecodeError, LookupError:
             continue
         return model._replace(labels=labels, templates=templates, names=strings.pack(names))
     raise InputError(

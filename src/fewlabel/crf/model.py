@@ -6,7 +6,7 @@ import math
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -37,10 +37,10 @@ from fewlabel.text.tokens import (
     require_same_bounds,
     split,
 )
+lazy from fewlabel.formats.documents import read_documents
 
-Result = TypeVar("Result")
-Sequences = Iterable[Sequence[Row]]
-Choices = Iterable[Sequence[Choice]] | None
+type Sequences = Iterable[Sequence[Row]]
+type Choices = Iterable[Sequence[Choice]] | None
 
 _CHUNK_TOKENS = 1 << 15
 
@@ -244,7 +244,6 @@ class Model:
 
         A file that cannot be read raises an error, or with `on_error` is reported to that.
         """
-        from fewlabel.formats.documents import read_documents
 
         extractor = Extractor.of(self.parameters, once, split, fixed)
         listed = [paths] if isinstance(paths, str | os.PathLike) else paths
@@ -269,7 +268,7 @@ class Model:
         sets = [wanted - unwanted for wanted, unwanted in pairs.values]
         return masks_of_sets(pairs, sets, len(numbers))
 
-    def _decode(
+    def _decode[Result](
         self,
         job: Callable[[Decoding, int], list[Result]],
         sequences: Sequences,
@@ -280,7 +279,7 @@ class Model:
         masks = None if fixed is None and excluded is None else self._masks(bounds, fixed, excluded)
         return self._decode_rows(job, rows, bounds, masks)
 
-    def _decode_rows(
+    def _decode_rows[Result](
         self,
         job: Callable[[Decoding, int], list[Result]],
         rows: list[Row],

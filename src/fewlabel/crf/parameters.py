@@ -79,7 +79,7 @@ class Parameters:
         lattice.load(self._placed_weights)
         return lattice
 
-    def compacted(self) -> "Parameters":
+    def compacted(self) -> Parameters:
         """The same model without its zeros, if they are most of it."""
         if 4 * np.count_nonzero(self.weights) > len(self.weights):
             return self
@@ -99,7 +99,7 @@ class Parameters:
         nodes, edges = self.nodes.select(node_rows), self.edges.select(edge_rows[1:] - 1)
         return replace(self, nodes=nodes, edges=edges, layout=layout, weights=weights)
 
-    def weights_from(self, other: "Parameters") -> F32:
+    def weights_from(self, other: Parameters) -> F32:
         """Another model's weights in this one's layout, matched by feature and label name."""
         n_labels = len(self.labels)
         labels = np.array([self.label_numbers.get(label, -1) for label in other.labels], np.int32)

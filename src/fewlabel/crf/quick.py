@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from fewlabel.crf.parameters import Parameters
-from fewlabel.features.vocabulary import find_rows, keep_known
+from fewlabel.features.vocabulary import keep_known
 from fewlabel.formats import items
 from fewlabel.formats.items import Parsed, parse
 from fewlabel.lattice.cpu.chain import Chain, make_matrices, start_chain
@@ -15,6 +15,7 @@ from fewlabel.lattice.layout import free_masks
 from fewlabel.lattice.types import NO_FEATURES, Features, Masks, Table
 from fewlabel.runtime.arrays import F32, I32, U8, U64, aligned_zeros, padded
 from fewlabel.runtime.jit import NO, float32, int64, kernel
+from fewlabel.text.hash_table import find_rows
 from fewlabel.text.strings import key_of
 
 _TOKENS, _ATTRIBUTES = 256, 1 << 14

@@ -44,9 +44,10 @@ def bytes_needed(data: Dataset, penalty: Penalty, optimiser: str, device: Device
 
 
 def _counts(features: Features, n_rows: int) -> F64:
-    counts = squares = count_rows(features.rows, n_rows)
-    if len(features.values):
-        squares = np.bincount(features.rows, np.square(features.values, dtype=float), n_rows)
+    counts = count_rows(features.rows, n_rows)
+    if not len(features.values):
+        return np.array((counts, counts), np.float64)
+    squares = np.bincount(features.rows, np.square(features.values, dtype=float), n_rows)
     return np.array((counts, squares), np.float64)
 
 

@@ -3,6 +3,7 @@
 import itertools
 
 import numpy as np
+lazy import rjieba
 
 from fewlabel.runtime.arrays import I64, offsets, ranges
 from fewlabel.text.tokens import Column, split
@@ -10,7 +11,6 @@ from fewlabel.text.tokens import Column, split
 
 def mark_words(column: Column, bounds: I64) -> Column:
     """For each token: its place in a word (B, M, E or S), the word's part of speech, the word."""
-    import rjieba
 
     # A token is one character here; any other stands in as a letter or a digit.
     stand_ins = [

@@ -3,6 +3,10 @@
 from collections.abc import Sequence
 
 import numpy as np
+lazy from scipy import sparse
+lazy from sklearn.cluster import KMeans
+lazy from sklearn.utils.extmath import randomized_svd
+lazy from threadpoolctl import threadpool_limits
 
 from fewlabel.features.transforms import PLAIN_TRANSFORMS
 from fewlabel.runtime.arrays import F32, F64, I32, I64, owners
@@ -17,8 +21,6 @@ WORD_FORM = "fold|digits"  # The transforms that give a word as the clusters lis
 
 def _vectors(ids: I32, sequence: I32, size: int, seed: int) -> F32:
     """An SVD of positive PMI with the common words at each of four nearby places."""
-    from scipy import sparse
-    from sklearn.utils.extmath import randomized_svd
 
     contexts, blocks = min(size, _CONTEXTS), []
     for step in (1, 2):
@@ -55,8 +57,6 @@ def capital_shares(texts: Sequence[str], counts: I64 | F64) -> F64:
 
 def learn_clusters(words: Column, bounds: I64, seed: int) -> list[str]:
     """For each word that recurs: it, a tab, its cluster at each size, and its share of capitals."""
-    from sklearn.cluster import KMeans
-    from threadpoolctl import threadpool_limits
 
     forms = Column.of(PLAIN_TRANSFORMS["digits"](PLAIN_TRANSFORMS["fold"](words.values)))
     ids = forms.ids[words.ids]

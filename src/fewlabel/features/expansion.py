@@ -18,14 +18,15 @@ from fewlabel.lattice.types import NO_VALUES
 from fewlabel.runtime.arrays import F32, I32, I64, U64, offsets
 from fewlabel.runtime.jit import inline, kernel, unsigned
 from fewlabel.text import strings
+from fewlabel.text.hash_table import ABSENT
 from fewlabel.text.phrases import Phrases
 from fewlabel.text.strings import Strings, copy_bytes, multiply_add
 from fewlabel.text.tokens import Column, Tokens, require_text
+lazy from fewlabel.features.rule_matching import Matcher
 
-ABSENT = np.uint64(2**64 - 1)
 _NO_NUMBERS = np.empty((0, 0), np.float32)
 
-View = tuple[int, tuple[Transform, ...]]  # A column, and what is done to it.
+type View = tuple[int, tuple[Transform, ...]]  # A column, and what is done to it.
 
 
 class Program(NamedTuple):
@@ -223,8 +224,6 @@ class Expander:
         *earlier, (kind, name) = view[1]
         entries = self.template.word_lists[name]
         if kind == "rules":
-            from fewlabel.features.rule_matching import Matcher  # It needs this module.
-
             return Matcher(
                 parse_rules((f"{name}:{k}", line) for k, line in enumerate(entries, 1))
             ).mark

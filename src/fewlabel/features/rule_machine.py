@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fewlabel.features.vocabulary import find_slot
 from fewlabel.runtime.arrays import I32, I64, U8, U64, Flags
 from fewlabel.runtime.jit import helper, inline, int64, kernel
+from fewlabel.text.hash_table import find_slot
 from fewlabel.text.strings import multiply_add
 
 # An instruction is one of these and an argument.

@@ -10,10 +10,10 @@ import numpy as np
 from fewlabel.features import rule_machine as machine
 from fewlabel.features.rule_syntax import NOTHING, Node, Rule
 from fewlabel.features.transforms import PLAIN_TRANSFORMS
-from fewlabel.features.vocabulary import Vocabulary
 from fewlabel.runtime.arrays import I64, Flags, ranges
 from fewlabel.runtime.errors import TooBigError
 from fewlabel.text.folding import fold
+from fewlabel.text.hash_table import hash_table, keys_of
 from fewlabel.text.strings import fingerprints, pack
 from fewlabel.text.tokens import Column
 
@@ -44,7 +44,7 @@ class Matches(NamedTuple):
     ends: I64
     exact: Flags  # Whether brackets gave the entity's bounds.
 
-    def where(self, chosen: Flags) -> "Matches":
+    def where(self, chosen: Flags) -> Matches:
         return Matches(
             self.rules[chosen], self.firsts[chosen], self.ends[chosen], self.exact[chosen]
         )
@@ -162,8 +162,8 @@ class Matcher:
         self._program = machine.Program(
             np.array(compiler.code, np.int32).reshape(-1, 2),
             np.array(entries, np.int32),
-            Vocabulary.of(pack([str(root) for root in compiler.sets.values()])).keys,
-            Vocabulary.of(pack(list(endings))).slots,
+            keys_of(pack([str(root) for root in compiler.sets.values()])),
+            hash_table(keys_of(pack(list(endings))), len(endings)),
             np.array(list(endings.values()), np.uint8),
         )
         self._first_words = {word: k for k, word in enumerate(set().union(*first_words), 1)}

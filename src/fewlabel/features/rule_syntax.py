@@ -33,7 +33,7 @@ class Node(NamedTuple):
 
     kind: str
     text: str = ""
-    parts: tuple["Node", ...] = ()
+    parts: tuple[Node, ...] = ()
     least: int = 0
     most: int = 0
 

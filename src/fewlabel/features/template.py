@@ -142,11 +142,11 @@ class Template:
         plain = self.plain_transitions
         return [line for line in self.lines if line.text.startswith("B") and line is not plain]
 
-    def extended(self, lines: Sequence[str], **lists: Sequence[str]) -> "Template":
+    def extended(self, lines: Sequence[str], **lists: Sequence[str]) -> Template:
         added = [parse_line(line, "the added features") for line in lines]
         return Template([*self.lines, *added], {**self.word_lists, **lists})
 
-    def without(self, *names: str) -> "Template":
+    def without(self, *names: str) -> Template:
         """With no line that uses one of these lists."""
         lists = {name: entries for name, entries in self.word_lists.items() if name not in names}
         return Template([line for line in self.lines if _list_names(line).isdisjoint(names)], lists)

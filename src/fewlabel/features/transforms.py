@@ -114,7 +114,7 @@ def read_numbers(column: Column, size: int, place: Callable[[int], str]) -> F32:
         try:
             parts = _NUMBER_GAP.split(value.strip("[]() ")) if isinstance(value, str) else value
             numbers[k] = np.asarray(parts, np.float64).reshape(size)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             numbers[k] = np.nan
     if len(bad := np.flatnonzero(~(np.abs(numbers) <= MAX_VALUE).all(axis=1))):
         wanted = "a number" if size == 1 else f"{size} numbers, with commas between them,"

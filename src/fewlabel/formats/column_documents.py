@@ -71,7 +71,7 @@ def _given_tokens(document: Document) -> Segments | None:
             (t["start"], t["end"]) if isinstance(t, dict) else t for t in document.extra["tokens"]
         ]
         places = np.array(listed, np.int32).reshape(-1, 2)
-    except (KeyError, TypeError, ValueError, OverflowError):
+    except KeyError, TypeError, ValueError, OverflowError:
         return None
     steps = np.diff(places.ravel(), prepend=0, append=len(document.text))
     if not len(places) or (steps < 0).any() or not steps[1::2].all():
@@ -100,7 +100,7 @@ def _as_rows(documents: list[Document], scheme: Scheme, repairs: Repairs) -> byt
     segments = segments or Tokeniser().segment([each.text for each in documents])
     labels, placed = label_tokens(segments, documents, repairs)
     segments = segments.unbroken(*token_ranges([span for own in placed for span in own]))
-    places = list(map(slice, segments.starts.tolist(), segments.ends.tolist()))
+    places = list(map(slice, segments.starts.tolist(), segments.ends.tolist(), strict=False))
     words = [
         _BREAKS.sub(" ", document.text[place])
         for document, own in zip(documents, split(places, segments.documents), strict=True)

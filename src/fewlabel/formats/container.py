@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+lazy from safetensors.numpy import save
 
 from fewlabel.runtime.arrays import U8
 from fewlabel.runtime.errors import InputError
@@ -15,7 +16,7 @@ _KEY = "fewlabel"
 _MAX_HEADER = 100_000_000  # The safetensors format's own limit.
 _TYPES = {"F32": "<f4", "I64": "<i8", "U64": "<u8", "U16": "<u2", "U8": "u1"}
 
-Arrays = Mapping[str, NDArray[Any]]
+type Arrays = Mapping[str, NDArray[Any]]
 
 
 class Damaged(Exception):
@@ -28,8 +29,6 @@ def require(condition: object, what: str) -> None:
 
 
 def to_bytes(description: Mapping[str, Any], arrays: Arrays) -> bytes:
-    from safetensors.numpy import save
-
     # One key, for several would be written in an order that changes from run to run.
     return save(dict(arrays), {_KEY: json.dumps({"version": VERSION, **description})})
 

@@ -30,13 +30,13 @@ _to_json = msgspec.json.Encoder(enc_hook=_plain).encode
 def _parse(text: bytes, name: str, start: int) -> Any:
     try:
         return _from_json(text)
-    except (ValueError, RecursionError):  # Python's own reader is slower, but forgives more.
+    except ValueError, RecursionError:  # Python's own reader is slower, but forgives more.
         pass
     try:
         return json.loads(text.decode().rstrip(), strict=False)
     except json.JSONDecodeError as error:
         line, cause = start + error.lineno - 1, f"{error.msg}, at column {error.colno}"
-    except (RecursionError, ValueError):
+    except RecursionError, ValueError:
         line, cause = start, "it is nested too deeply, or a number is too long"
     return InputError(f"{name}:{line}: this is not JSON ({cause}); write one object on each line")
 
@@ -69,7 +69,7 @@ def read_json(
             document = reader.read(record, name, row, f"{os.path.basename(name)}:{row}")
         except InputError as error:
             yield error
-        except (AttributeError, KeyError, TypeError, ValueError):
+        except AttributeError, KeyError, TypeError, ValueError:
             yield InputError(
                 f"{name}:{row}: this record's annotations are in no known form; see "
                 "docs/documents.md"

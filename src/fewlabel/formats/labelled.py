@@ -21,7 +21,7 @@ from fewlabel.text.schemes import EITHER, UNKNOWN
 from fewlabel.text.tokeniser import Tokeniser
 from fewlabel.text.tokens import Column, Corpus, Tokens, join_corpora
 
-Data = PathLike | Iterable[Any]
+type Data = PathLike | Iterable[Any]
 
 
 class Labelled(NamedTuple):

@@ -16,6 +16,7 @@ from fewlabel.text.tokens import (
     split,
     tokens_from_rows,
 )
+lazy from fewlabel.formats.items import encode_items, read_items
 
 
 def _is_pair(sequence: Any) -> bool:
@@ -29,8 +30,6 @@ def _is_pair(sequence: Any) -> bool:
 def read_tokens(rows: list[Row], bounds: I64, width: int | None, first: int = 0) -> Tokens:
     """As `tokens_from_rows`; but feature dicts, or any rows at width 0, are CRFsuite's items."""
     if width == 0 or (width is None and isinstance(rows[0], dict)):
-        from fewlabel.formats.items import encode_items, read_items
-
         place = functools.partial(place_in_lists, bounds, first=first)
         return Tokens(bounds, [], place, read_items(encode_items(rows), place))
     return tokens_from_rows(rows, bounds, width, first)

@@ -8,6 +8,12 @@ import zipfile
 from collections.abc import Iterator
 from typing import Any
 
+lazy import openpyxl
+lazy import pypdfium2
+lazy from docx.opc.pkgreader import PackageReader
+lazy from docx.oxml.parser import parse_xml
+lazy from openpyxl.utils.escape import unescape
+
 from fewlabel.formats.source import name_of, read_array
 from fewlabel.runtime.errors import InputError, TooBigError
 from fewlabel.runtime.files import PathLike
@@ -32,7 +38,7 @@ _SIDE_PARTS = ("header+xml", "footer+xml", "footnotes+xml", "endnotes+xml")
 def _reading(name: str, program: str) -> Iterator[None]:
     try:
         yield
-    except (InputError, MemoryError):
+    except InputError, MemoryError:
         raise
     except Exception as error:  # The readers raise all kinds, and promise none.
         raise InputError(
@@ -74,8 +80,6 @@ def word_text(path: PathLike) -> str:
 
     An empty line follows each paragraph and cell.
     """
-    from docx.opc.pkgreader import PackageReader
-    from docx.oxml.parser import parse_xml
 
     paragraphs: list[list[str]] = []
     with _opened(path, "Word") as data:
@@ -99,8 +103,6 @@ def _cell_text(value: Any) -> str:
 
 def excel_sheets(path: PathLike) -> Iterator[tuple[str, Iterator[list[str]]]]:
     """Each visible sheet's name and rows."""
-    import openpyxl
-    from openpyxl.utils.escape import unescape
 
     def rows(sheet: Any) -> Iterator[list[str]]:
         sheet.reset_dimensions()  # Some programs state them wrongly.
@@ -121,7 +123,6 @@ def excel_sheets(path: PathLike) -> Iterator[tuple[str, Iterator[list[str]]]]:
 
 def pdf_pages(path: PathLike) -> tuple[list[str], list[int]]:
     """The text of each page, and the numbers of the pages that have a picture and no text."""
-    import pypdfium2
 
     texts, scanned = [], []
     try:

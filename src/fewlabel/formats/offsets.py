@@ -5,6 +5,8 @@ import itertools
 import re
 from collections.abc import Callable, Sequence
 
+lazy import regex
+
 from fewlabel.runtime.errors import InputError, quote
 from fewlabel.text.documents import Repairs, Span
 
@@ -19,7 +21,6 @@ def _converter(text: str, unit: str) -> Callable[[int], int]:
     if unit == "lf":
         lost = [found.start() - k for k, found in enumerate(re.finditer("\r\n", text))]
         return lambda offset: offset + bisect.bisect_left(lost, offset)
-    import regex
 
     ends = [0, *itertools.accumulate(map(len, regex.findall(r"\X", text)))]
     return lambda offset: ends[offset] if 0 <= offset < len(ends) else len(text) + 1

@@ -80,7 +80,7 @@ class Project:
     def has_labels(self) -> bool:
         return any(answer.stretches for answer in self.answers.values())
 
-    def snapshot(self) -> "Project":
+    def snapshot(self) -> Project:
         """A copy that later changes leave alone."""
         return replace(self, answers=dict(self.answers), guesses=dict(self.guesses))
 

@@ -47,7 +47,7 @@ class RecordReader:
                     else ((e["id"], e["text"]) for e in listed)
                 )
                 self._names = {str(number): str(name) for number, name in pairs}
-            except (json.JSONDecodeError, KeyError, TypeError):
+            except json.JSONDecodeError, KeyError, TypeError:
                 raise InputError(
                     f'{reading.label_map}: this is no label map; write {{"1": "PER"}}, or give '
                     "doccano's list of labels"

@@ -7,6 +7,11 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+lazy import openpyxl
+lazy from openpyxl.cell import WriteOnlyCell
+lazy from openpyxl.styles import Font
+lazy from openpyxl.utils import get_column_letter
+
 from fewlabel.text.documents import Document, Repairs
 
 LAYOUTS = ("entity", "document")
@@ -15,7 +20,7 @@ _CONTEXT = 40
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
-Rows = Iterator[list[Any]]
+type Rows = Iterator[list[Any]]
 
 
 def _one_line(text: str) -> str:
@@ -67,11 +72,6 @@ def write_csv(rows: Rows) -> Iterator[bytes]:
 
 
 def write_excel(rows: Rows, repairs: Repairs, title: str = "Entities") -> Iterator[bytes]:
-    import openpyxl
-    from openpyxl.cell import WriteOnlyCell
-    from openpyxl.styles import Font
-    from openpyxl.utils import get_column_letter
-
     book, heads = openpyxl.Workbook(write_only=True), next(rows)
 
     def as_text(sheet: Any, text: str) -> Any:

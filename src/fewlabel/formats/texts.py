@@ -48,7 +48,7 @@ class Text(NamedTuple):
     text: str
     label: str | None = None
     id: Any = None
-    extra: Mapping[str, Any] = {}  # Other keys or columns, passed on as they are.
+    extra: Mapping[str, Any] = frozendict()  # Other keys or columns, passed on as they are.
     file: str | None = None
     row: int | None = None
 
@@ -138,7 +138,7 @@ def _read_records(path: PathLike, reading: Reading) -> Iterator[Text]:
             continue
         try:
             yield text_of(reader.read(record, name, row, f"{stem}:{row}"), reading.label_column)
-        except (AttributeError, KeyError, TypeError):
+        except AttributeError, KeyError, TypeError:
             raise InputError(
                 f'{name}:{row}: this record is in no known form; write {{"text": "…"}}'
             ) from None

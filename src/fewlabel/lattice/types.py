@@ -19,10 +19,10 @@ class Features(NamedTuple):
     rows: I32
     values: F32  # One for each of `rows`, or empty when all are 1.
 
-    def copy(self) -> "Features":
+    def copy(self) -> Features:
         return Features(self.starts.copy(), self.rows.copy(), self.values.copy())
 
-    def part(self, first: int, last: int) -> "Features":
+    def part(self, first: int, last: int) -> Features:
         if not len(self.starts):
             return self
         low, high = self.starts[first], self.starts[last]
@@ -30,7 +30,7 @@ class Features(NamedTuple):
             self.starts[first : last + 1] - low, self.rows[low:high], self.values[low:high]
         )
 
-    def take(self, tokens: I64) -> "Features":
+    def take(self, tokens: I64) -> Features:
         if not len(self.starts):
             return self
         starts, places = take_runs(self.starts, tokens)
@@ -49,7 +49,7 @@ class Batch(NamedTuple):
     nodes: Features  # These score a token's label.
     edges: Features = NO_FEATURES  # These score it together with the label before.
 
-    def part(self, first: int, last: int) -> "Batch":
+    def part(self, first: int, last: int) -> Batch:
         """Sequences `first` to `last`."""
         low, high = self.bounds[first], self.bounds[last]
         return Batch(
@@ -58,7 +58,7 @@ class Batch(NamedTuple):
             self.edges.part(low, high),
         )
 
-    def take(self, sequences: I64) -> "Batch":
+    def take(self, sequences: I64) -> Batch:
         bounds, tokens = take_runs(self.bounds, sequences)
         return Batch(bounds, self.nodes.take(tokens), self.edges.take(tokens))
 
@@ -118,10 +118,10 @@ class Masks(NamedTuple):
     ids: I32
     sets: F32
 
-    def part(self, first: int, last: int) -> "Masks":
+    def part(self, first: int, last: int) -> Masks:
         return Masks(self.ids[first:last], self.sets)
 
-    def take(self, bounds: I64, sequences: I64) -> "Masks":
+    def take(self, bounds: I64, sequences: I64) -> Masks:
         return Masks(self.ids[take_runs(bounds, sequences)[1]], self.sets)
 
 

@@ -15,7 +15,7 @@ from fewlabel.optimize.vectors import Products, Vectors
 from fewlabel.runtime.arrays import F64
 
 # A smooth function: it returns its value at the first vector and writes its gradient to the second.
-Loss = Callable[[Placed, Placed], float]
+type Loss = Callable[[Placed, Placed], float]
 
 PAIRS = 6
 _ARMIJO = 1e-4

@@ -1,7 +1,7 @@
 """The vector work of L-BFGS, fused so that each long vector crosses the memory bus seldom."""
 
 from collections.abc import Callable
-from typing import NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -23,8 +23,6 @@ from fewlabel.runtime.simd import (
 )
 from fewlabel.runtime.threads import run_shards
 
-Result = TypeVar("Result")
-
 _SHARD = 1 << 17
 _RUN = 1024  # Elements that stay in the nearest cache while every pair is read against them.
 
@@ -40,7 +38,7 @@ class State(NamedTuple):
     turns: F32  # [pairs, size]: changes in the gradient.
 
 
-def sum_shards(job: Callable[[int, int], Result], size: int, threads: int) -> F64:
+def sum_shards[Result](job: Callable[[int, int], Result], size: int, threads: int) -> F64:
     """Add up `job(first, last)` over a vector, in an order that the threads do not change."""
     parts = run_shards(
         lambda k: job(k * _SHARD, min(size, (k + 1) * _SHARD)), -(-size // _SHARD), threads
@@ -208,7 +206,7 @@ class CpuVectors:
         if start is not None:
             point[:] = start
 
-    def _sum(self, job: Callable[[int, int], Result]) -> F64:
+    def _sum(self, job: Callable[[int, int], object]) -> F64:
         return sum_shards(job, len(self.point), self._threads)
 
     def advance(self, length: float) -> tuple[float, float]:

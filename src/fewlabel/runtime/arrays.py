@@ -5,15 +5,15 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-F32 = NDArray[np.float32]
-F64 = NDArray[np.float64]
-I32 = NDArray[np.int32]
-I64 = NDArray[np.int64]
-U8 = NDArray[np.uint8]
-U16 = NDArray[np.uint16]
-U64 = NDArray[np.uint64]
-Flags = NDArray[np.bool_]
-Integers = NDArray[np.integer]
+type F32 = NDArray[np.float32]
+type F64 = NDArray[np.float64]
+type I32 = NDArray[np.int32]
+type I64 = NDArray[np.int64]
+type U8 = NDArray[np.uint8]
+type U16 = NDArray[np.uint16]
+type U64 = NDArray[np.uint64]
+type Flags = NDArray[np.bool_]
+type Integers = NDArray[np.integer]
 
 LANES = 16
 CACHE_LINE = 64

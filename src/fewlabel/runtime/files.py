@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 
 from fewlabel.runtime.errors import InputError
 
-PathLike = str | os.PathLike[str]
+type PathLike = str | os.PathLike[str]
 
 
 def require_writable(path: PathLike) -> None:

@@ -10,7 +10,7 @@ import time
 import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -18,8 +18,6 @@ from numba.core import event
 from numba.core.caching import FunctionCache
 
 from fewlabel.runtime.errors import log
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # NumPy's scalar types, as kernels use them: to fix a width, to spare an index the check for being
 # negative, or to keep Numba from compiling a helper anew for each constant that it is called with.
@@ -74,21 +72,21 @@ class _KernelCache(FunctionCache):  # type: ignore[misc]
         return None
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """A compiled function that Python calls."""
     dispatcher = numba.njit(**_OPTIONS)(function)
     dispatcher._cache = _KernelCache(function)
     return cast(Function, dispatcher)
 
 
-def helper(function: Function) -> Function:
+def helper[Function: Callable[..., Any]](function: Function) -> Function:
     """A compiled function that only kernels call."""
     # Left unset, `forceinline` comes from the first caller, and speed depends on compile order.
     compile_apart = numba.njit(no_cpython_wrapper=True, forceinline=False, **_OPTIONS)
     return cast(Function, compile_apart(function))
 
 
-def inline(function: Function) -> Function:
+def inline[Function: Callable[..., Any]](function: Function) -> Function:
     """A helper that is called too often to afford a call."""
     compile_inline = numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
     return cast(Function, compile_inline(function))

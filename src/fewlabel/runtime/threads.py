@@ -6,12 +6,8 @@ import queue
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
 
 from fewlabel.runtime.errors import InputError
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 MAX_THREADS = 256
 
@@ -35,7 +31,7 @@ if hasattr(os, "register_at_fork"):  # A forked child inherits the pool but not 
     os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
-def run_shards(job: Callable[[int], Result], shards: int, threads: int) -> list[Result]:
+def run_shards[Result](job: Callable[[int], Result], shards: int, threads: int) -> list[Result]:
     """`[job(0), job(1), ...]`, computed by up to `threads` threads."""
     if min(shards, threads) <= 1:
         return [job(shard) for shard in range(shards)]
@@ -57,7 +53,7 @@ def run_shards(job: Callable[[int], Result], shards: int, threads: int) -> list[
     return [results[shard] for shard in range(shards)]
 
 
-def stream_map(
+def stream_map[Item, Result](
     job: Callable[[Item], Result], items: Iterable[Item], threads: int
 ) -> Iterator[Result]:
     """`map` on threads, in order, with few items in flight.

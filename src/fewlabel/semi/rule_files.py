@@ -13,7 +13,7 @@ from fewlabel.formats.source import name_of, read_text
 from fewlabel.runtime.errors import InputError, quote
 from fewlabel.runtime.files import PathLike
 
-Sources = PathLike | Iterable[PathLike]
+type Sources = PathLike | Iterable[PathLike]
 
 _PACKS = resources.files("fewlabel.features") / "packs"
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 from scipy.special import entr
+lazy from sklearn.decomposition import LatentDirichletAllocation
 
 from fewlabel.crf.parameters import Parameters
 from fewlabel.features.clusters import learn_clusters
@@ -144,7 +145,6 @@ def from_clusters(tokens: Tokens, count: int, seed: int) -> list[Suggestion]:
 
 def from_topics(tokens: Tokens, count: int, seed: int) -> list[Suggestion]:
     """The words that mark each topic of LDA on sequences."""
-    from sklearn.decomposition import LatentDirichletAllocation
 
     words = _words(tokens)
     kept = np.flatnonzero(

@@ -5,6 +5,7 @@ import unicodedata
 from typing import Any
 
 import numpy as np
+lazy import regex
 
 from fewlabel.runtime.arrays import U8
 
@@ -49,8 +50,6 @@ CLASSES: U8 = np.zeros(0x110000, np.uint8)
 
 @functools.cache
 def _classifier() -> Any:
-    import regex
-
     return regex.compile("|".join(f"({pattern})" for pattern in _PATTERNS.values()))
 
 

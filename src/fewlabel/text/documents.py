@@ -3,11 +3,10 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 from fewlabel.runtime.errors import log
 
-Item = TypeVar("Item", bound="str | HasText")
 _BATCH_CHARACTERS = 1 << 19
 
 
@@ -50,7 +49,7 @@ class Document:
         return place_of(self.id, self.file, self.row)
 
 
-def batches(items: Iterable[Item]) -> Iterator[list[Item]]:
+def batches[Item: str | HasText](items: Iterable[Item]) -> Iterator[list[Item]]:
     batch: list[Item] = []
     size = 0
     for item in items:

@@ -17,7 +17,7 @@ QUESTION, CHECK, EDIT, IMPORT, WORD, SKIP = KINDS = (
 )
 _WORD_SHARE = 80
 
-Stretch = tuple[int, int]
+type Stretch = tuple[int, int]
 
 
 class Piece(NamedTuple):

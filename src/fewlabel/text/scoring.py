@@ -26,7 +26,7 @@ class Tally:
     correct: int
 
     @classmethod
-    def of(cls, gold: int, predicted: int, correct: int) -> "Tally":
+    def of(cls, gold: int, predicted: int, correct: int) -> Tally:
         f1 = 2 * correct / max(1, gold + predicted)
         return cls(
             correct / max(1, predicted), correct / max(1, gold), f1, gold, predicted, correct

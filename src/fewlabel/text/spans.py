@@ -15,7 +15,7 @@ class Spans(NamedTuple):
     ends: I64
     types: I32
 
-    def where(self, chosen: Flags) -> "Spans":
+    def where(self, chosen: Flags) -> Spans:
         return Spans(self.starts[chosen], self.ends[chosen], self.types[chosen])
 
 

@@ -35,7 +35,7 @@ class Strings(NamedTuple):
         texts = decode(self.data).split("\0")[:-1]
         return texts if len(texts) == self.size else [self.text(k) for k in range(self.size)]
 
-    def take(self, which: Integers) -> "Strings":
+    def take(self, which: Integers) -> Strings:
         return cut(self.data, self.starts[which], self.starts[1:][which] - 1)
 
 

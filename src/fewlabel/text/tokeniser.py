@@ -63,7 +63,7 @@ class Segments:
             values = [unicodedata.normalize("NFC", value) for value in values]
         return Column(ids, values)
 
-    def unbroken(self, firsts: I64, ends: I64) -> "Segments":
+    def unbroken(self, firsts: I64, ends: I64) -> Segments:
         """With no sequence that ends inside one of these runs of tokens."""
         size = len(self) + 2
         depth = np.cumsum(

@@ -4,7 +4,7 @@ import functools
 import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,9 +12,8 @@ from fewlabel.runtime.arrays import F32, I32, I64, Flags, offsets, take_runs
 from fewlabel.runtime.errors import InputError, count, quote
 from fewlabel.text.strings import Strings, pack
 
-Item = TypeVar("Item")
 # A token from Python: its text, or its cells. A cell is text, or a number or vector of numbers.
-Row = str | Sequence[Any] | Mapping[str, Any]
+type Row = str | Sequence[Any] | Mapping[str, Any]
 MAX_VALUE = 1e15  # Of a real-valued feature.
 
 
@@ -26,7 +25,7 @@ class Column:
         self._values = values
 
     @classmethod
-    def of(cls, cells: Sequence[Any]) -> "Column":
+    def of(cls, cells: Sequence[Any]) -> Column:
         try:
             numbers = dict(zip(dict.fromkeys(cells), itertools.count()))
         except TypeError:  # Vectors cannot be hashed, and seldom recur.
@@ -45,7 +44,7 @@ class Column:
     def packed(self) -> Strings:
         return self._values if isinstance(self._values, Strings) else pack(self.values)
 
-    def with_ids(self, ids: I32) -> "Column":
+    def with_ids(self, ids: I32) -> Column:
         return Column(ids, self._values)
 
     def first_token(self, value: int) -> int:
@@ -73,7 +72,7 @@ def join_columns(parts: Sequence[Column]) -> Column:
     return Column(np.concatenate(ids), merged.values)
 
 
-def split(items: list[Item], bounds: I64) -> list[list[Item]]:
+def split[Item](items: list[Item], bounds: I64) -> list[list[Item]]:
     return [items[first:last] for first, last in itertools.pairwise(bounds.tolist())]
 
 
@@ -112,7 +111,7 @@ class Tokens:
     def __len__(self) -> int:
         return int(self.bounds[-1])
 
-    def take(self, sequences: I64) -> "Tokens":
+    def take(self, sequences: I64) -> Tokens:
         bounds, tokens = take_runs(self.bounds, sequences)
         columns = [column.with_ids(column.ids[tokens]) for column in self.columns]
         given = self.attributes
@@ -139,12 +138,12 @@ class Corpus:
     tokens: Tokens
     labels: Column
 
-    def sample(self, most: int) -> "Corpus":
+    def sample(self, most: int) -> Corpus:
         return (
             self if len(self.tokens) <= most else self.take(spread_sample(self.tokens.bounds, most))
         )
 
-    def take(self, chosen: I64) -> "Corpus":
+    def take(self, chosen: I64) -> Corpus:
         ids = self.labels.ids[take_runs(self.tokens.bounds, chosen)[1]]
         return Corpus(self.tokens.take(chosen), self.labels.with_ids(ids))
 
@@ -167,7 +166,7 @@ def join_corpora(parts: Sequence[Corpus]) -> Corpus:
     return Corpus(joined, join_columns([part.labels for part in parts]))
 
 
-def flatten(sequences: Iterable[Sequence[Item]], what: str) -> tuple[list[Item], I64]:
+def flatten[Item](sequences: Iterable[Sequence[Item]], what: str) -> tuple[list[Item], I64]:
     """The items of a list of sequences, and the bounds of those."""
     items: list[Item] = []
     ends = [0]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,9 +25,11 @@ from fewlabel.training.gold import judged_part
 from fewlabel.training.material import gather
 from fewlabel.training.settings import RAW_LIMIT
 from fewlabel.training.survey import report_census, survey
-
-if TYPE_CHECKING:
-    from fewlabel.training.evidence import Evidence
+lazy from fewlabel.formats.unlabelled import read_unlabelled
+lazy from fewlabel.training.cluster_trial import CLUSTERS, with_clusters
+lazy from fewlabel.training.encoded import train_encoded
+lazy from fewlabel.training.evidence import Evidence, LocalEvidence
+lazy from fewlabel.training.methods import Learner
 
 METHODS = ("auto", "supervised", "ge", "entropy", "self")
 _GE_COST = 10.0  # Mallet's variance.
@@ -140,8 +142,6 @@ class Plan:
             assert recipe is not None
             return Inputs(recipe, None, rules)
 
-        from fewlabel.formats.unlabelled import read_unlabelled
-
         template = recipe.template if recipe else choices.template
         raw = read_unlabelled(self.unlabelled, reading, template.width if template else 1)
         if recipe:
@@ -154,9 +154,7 @@ class Plan:
 
     def _evidence(
         self, inputs: Inputs, limit: int | None, min_count: int, kind: str, fitter: Fitter
-    ) -> "Evidence":
-        from fewlabel.training.evidence import LocalEvidence
-
+    ) -> Evidence:
         recipe, raw, rules = inputs
         limit = RAW_LIMIT if limit is None else limit
         raw = raw.sample(limit) if raw and limit else None
@@ -190,11 +188,6 @@ class Plan:
                 "used": [],
                 "seconds": seconds(),
             }
-
-        # Imported here, as they bring SciPy and scikit-learn.
-        from fewlabel.training.cluster_trial import CLUSTERS, with_clusters
-        from fewlabel.training.encoded import train_encoded
-        from fewlabel.training.methods import Learner
 
         is_auto = self.method == "auto"
         if rules:

@@ -7,7 +7,7 @@ import numpy as np
 
 from fewlabel.cluster.residents import Residents
 from fewlabel.crf.likelihood import Dataset, Usage
-from fewlabel.features.vocabulary import Vocabulary, number_keys
+from fewlabel.features.vocabulary import Vocabulary
 from fewlabel.lattice.layout import free_masks
 from fewlabel.lattice.types import NO_FEATURES, Batch, Layout
 from fewlabel.optimize.lbfgs import Loss
@@ -17,6 +17,7 @@ from fewlabel.runtime.threads import run_shards
 from fewlabel.semi.expectation import SIZE, Targets
 from fewlabel.semi.weak_labels import WordHabits, word_habits
 from fewlabel.text import strings
+from fewlabel.text.hash_table import number_keys
 from fewlabel.text.tokens import Column, join_columns
 from fewlabel.training.evidence import WEAK, Stage
 from fewlabel.training.shard import with_features

@@ -25,7 +25,7 @@ class Census(NamedTuple):
     rules: frozenset[int]
     constraints: frozenset[int]
 
-    def joined(self, other: "Census") -> "Census":
+    def joined(self, other: Census) -> Census:
         return Census(
             self.labels | other.labels,
             self.rules | other.rules,

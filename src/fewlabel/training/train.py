@@ -26,6 +26,9 @@ from fewlabel.training.fitting import Fitter
 from fewlabel.training.plan import METHODS, Plan
 from fewlabel.training.settings import MAX_PASSES, PATIENCE, TOLERANCE
 from fewlabel.training.weights import KINDS
+lazy from fewlabel.cluster.connection import connect
+lazy from fewlabel.cluster.residents import Residents
+lazy from fewlabel.training.cluster_plan import ClusterPlan
 
 
 def _given_template(
@@ -68,9 +71,6 @@ def _placed(plan: Plan, scheduler: str | None) -> Iterator[Plan]:
     if scheduler is None:
         yield plan
         return
-    from fewlabel.cluster.connection import connect
-    from fewlabel.cluster.residents import Residents
-    from fewlabel.training.cluster_plan import ClusterPlan
 
     with connect(scheduler) as client:
         yield ClusterPlan(**vars(plan), shards=Residents(client))

@@ -2,13 +2,9 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
-from typing import Generic, TypeVar
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
-class Batcher(Generic[Item, Result]):
+class Batcher[Item, Result]:
     """No request waits for company: a batch is whatever one turn of the event loop has brought.
 
     `work` runs in that loop, since handing it to a thread would cost more than it does.
@@ -18,7 +14,7 @@ class Batcher(Generic[Item, Result]):
         self._work = work
         self._waiting: list[tuple[Item, asyncio.Future[Result]]] = []
 
-    def __call__(self, item: Item) -> "asyncio.Future[Result]":
+    def __call__(self, item: Item) -> asyncio.Future[Result]:
         loop = asyncio.get_running_loop()
         if not self._waiting:
             loop.call_soon(self._flush)
@@ -29,7 +25,7 @@ class Batcher(Generic[Item, Result]):
         waiting, self._waiting = self._waiting, []
         self._settle([pair for pair in waiting if not pair[1].done()])
 
-    def _settle(self, waiting: list[tuple[Item, "asyncio.Future[Result]"]]) -> None:
+    def _settle(self, waiting: list[tuple[Item, asyncio.Future[Result]]]) -> None:
         try:
             results = self._work([item for item, _ in waiting])
         except Exception as error:

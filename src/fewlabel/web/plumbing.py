@@ -6,7 +6,7 @@ import sys
 import traceback
 import urllib.parse
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 import uvicorn
@@ -18,8 +18,6 @@ from starlette.types import ASGIApp
 from fewlabel.formats.json_lines import encoded
 from fewlabel.runtime.errors import InputError, TooBigError, log
 
-Body = TypeVar("Body")
-
 STATIC = Path(__file__).with_name("static")
 MOST_CONNECTIONS = 1000
 _SHORTEST_TOKEN = 16
@@ -29,7 +27,7 @@ def reply(result: Any, status: int = 200) -> Response:
     return Response(encoded(result), status, media_type="application/json")
 
 
-def parse(body: bytes, kind: type[Body]) -> Body:
+def parse[Body](body: bytes, kind: type[Body]) -> Body:
     try:
         return msgspec.json.decode(body, type=kind)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:

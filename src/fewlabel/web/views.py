@@ -17,7 +17,7 @@ from fewlabel.text.folding import fold
 from fewlabel.text.judgements import CHECK, IMPORT, QUESTION, SKIP, WORD, Answer, Piece, add_up
 from fewlabel.text.spans import find_spans
 
-View = dict[str, Any]
+type View = dict[str, Any]
 
 _SPARE = 60  # Tokens sent on each side, for when more of the text is wanted.
 _PAGE = 600

@@ -25,7 +25,7 @@ from fewlabel.runtime.files import require_writable, write_atomically
 from fewlabel.runtime.threads import stream_map, thread_count
 from fewlabel.text.tokens import split
 
-Items = Iterable[Any]
+type Items = Iterable[Any]
 
 _NOT_FOR_THE_TRAINER = [
     "algorithm",

@@ -17,7 +17,7 @@ __all__ = [
     "sequence_accuracy_score",
 ]
 
-Labels = Iterable[Sequence[str]]
+type Labels = Iterable[Sequence[str]]
 
 
 def flat_accuracy_score(y_true: Labels, y_pred: Labels) -> float:

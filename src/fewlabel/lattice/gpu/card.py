@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,9 +11,6 @@ from numpy.typing import NDArray
 
 from fewlabel.runtime.errors import InputError, TooBigError, log
 from fewlabel.runtime.memory import available_bytes, describe_bytes
-
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 
 INTERPRETED = bool(triton.knobs.runtime.interpret)
 PLACE = "cpu" if INTERPRETED else "cuda"
@@ -27,7 +24,9 @@ def _refusal(need: str) -> TooBigError:
     return TooBigError(f"the job is too big for the GPU: {need}; {_REMEDY}")
 
 
-def guarded(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+def guarded[**Arguments, Result](
+    function: Callable[Arguments, Result],
+) -> Callable[Arguments, Result]:
     """Turns running out of the card's memory into a `TooBigError`."""
 
     @functools.wraps(function)

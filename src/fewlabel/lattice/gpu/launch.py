@@ -4,13 +4,11 @@ import contextlib
 import inspect
 import threading
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 import triton
 from numba.core import event
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # The interpreter keeps its state in globals, and so does the hook below.
 _LAUNCHING = threading.Lock()
@@ -50,6 +48,6 @@ class Kernel:
             self.jitted[grid](*arguments, num_warps=warps, num_stages=1, enable_fp_fusion=True)
 
 
-def helper(function: Function) -> Function:
+def helper[Function: Callable[..., Any]](function: Function) -> Function:
     """A function that only kernels call."""
     return cast(Function, triton.jit(function))
