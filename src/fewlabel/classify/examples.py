@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from fewlabel.formats.labelled import Data, as_list
+from fewlabel.formats.arguments import Data, as_list, paths_and_texts
 from fewlabel.formats.reading import Reading
 from fewlabel.formats.records import RecordReader
 from fewlabel.formats.tables import plain_name
@@ -15,8 +15,8 @@ from fewlabel.text.documents import Document, Repairs
 
 
 def read_examples(data: Data, labels: Iterable[Any] | None, reading: Reading) -> list[Text]:
-    """A string alone is a path. In a list it is a text, and a `Path` is a path."""
-    items, found = as_list(data), list[Text]()
+    """The texts of paths, strings, records and pairs. Strings with `labels` are always texts."""
+    items, found = paths_and_texts(data) if labels is None else as_list(data), list[Text]()
     if labels is not None:
         if len(given := list(labels)) != len(items):
             raise InputError(
@@ -26,7 +26,7 @@ def read_examples(data: Data, labels: Iterable[Any] | None, reading: Reading) ->
         items = list(zip(items, given, strict=True))
     reader = RecordReader(reading, Repairs(), annotations=False)
     for number, item in enumerate(items):
-        if isinstance(item, os.PathLike) or (isinstance(item, str) and item is data):
+        if isinstance(item, os.PathLike):
             found += read_texts([os.fspath(item)], reading)
         elif isinstance(item, str | Text):
             found.append(Text(item, None, number) if isinstance(item, str) else item)

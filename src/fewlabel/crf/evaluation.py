@@ -11,9 +11,10 @@ from fewlabel.crf.decoding import Decoding
 from fewlabel.crf.extraction import Extractor
 from fewlabel.crf.model import Model
 from fewlabel.crf.parameters import Parameters
+from fewlabel.formats.arguments import Data, is_path
 from fewlabel.formats.columns import ColumnFile, grid_corpus
 from fewlabel.formats.grid import Grid
-from fewlabel.formats.labelled import Data, as_list, is_documents, is_path, labelled_documents
+from fewlabel.formats.labelled import is_documents, labelled_items, read_annotated
 from fewlabel.formats.objects import corpus_from_objects
 from fewlabel.formats.reading import Reading
 from fewlabel.runtime.errors import InputError, log, quote, require_choice
@@ -72,7 +73,7 @@ def _evaluate_documents(
 ) -> Scores:
     """A span is right if its offsets are: the gold spans give the tokeniser no help."""
     extractor, repairs = Extractor.of(model), Repairs()
-    documents = labelled_documents(items, reading, repairs)
+    documents = read_annotated(items, reading, repairs).documents
     gold, predicted, wanted, found = [], [], list[Key](), list[Key]()
     for batch, (segments, spans) in stream_map(
         lambda each: (each, extractor.find(each)), batches(documents), threads
@@ -124,7 +125,7 @@ def evaluate(
     require_choice("the mode", mode, MODES)
     known = model.parameters
     reading = Reading(format, encoding, label_column, text_column, offsets, label_map)
-    items = as_list(gold)
+    items = labelled_items(gold, labels)
     if labels is None and items and all(is_documents(item, reading) for item in items):
         return _evaluate_documents(known, items, reading, thread_count(threads))
     if items and all(map(is_path, items)):

@@ -1,32 +1,34 @@
 """Labelled data in any form: token columns, annotated documents, or Python objects."""
 
-import os
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from fewlabel.formats.arguments import Data as Data
+from fewlabel.formats.arguments import as_list as as_list
+from fewlabel.formats.arguments import is_path, require_found, require_list
 from fewlabel.formats.columns import read_corpus
 from fewlabel.formats.documents import holds_documents, read_documents
 from fewlabel.formats.objects import corpus_from_objects
 from fewlabel.formats.project import is_project
 from fewlabel.formats.reading import Reading
 from fewlabel.formats.records import GUESSED, RecordReader
+from fewlabel.formats.unopened import mark_unopened
 from fewlabel.runtime.arrays import I64
 from fewlabel.runtime.errors import InputError, NothingFoundError, count
-from fewlabel.runtime.files import PathLike
 from fewlabel.text.alignment import label_tokens, token_ranges
 from fewlabel.text.documents import Document, Repairs
 from fewlabel.text.schemes import EITHER, UNKNOWN
 from fewlabel.text.tokeniser import Tokeniser
 from fewlabel.text.tokens import Column, Corpus, Tokens, join_corpora
 
-type Data = PathLike | Iterable[Any]
-
 
 class Labelled(NamedTuple):
     corpora: list[Corpus]
     documents: list[Document]
+    unlabelled: list[Document] = []  # noqa: RUF012  Those that nobody has labelled: raw text.
 
     def corpus(self, tokeniser: Tokeniser, repairs: Repairs) -> Corpus:
         parts = [
@@ -71,46 +73,51 @@ def _tokenised(documents: Sequence[Document], tokeniser: Tokeniser, repairs: Rep
     )
 
 
-def as_list(data: Data) -> list[Any]:
-    return [data] if isinstance(data, str | os.PathLike) else list(data)
-
-
-def is_path(item: Any) -> bool:
-    return isinstance(item, str | os.PathLike)
-
-
 def is_documents(item: Any, reading: Reading) -> bool:
     return holds_documents(item, reading) if is_path(item) else isinstance(item, Document | dict)
 
 
-def labelled_documents(items: Sequence[Any], reading: Reading, repairs: Repairs) -> list[Document]:
-    """Those that a person has labelled, from paths, records and documents."""
-    reader, found = RecordReader(reading, repairs), list[Document]()
+def labelled_items(data: Data, labels: Iterable[Sequence[str]] | None) -> list[Any]:
+    """The items of labelled data. A bare text has no labels, so every string is a path."""
+    items = as_list(data, "sequences of tokens")
+    if labels is None:
+        require_found(items, ', or give a text with its spans, as {"text": …, "spans": […]}')
+    else:
+        require_list(labels, "sequences of labels")
+    return items
+
+
+def read_annotated(items: Sequence[Any], reading: Reading, repairs: Repairs) -> Labelled:
+    """The documents of paths, records and documents, sorted by whether a person labelled them."""
+    reader = RecordReader(reading, repairs)
+    exported, in_projects = list[Document](), list[Document]()
     for number, item in enumerate(items):
         if is_path(item):
-            found += read_documents([item], reading, repairs)
+            own = in_projects if is_project(item) else exported
+            own += read_documents([item], reading, repairs)
         else:
-            found.append(
+            exported.append(
                 item if isinstance(item, Document) else reader.read(item, None, None, number)
             )
-    kept = []
-    for document in found:
-        if document.spans is not None and not document.extra.get(GUESSED):
-            kept.append(document)
-        elif not all(map(is_project, items)):  # In a project, most documents have no answer.
-            repairs.note("documents that nobody has labelled, left out", document.place)
-    if not kept:
+    for k, document in enumerate(exported):
+        if document.spans is None or document.extra.get(GUESSED):
+            repairs.note("documents that nobody has labelled, raw text or left out", document.place)
+            exported[k] = replace(document, spans=None)
+    # A project records what was answered, and most of its documents are not.
+    found = [*mark_unopened(exported, repairs), *in_projects]
+    if not (labelled := [each for each in found if each.spans is not None]):
         place = found[0].place if found else items[0]
         raise NothingFoundError(
             f'{place}: found no labelled document; each needs "spans", or an .ann file beside it'
         )
-    return kept
+    raw = [each for each in found if each.spans is None and each.text.strip()]
+    return Labelled([], labelled, raw)
 
 
 def read_labelled(
     data: Data, labels: Iterable[Sequence[str]] | None, reading: Reading, repairs: Repairs
 ) -> Labelled:
-    items = as_list(data)
+    items = labelled_items(data, labels)
     if (
         labels is not None
         or not items
@@ -119,4 +126,6 @@ def read_labelled(
         return Labelled([corpus_from_objects(items, labels)], [])
     documents = [item for item in items if is_documents(item, reading)]
     corpora = [read_corpus(item, reading) for item in items if not is_documents(item, reading)]
-    return Labelled(corpora, labelled_documents(documents, reading, repairs) if documents else [])
+    if not documents:
+        return Labelled(corpora, [])
+    return read_annotated(documents, reading, repairs)._replace(corpora=corpora)

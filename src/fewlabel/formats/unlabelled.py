@@ -1,15 +1,17 @@
 """Raw text in any form. Whatever labels it has are dropped."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from fewlabel.formats import attribute_rows
+from fewlabel.formats.arguments import Data, as_text, paths_and_texts, readable
 from fewlabel.formats.columns import ColumnFile, grid_tokens
 from fewlabel.formats.documents import holds_documents, read_documents
-from fewlabel.formats.labelled import Data, Labelled, as_list
+from fewlabel.formats.labelled import Labelled
 from fewlabel.formats.objects import read_tokens
 from fewlabel.formats.reading import COLUMN_ENDINGS, Reading, ending_of
 from fewlabel.formats.records import RecordReader
@@ -58,20 +60,20 @@ def read_unlabelled(
     """
     parts, documents, sequences = list[Tokens](), list[Document](), list[Any]()
     records = RecordReader(reading, Repairs(), annotations=False)
-    for number, item in enumerate(as_list(data)):
-        is_text = isinstance(item, str) and item is not data and not os.path.lexists(item[:4096])
-        if is_text and not ending_of(item)[1:].isalnum() and not item.endswith("/") and item != "-":
-            documents.append(Document(item, number))
-        elif isinstance(item, str | os.PathLike):
-            if not is_document and holds_columns(item, reading):
-                parts.append(_read_columns(item, reading))
+    for number, item in enumerate(paths_and_texts(data)):
+        if isinstance(item, os.PathLike):
+            path = readable(item)
+            if not is_document and holds_columns(path, reading):
+                parts.append(_read_columns(path, reading))
                 continue
-            on_error = (lambda error: log.warning(str(error))) if os.path.isdir(item) else None
-            documents += read_documents([item], reading, Repairs(), False, on_error)
+            on_error = (lambda error: log.warning(str(error))) if os.path.isdir(path) else None
+            documents += read_documents([path], reading, Repairs(), False, on_error)
         elif isinstance(item, Document | dict):
             documents.append(
                 item if isinstance(item, Document) else records.read(item, None, None, number)
             )
+        elif isinstance(item, str | bytes) or not isinstance(item, Iterable):
+            documents.append(Document(as_text(item, number), number))
         else:
             sequences.append(item)
     if any(map(len, sequences)):

@@ -8,16 +8,26 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from fewlabel.features.rule_syntax import Rule, parse_rules
+from fewlabel.formats.arguments import (
+    as_list,
+    is_file_name,
+    readable,
+    shown_path,
+    strings_are_paths,
+)
 from fewlabel.formats.project import is_project, read_project
-from fewlabel.formats.source import name_of, read_text
+from fewlabel.formats.source import STANDARD_INPUT, name_of, read_text
 from fewlabel.runtime.errors import InputError, quote
 from fewlabel.runtime.files import PathLike
+from fewlabel.text.documents import Document
 
 type Sources = PathLike | Iterable[PathLike]
 
 _PACKS = resources.files("fewlabel.features") / "packs"
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _ENTRY = re.compile(rf"([^:]+):({_NUMBER})(?:,({_NUMBER}))?")
+# One line with none of the marks that a rule, a list or a comment needs.
+_NO_RULE = re.compile(r"(?:[A-Za-z]:[/\\])?[^:：=#\r\n]+").fullmatch
 _LIST_FILE = re.compile(r"(@[\w-]+)\s*=\s*file:\s*(.+)")
 
 
@@ -51,22 +61,59 @@ def pack_names() -> list[str]:
     return sorted(entry.name.removesuffix(".rules") for entry in _PACKS.iterdir())
 
 
+def _no_such_rules(name: str) -> InputError:
+    return InputError(
+        f"{shown_path(name)}: there is no such file or pack; the packs are "
+        f"{', '.join(pack_names())}; if this is a rule, end it with a line break"
+    )
+
+
 def pack_text(name: str) -> str:
     if name not in pack_names():
-        raise InputError(
-            f"{name}: there is no such file or pack; the packs are {', '.join(pack_names())}"
-        )
+        raise _no_such_rules(name)
     return (_PACKS / f"{name}.rules").read_text(encoding="utf-8")
 
 
+def _names_in(source: str) -> list[str]:
+    return [source] if os.path.exists(source) else [part.strip() for part in source.split(",")]
+
+
+def _names_rules(source: str) -> bool:
+    return all(name in pack_names() or is_file_name(name) for name in _names_in(source))
+
+
+def rule_sources(sources: Sources) -> list[PathLike]:
+    """Each source as a `Path`, a pack's name, or a text that ends in a line break.
+
+    Lists in this form can be joined without changing what any item means.
+    """
+    items, found = as_list(sources, "rules"), list[PathLike]()
+    for item, is_name in zip(items, strings_are_paths(sources, items, _names_rules), strict=True):
+        if is_name:
+            for name in _names_in(item):
+                is_file = name == STANDARD_INPUT or os.path.exists(name)
+                if not is_file and name not in pack_names():
+                    raise _no_such_rules(name if _NO_RULE(item) else item)
+                found.append(Path(name) if is_file else name)
+        elif isinstance(item, os.PathLike):
+            found.append(item)
+        elif not isinstance(item, str | Document):
+            raise InputError(f"found {quote(repr(item))} among the rules; give paths or texts")
+        elif isinstance(item, str) and _NO_RULE(item) and not _names_rules(item):
+            raise _no_such_rules(item)  # A mistyped name, which made its list one of texts.
+        else:
+            text = item if isinstance(item, str) else item.text
+            found.append(re.sub(r"\r\n?", "\n", text).removesuffix("\n") + "\n")
+    return found
+
+
 def _texts(sources: Sources, encoding: str | None) -> Iterator[tuple[str, str, Path]]:
-    for source in [sources] if isinstance(sources, str | os.PathLike) else sources:
-        if isinstance(source, str) and "\n" in source:
+    for source in rule_sources(sources):
+        if not isinstance(source, str):
+            path = readable(source)
+            yield name_of(path), read_text(path, encoding), Path(source).parent
+        elif source.endswith("\n"):
             yield "the rules", source, Path()
-        elif os.path.exists(source) or source == "-" or not isinstance(source, str):
-            yield name_of(source), read_text(source, encoding), Path(source).parent
-        elif "," in source:
-            yield from _texts([part.strip() for part in source.split(",")], encoding)
         else:
             yield source, pack_text(source), Path()
 
@@ -118,7 +165,8 @@ def _logical_lines(
 def load_rules(sources: Sources, encoding: str | None = None) -> RuleSet:
     """Each source is a path, a pack's name, several with commas between, or the text itself."""
     lines, constraints = [], dict[str, Constraint]()
-    for name, text, folder in _texts(sources, encoding):
+    texts = list(_texts(sources, encoding))
+    for name, text, folder in texts:
         filled = [
             (f"{name}:{k}", line.strip())
             for k, line in enumerate(text.split("\n"), 1)
@@ -130,7 +178,8 @@ def load_rules(sources: Sources, encoding: str | None = None) -> RuleSet:
             lines += _logical_lines(name, text, folder, encoding)
     rules = parse_rules(lines)
     if not rules and not constraints:
-        raise InputError(f"{sources}: found no rule; write one such as PER: bị cáo [<Capital>+]")
+        names = ", ".join(dict.fromkeys(name for name, _, _ in texts)) or "the rules"
+        raise InputError(f"{names}: found no rule; write one such as PER: bị cáo [<Capital>+]")
     return RuleSet([line for _, line in lines], rules, list(constraints.values()))
 
 

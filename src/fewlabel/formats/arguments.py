@@ -1,0 +1,203 @@
+"""Checking the arguments of public functions, and telling a path from a text.
+
+Where an argument can hold either, one rule decides:
+
+- A `Path` is a file, and a `Document` is a text.
+- A string with a line break is a text.
+- Any other string alone is a path.
+- The one-line strings in a list are paths if every one is a file name. Otherwise all are texts.
+
+A file name is something that exists, or one word that has an ending that we read, ends in a slash
+or starts like a path. Among texts, `.`, `-` and `/` are texts.
+"""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from fewlabel.formats.source import STANDARD_INPUT
+from fewlabel.runtime.errors import InputError, log, quote
+from fewlabel.runtime.files import PathLike
+from fewlabel.text.documents import Document
+
+type Data = PathLike | Iterable[Any]
+
+_ENDINGS = (
+    "txt|text|md|label|jsonl?|ndjson|csv|tsv|xls[xm]?|ods|docx?|odt|rtf|pdf|html?|eml|zip|ann|"
+    "conllu?|rules|template"
+)
+_LIKE_A_PATH = re.compile(
+    rf"(?:(?:\.{{0,2}}|~|[a-z]:)[/\\]\S*|\S*[/\\]|\S+\.(?:{_ENDINGS})(?:\.gz)?)", re.IGNORECASE
+)
+_LONGEST_SHOWN_PATH = 200
+_LOOKED_UP = 1000  # Strings at each end of a list of texts; a look-up is a system call.
+_HOW_TO_GIVE_TEXT = ", or if this is the text itself, end it with a line break"
+
+
+def is_path(item: Any) -> bool:
+    """For an argument that cannot hold a text, where every string is a path."""
+    return isinstance(item, str | os.PathLike)
+
+
+def is_missing(value: Any) -> bool:
+    """Whether a value is an empty cell of a data frame: None, NaN, NaT or pandas' NA."""
+    if value is None or type(value).__name__ in ("NAType", "NaTType"):
+        return True
+    return not isinstance(value, Iterable) and bool(value != value)
+
+
+def _column_names(data: Any, takes_records: bool) -> list[Any] | None:
+    """The columns of a data frame, a dict or a dataset. None if `data` is none of those."""
+    if isinstance(data, Mapping):
+        return list(data)
+    if getattr(data, "ndim", None) == 1:  # A series has its index's labels as attributes.
+        return None
+    if hasattr(data, "columns"):
+        return list(getattr(data, "column_names", data.columns))
+    if hasattr(data, "column_names") and not takes_records:  # Its rows are dicts.
+        return list(data.column_names or ())
+    return None
+
+
+def require_list(data: Any, what: str = "texts", takes_records: bool = False) -> None:
+    """Refuse a table, or a single value, where a list of `what` is expected.
+
+    A loop over a table would silently give the names of its columns.
+    """
+    if (names := _column_names(data, takes_records)) is None:
+        if isinstance(data, bytes | bytearray) or not (
+            isinstance(data, Iterable) or hasattr(data, "__getitem__")
+        ):
+            raise InputError(f"found {_described(data)} where {what} are expected; give a list")
+        return
+    likely = "label|class|categ|tag" if "label" in what else "text|content|body|sentence|question"
+    likely = "token|word" if "token" in what else likely
+    best = next(
+        (name for name in names if re.search(likely, str(name), re.IGNORECASE)),
+        names[0] if names else "text",
+    )
+    shown = quote(best) if isinstance(best, str) else str(best)[:60]
+    raise InputError(
+        f"found a {type(data).__name__} where a list of {what} is expected; pass the column that "
+        f"holds them, as in data[{shown}] (it has {quote(', '.join(map(str, names[:20])), 100)})"
+        + ", with the labels as the next argument; or pass a list of records"
+        * takes_records
+    )
+
+
+def _described(value: Any) -> str:
+    return "None" if value is None else f"a value of type {type(value).__name__}"
+
+
+def as_list(data: Data, what: str = "texts") -> list[Any]:
+    """One path, string or document, or any iterable of items, as a list."""
+    if isinstance(data, str | os.PathLike | Document):
+        return [data]
+    require_list(data, what, takes_records=True)
+    return list(data)
+
+
+def as_text(value: Any, number: int) -> str:
+    """Item `number` of a list of texts. An empty cell is an empty text."""
+    if isinstance(value, str):
+        return value
+    if is_missing(value):
+        return ""
+    remedy = "decode it" if isinstance(value, bytes | bytearray) else "give strings"
+    raise InputError(f"text {number} is {_described(value)}; {remedy}")
+
+
+def as_texts(texts: Iterable[Any]) -> list[str]:
+    """The strings of an argument that holds only texts, each in its position."""
+    if isinstance(texts, str):
+        raise InputError("found one string; give a list of them")
+    require_list(texts)
+    items = list(texts)
+    return (
+        items
+        if set(map(type, items)) <= {str}
+        else [as_text(item, k) for k, item in enumerate(items)]
+    )
+
+
+def _exists(name: str) -> bool:
+    return name == STANDARD_INPUT or os.path.lexists(name)
+
+
+def _looks_like_path(name: str) -> bool:
+    return len(name) <= 4096 and bool(_LIKE_A_PATH.fullmatch(name))
+
+
+def is_file_name(name: str) -> bool:
+    return _exists(name) or _looks_like_path(name)
+
+
+def shown_path(name: str) -> str:
+    """A missing path as a message names it. It may be a confidential text, so it is cut short."""
+    is_plain = _looks_like_path(name) or re.fullmatch(r"[!-~]{1,60}", name)
+    return name if is_plain and len(name) <= _LONGEST_SHOWN_PATH else quote(name)
+
+
+def require_found(items: Iterable[Any], advice: str = "") -> None:
+    """Refuse any string among `items` that names no file."""
+    for item in items:
+        if isinstance(item, str) and not _exists(item):
+            raise InputError(
+                f"{shown_path(item)}: No such file or directory; check the path{advice}"
+            )
+
+
+def has_line_break(text: str) -> bool:
+    return "\n" in text or "\r" in text
+
+
+def _is_punctuation(text: str) -> bool:
+    return not text.strip("./\\-")
+
+
+def strings_are_paths(data: Data, items: list[Any], is_name: Callable[[str], bool]) -> list[bool]:
+    """For each of `items`, which is `as_list(data)`: whether it is a string that names a file."""
+    is_line = [isinstance(item, str) and not has_line_break(item) for item in items]
+    if isinstance(data, str) or not any(is_line):
+        return is_line
+    lines = [item for item, own in zip(items, is_line, strict=True) if own]
+    has_texts = len(lines) + sum(isinstance(item, os.PathLike) for item in items) < len(items)
+    if all(is_name(line) and not (has_texts and _is_punctuation(line)) for line in lines):
+        return is_line
+    ends = dict.fromkeys([*lines[:_LOOKED_UP], *lines[-_LOOKED_UP:]])
+    if found := next((s for s in ends if not _is_punctuation(s) and os.path.lexists(s)), None):
+        text = next(line for line in lines if _is_punctuation(line) or not is_name(line))
+        log.warning(
+            f"{quote(found)} is the name of a file, but is taken as a text, because {quote(text)} "
+            "in the same list is a text; give each file as a pathlib.Path"
+        )
+    return [False] * len(items)
+
+
+def paths_and_texts(data: Data, what: str = "texts") -> list[Any]:
+    """The items of an argument that can hold either. Afterwards, every string is a text.
+
+    Strings that name files become `Path`s. Other items stay as they are.
+    """
+    items = as_list(data, what)
+    are_paths = strings_are_paths(data, items, is_file_name)
+    if not any(are_paths):
+        return items
+    pairs = list(zip(items, are_paths, strict=True))
+    require_found((item for item, own in pairs if own), _HOW_TO_GIVE_TEXT)
+    return [Path(item) if own else item for item, own in pairs]
+
+
+def readable(path: os.PathLike[str]) -> PathLike:
+    """A path as the readers take it: they know standard input as the string `-`."""
+    return STANDARD_INPUT if path == Path(STANDARD_INPUT) else path
+
+
+def given_text(source: PathLike | Document) -> str | None:
+    """For an argument that is one path or one text: the text, or None if it is a path."""
+    if not isinstance(source, str | os.PathLike | Document):
+        raise InputError(f"found {_described(source)}; give one path, or one text")
+    (item,) = paths_and_texts(source)  # type: ignore[arg-type]
+    return item.text if isinstance(item, Document) else item if isinstance(item, str) else None
