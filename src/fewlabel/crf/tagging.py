@@ -40,25 +40,26 @@ class GridTagger:
     def _names(self) -> Strings:
         return pack(self.model.labels)
 
-    def _read(self, grid: Grid, format: str) -> tuple[Tokens, Column | None]:
+    def _read(self, grid: Grid, format: str, label: int) -> tuple[Tokens, Column | None]:
         model = self.model
         if format in attribute_rows.FORMATS:
             tokens = attribute_rows.attribute_tokens(grid, format, labelled=self.fixed)
             return tokens, attribute_rows.attribute_labels(grid, format) if self.fixed else None
         needs = f"the model reads {model.width}" + (" and --fixed one more" if self.fixed else "")
-        require_width(grid, model.width + self.fixed, needs)
-        return grid_tokens(grid, model.width), grid.column(-1) if self.fixed else None
+        require_width(grid, max(model.width, label if self.fixed else 0) + self.fixed, needs)
+        return grid_tokens(grid, model.width), grid.column(label) if self.fixed else None
 
-    def __call__(self, grid: Grid, format: str) -> U8:
-        model, style = self.model, self.style
+    def __call__(self, grid: Grid, format: str, label: int = -1) -> U8:
+        """The rows with their predicted labels. `label` is the column that `fixed` obeys."""
+        model, style, rows = self.model, self.style, grid.whole_rows or grid.cells
         if not len(grid):
-            return grid.cells.data[: len(grid.cells.data) * style.verbatim]
-        if not fits(size := most_bytes(grid.cells, self._names, self.paths, style)):
+            return rows.data[: len(rows.data) * style.verbatim]
+        if not fits(size := most_bytes(rows, self._names, self.paths, style)):
             raise TooBigError(
                 f"{grid.place(0)}: {count(self.paths, 'path')} from here on would take "
                 f"{describe_bytes(size)} at once; ask for fewer, or for less detail"
             )
-        tokens, choices = self._read(grid, format)
+        tokens, choices = self._read(grid, format, label)
         masks = masks_of_choices(choices, model.label_numbers, grid.place) if choices else None
         decoding = Decoding(model, model.batch(tokens), grid.place, masks)
         paths = decoding.best_paths(self.paths)
@@ -68,7 +69,7 @@ class GridTagger:
             probabilities[paths.scores == -np.inf] = -1
         marginals = decoding.marginals() if style.detail else _NO_MARGINALS
         answers = Answers(self._names, paths.labels, probabilities, marginals)
-        return write_tagged(grid.cells, answers, style)
+        return write_tagged(rows, answers, style)
 
 
 def _running_text(grid: Grid, model: Parameters) -> str | None:
@@ -93,11 +94,15 @@ def _tag_file(tagger: GridTagger, path: PathLike, reading: Reading, threads: int
     if reading.format == "auto" and model.width == 1 and model.habits.get("spaced_tokens"):
         file.take_lines_as_tokens()
 
+    file.require_named(label=tagger.fixed)
+    label = len(file.header.inputs) if file.header else -1
+    may_be_prose = reading.format == "auto" and not file.header
+
     def tag_piece(cut: Callable[[], Grid]) -> tuple[U8, str | None]:
         grid = cut()
-        return tagger(grid, file.format), _running_text(
+        return tagger(grid, file.format, label), _running_text(
             grid, model
-        ) if reading.format == "auto" else None
+        ) if may_be_prose else None
 
     warned = False
     for text, warning in stream_map(tag_piece, file.pieces(), threads):

@@ -3,18 +3,22 @@
 import functools
 import itertools
 import re
+import sys
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from fewlabel.formats import attribute_rows
 from fewlabel.formats import grid as grids
 from fewlabel.formats.grid import Grid, cut_grid
+from fewlabel.formats.headed_rows import cut_headed, without_header
+from fewlabel.formats.header import SPAN_LABEL, Header, find_header
 from fewlabel.formats.pieces import last_sequence_end, whole_sequences
 from fewlabel.formats.reading import Reading
-from fewlabel.formats.source import first_line, gather, name_of, read_utf8
-from fewlabel.formats.spreadsheet import csv_to_tabs, find_delimiter, without_header
-from fewlabel.runtime.errors import InputError, count, quote, require_choice
+from fewlabel.formats.source import Slice, first_line, gather, name_of, read_utf8
+from fewlabel.formats.spreadsheet import csv_to_tabs, find_delimiter
+from fewlabel.runtime.errors import InputError, count, log, quote, require_choice
 from fewlabel.runtime.files import PathLike
 from fewlabel.text.tokens import Column, Corpus, Tokens
 
@@ -32,7 +36,6 @@ CONLLU_COLUMNS = ("form", "lemma", "upos", "xpos", "feats", "head", "deprel", "d
 
 _SAMPLE_BYTES = 1 << 14
 _JSON_START = re.compile(r'\s*(?:\[\s*)?\{\s*"\w+"\s*:')
-_SPAN_LABEL = re.compile(r"[O?]|[BIMELSU]-.+")
 _CONLLU_START = re.compile(r"(?:#.*\n|\s*\n)*1(?:-\d+)?(?:\t[^\t\n]+){9}\s*(?:\n|$)")
 
 
@@ -43,7 +46,10 @@ class ColumnFile:
         self.name, self.format = name_of(path), reading.format
         self.label_column, self._line = reading.label_column, first_line(path)
         require_choice("the format of token columns", self.format, ("auto", *FORMATS))
-        blocks = read_utf8(path, reading.encoding)
+        # A slice is read as the start of its file says.
+        is_slice, delimiter = isinstance(path, Slice), None
+        whole = replace(path, start=0, end=sys.maxsize, line=1) if isinstance(path, Slice) else path
+        blocks = read_utf8(whole, reading.encoding)
         first = b""
         for block in blocks:
             first += block
@@ -62,10 +68,19 @@ class ColumnFile:
             self.format = "csv" if delimiter else "columns"
             if delimiter:
                 self._blocks = csv_to_tabs(self._blocks, delimiter, self.name)
-        if FORMATS[self.format][1] == grids.DOCUMENT_MARKS and self._line == 1:
-            first = without_header(next(self._blocks), self.name)
+        self.header: Header | None = None
+        separator, markup = FORMATS[self.format]
+        if markup == grids.DOCUMENT_MARKS:
+            first = next(self._blocks)
             self._blocks = itertools.chain([first], self._blocks)
-        if reading.format == "auto" and self.format == "columns":
+            self.header = find_header(first, self.name, reading, separator == grids.BLANKS)
+        if self.header and self._line == 1:
+            log.info(f"{self.name}:{self.header.line}: {self.header.describe()}")
+        if is_slice:
+            self._blocks = read_utf8(path, reading.encoding)
+            if delimiter:
+                self._blocks = csv_to_tabs(self._blocks, delimiter, self.name, self._line)
+        if reading.format == "auto" and self.format == "columns" and not self.header:
             self._require_one_reading()
 
     def _is_conllu(self) -> bool:
@@ -95,15 +110,30 @@ class ColumnFile:
         if self.format == "columns" and any(" " not in row for row in self._sample_rows()):
             self.format = "tabs"
 
+    def _cut(self, text: bytes, line: int) -> Grid:
+        if self.header:
+            text = without_header(text, self.header, line)
+            if not self.header.is_in_order:
+                return cut_headed(text, self.header, self.name, line)
+        return cut_grid(text, *FORMATS[self.format], self.name, line)
+
+    def require_named(self, label: bool) -> None:
+        """A header must name a column of tokens, and one of labels if `label` is set."""
+        header = self.header
+        if header and (not header.inputs or (label and header.label is None)):
+            lacking = "label" if header.inputs else "token"
+            raise InputError(
+                f"{self.name}:{header.line}: found no column of {lacking}s in "
+                f"{quote(', '.join(header.names), 120)}; name one {lacking!r}"
+            )
+
     def pieces(self) -> Iterator[Callable[[], Grid]]:
         """Pieces of whole sequences, each cut into cells by the thread that calls it."""
         for text, line in whole_sequences(self._blocks, self.name, self._line):
-            yield functools.partial(cut_grid, text, *FORMATS[self.format], self.name, line)
+            yield functools.partial(self._cut, text, line)
 
     def read(self) -> Grid:
-        return cut_grid(
-            gather(self._blocks, self.name), *FORMATS[self.format], self.name, self._line
-        )
+        return self._cut(gather(self._blocks, self.name), self._line)
 
 
 def require_width(grid: Grid, least: int, purpose: str) -> None:
@@ -144,6 +174,8 @@ def grid_tokens(grid: Grid, columns: int) -> Tokens:
 
 def _label_column(file: ColumnFile, width: int) -> int:
     wanted = file.label_column
+    if file.header:
+        return len(file.header.inputs)
     if file.format == "conllu" and (wanted or "upos").lower() in CONLLU_COLUMNS[1:width]:
         return CONLLU_COLUMNS.index((wanted or "upos").lower())
     if wanted is None:
@@ -162,9 +194,16 @@ def grid_corpus(file: ColumnFile, grid: Grid, columns: int | None = None) -> Cor
     if file.format in attribute_rows.FORMATS and len(grid):
         tokens = attribute_rows.attribute_tokens(grid, file.format, labelled=True)
         return Corpus(tokens, attribute_rows.attribute_labels(grid, file.format))
+    file.require_named(label=True)
     width = require_even_width(grid)
     require_width(grid, 2, "each row needs a token and a label")
     label = _label_column(file, width)
+    if file.header and width != len(file.header.order):
+        raise InputError(
+            f"{grid.place(0)}: found {count(width, 'column')} in {quote(' '.join(grid.row(0)))}, "
+            f"but the header is {quote(', '.join(file.header.names), 120)}; give each column a "
+            "name, and each token a label"
+        )
     if columns is not None and columns > label:
         raise InputError(
             f"{grid.place(0)}: found {count(label, 'column')} before the label, but the model "
@@ -174,7 +213,7 @@ def grid_corpus(file: ColumnFile, grid: Grid, columns: int | None = None) -> Cor
 
 
 def _holds_span_labels(column: Column) -> bool:
-    return column.size > 1 and all(map(_SPAN_LABEL.fullmatch, column.values))
+    return column.size > 1 and all(map(SPAN_LABEL.fullmatch, column.values))
 
 
 def read_corpus(path: PathLike, reading: Reading) -> Corpus:
@@ -183,6 +222,7 @@ def read_corpus(path: PathLike, reading: Reading) -> Corpus:
     if (
         reading.format == "auto"
         and not reading.label_column
+        and not file.header
         and not _holds_span_labels(corpus.labels)
     ):
         for number, column in enumerate(corpus.tokens.columns):

@@ -124,6 +124,7 @@ class Grid:
     cells: Cells
     name: str
     first_line: int
+    whole_rows: Cells | None = None  # The file's own rows, if `cells` has only some columns.
 
     def __len__(self) -> int:
         return len(self.cells.lines)

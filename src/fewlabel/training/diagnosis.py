@@ -85,7 +85,8 @@ def describe_data(path: PathLike, reading: Reading) -> dict[str, Any]:
         "longest_sequence": int(lengths.max()),
         "columns": int(np.bincount(grid.widths).argmax()),
     }
-    if not uneven and found["columns"] > 1:
+    is_labelled = not file.header or file.header.label is not None
+    if not uneven and found["columns"] > 1 and is_labelled:
         corpus = grid_corpus(file, grid)
         labels = corpus.labels
         try:
