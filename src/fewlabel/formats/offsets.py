@@ -53,6 +53,7 @@ def resolve(
     text: str, spans: Sequence[Span], unit: str, place: str, repairs: Repairs, trusted: bool
 ) -> list[Span]:
     """The spans in code points, each with its text. `trusted` ones are in code points by rule."""
+    repairs.check_spelling(spans, place)
     units = [unit] if unit != "auto" else ["codepoints"]
     if unit == "auto" and not text.isascii() and _ASTRAL.search(text):
         units.append("utf16")

@@ -41,6 +41,7 @@ def place_spans(
 ) -> list[Placed]:
     """A document's spans, in order and with no overlap."""
     spans, kept, taken = document.spans or (), [], set[int]()
+    repairs.check_spelling(spans, document.place)
     covered = zip(cover(segments, number, spans), spans, strict=True)
 
     def note(kind: str, span: Span) -> None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 from fewlabel.runtime.errors import log
+from fewlabel.text.spelling import quote_beside, type_key
 
 _BATCH_CHARACTERS = 1 << 19
 
@@ -68,10 +69,20 @@ class Repairs:
     def __init__(self) -> None:
         self.counts: Counter[str] = Counter()
         self._first: dict[str, str] = {}
+        self._types: set[str] = set()
+        self._spellings: dict[str, str] = {}
 
     def note(self, kind: str, place: str, detail: str = "") -> None:
         self.counts[kind] += 1
         self._first.setdefault(kind, f"{place} {detail}".strip())
+
+    def check_spelling(self, spans: Iterable[Span], place: str) -> None:
+        """Note an entity type that differs from an earlier one only in how it is typed."""
+        for label in (span.label for span in spans if span.label not in self._types):
+            self._types.add(label)
+            if (other := self._spellings.setdefault(type_key(label), label)) != label:
+                shown = f"{quote_beside(label, other)} beside {quote_beside(other, label)}"
+                self.note("labels that look like another spelling of an earlier one", place, shown)
 
     def messages(self) -> list[str]:
         return [f"{kind}: {n:,} (first at {self._first[kind]})" for kind, n in self.counts.items()]

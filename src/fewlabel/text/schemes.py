@@ -9,6 +9,7 @@ import numpy as np
 
 from fewlabel.runtime.arrays import I32, I64, Flags
 from fewlabel.runtime.errors import InputError, quote, require_choice
+from fewlabel.text.spelling import quote_beside, tag_key, type_key
 from fewlabel.text.tokens import Column
 
 UNKNOWN = "?"
@@ -109,8 +110,10 @@ def recognise(
     }
     matches = {label: _SPAN_LABEL.fullmatch(label) for label in cell_of if label not in ("O", "o")}
     scheme = _guess(matches) if name == "auto" else named_scheme(name)
-    if not scheme.has_spans:
+    if not scheme.has_spans and name != "auto":
         return scheme
+    if not scheme.has_spans:  # Here a | is part of the tag.
+        cell_of = {cell: k for k, cell in enumerate(labels.values)}
 
     spellings: dict[tuple[int, str], str] = {}
     type_spellings: dict[str, str] = {}
@@ -118,18 +121,28 @@ def recognise(
     for label in sorted(cell_of, key=lambda label: (-counts[cell_of[label]], cell_of[label])):
         role, kind = scheme.parse(label)
         match = matches.get(label)
-        twin = spellings.setdefault((role, kind.casefold()), label)
-        if role != OUTSIDE and not (match and match[1].upper() in scheme.letters):
+        key = type_key(kind) if scheme.has_spans else tag_key(label)
+        twin, other = (
+            spellings.setdefault((role * scheme.has_spans, key), label),
+            type_spellings.setdefault(key, kind),
+        )
+        is_legal = role == OUTSIDE or (match and match[1].upper() in scheme.letters)
+        shown = quote(label)
+        if scheme.has_spans and not is_legal:
             prefixes = ", ".join(f"{letter}-" for letter in scheme.letters)
             problem = f"is not {scheme.name.upper()}; write O, or a type after one of {prefixes}"
         elif twin != label:
-            problem = f"is also spelled {quote(twin)}; keep to one spelling"
-        elif (other := type_spellings.setdefault(kind.casefold(), kind)) != kind:
-            problem = f"has a type that is also spelled {quote(other)}; keep to one spelling"
+            shown = quote_beside(label, twin)
+            problem = f"is also spelled {quote_beside(twin, label)}; keep to one spelling"
+        elif other != kind and scheme.has_spans:
+            shown = quote_beside(label, label[:2] + other)
+            problem = (
+                f"has a type that is also spelled {quote_beside(other, kind)}; keep to one spelling"
+            )
         else:
             continue
         raise InputError(
-            f"{place(labels.first_token(cell_of[label]))}: the label {quote(label)} {problem}, "
+            f"{place(labels.first_token(cell_of[label]))}: the label {shown} {problem}, "
             "or pass --scheme plain to take all labels as they are"
         )
     if name == "auto" and scheme.name == "iob2" and _opens_with_inside(labels, bounds):
