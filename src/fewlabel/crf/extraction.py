@@ -11,17 +11,42 @@ from fewlabel.crf.decoding import Decoding
 from fewlabel.crf.forms import Corrections, obey_once
 from fewlabel.crf.parameters import Parameters
 from fewlabel.lattice.types import Masks
-from fewlabel.runtime.arrays import F64, I64, cut_evenly
+from fewlabel.runtime.arrays import F64, I64
 from fewlabel.runtime.errors import InputError, require_choice
 from fewlabel.runtime.threads import stream_map
 from fewlabel.text.alignment import Placed, cover, place_spans, token_ranges
 from fewlabel.text.documents import Document, Repairs, Span, batches
+from fewlabel.text.segmenting import FIRST_BYTE
 from fewlabel.text.spans import Spans, find_spans
 from fewlabel.text.tokeniser import Segments, Tokeniser
 from fewlabel.text.tokens import Tokens
 
 EVERY_TYPE = "all"
-_CHUNK_TOKENS = 1 << 16
+_CHUNK_TOKENS, _CHUNK_BYTES = 1 << 16, 1 << 20
+_CONTEXT_TOKENS = 1000  # Decoded on each side of a cut that falls inside a sequence.
+
+
+def _chunks(segments: Segments, units: I64 | None) -> Iterator[tuple[I64, int, int]]:
+    """The bounds of sequences to decode at once, and the range of tokens whose spans to keep.
+
+    Cuts fall on `units` if they are given, and else also inside a sequence that is very long.
+    """
+    bounds, total = segments.bounds, len(segments)
+    cuts = [0, total]
+    if total >= 2 * _CHUNK_TOKENS or len(segments.data) >= 2 * _CHUNK_BYTES:
+        sizes = np.arange(0, len(segments.data), _CHUNK_BYTES, dtype=np.int32)
+        wanted = np.union1d(
+            np.arange(0, total, _CHUNK_TOKENS), segments.fields[:, FIRST_BYTE].searchsorted(sizes)
+        )
+        whole = bounds if units is None else units
+        before = whole[whole.searchsorted(wanted, side="right") - 1]
+        is_near = (wanted - before < _CHUNK_TOKENS // 2) | (units is not None)
+        cuts = np.union1d(np.where(is_near, before, wanted), cuts).tolist()
+    for low, high in itertools.pairwise(cuts if total else ()):
+        own = bounds[bounds.searchsorted(low, side="right") - 1 : bounds.searchsorted(high) + 1]
+        if own[0] < low or own[-1] > high:
+            own = own.clip(low - _CONTEXT_TOKENS, high + _CONTEXT_TOKENS)
+        yield own, low, high
 
 
 @dataclass(frozen=True)
@@ -101,18 +126,17 @@ class Extractor:
         if self.corrected:
             segments, masks, placed = self._correct(segments, documents)
             exact = {(first, end): span[:2] for first, end, span in placed}
-        bounds, cuts = segments.bounds, [0, len(segments.bounds) - 1]
-        if len(segments) >= 2 * _CHUNK_TOKENS:
-            units = segments.documents if self.once else bounds
-            cuts = bounds.searchsorted(
-                units[cut_evenly(units, len(segments) // _CHUNK_TOKENS)]
-            ).tolist()
+        units = segments.documents if self.once else segments.bounds if masks else None
         found: list[list[Span]] = [[] for _ in documents]
         names = self.model.span_windows.tags.type_names
-        for low, high in itertools.pairwise(cuts):
-            if low == high:
-                continue
-            spans, scores = self._decode(segments, documents, masks, bounds[low : high + 1])
+        done = 0  # The end of the last span, which may lie past its chunk.
+        for bounds, low, high in _chunks(segments, units):
+            spans, scores = self._decode(segments, documents, masks, bounds)
+            if bounds[0] < low or bounds[-1] > high:
+                kept = (spans.ends > max(low, done)) & (spans.starts < high)
+                starts = np.maximum(spans.starts[kept], max(low, done))
+                spans, scores = Spans(starts, spans.ends[kept], spans.types[kept]), scores[kept]
+                done = int(spans.ends.max(initial=done))
             owners = segments.documents.searchsorted(spans.starts, side="right") - 1
             columns = (
                 owners,

@@ -25,7 +25,7 @@ from fewlabel.text.characters import (
 )
 
 # The fields of a token.
-FIRST_BYTE, LAST_BYTE, START, END, GAP, _KIND, _IS_SHORT_FORM, _WIDTH = range(8)
+FIRST_BYTE, LAST_BYTE, START, END, GAP, FIRST_KIND, _IS_SHORT_FORM, _WIDTH = range(8)
 FIELDS = 8
 # What lies before a token.
 TOUCHING, BLANK, LINE, PARAGRAPH, DOCUMENT = range(5)
@@ -99,7 +99,7 @@ def find_tokens(
                     token[FIRST_BYTE] = at
                     token[START] = position
                     token[GAP] = gap
-                    token[_KIND] = kind
+                    token[FIRST_KIND] = kind
                     count, gap, letters = count + 1, TOUCHING, 0
                 token = out[count - 1]
                 if kind != MARK or not joins:
@@ -107,7 +107,7 @@ def find_tokens(
                     # An initial, or a few consonants such as TP or Mrs.
                     bare = letters == 1 or (token[_IS_SHORT_FORM] & 2 and letters <= 4)
                     consonant = bare and not classes[code] & VOWEL
-                    token[_IS_SHORT_FORM] = (token[_KIND] == UPPER) * (
+                    token[_IS_SHORT_FORM] = (token[FIRST_KIND] == UPPER) * (
                         2 * consonant + (letters == 1)
                     )
                 token[LAST_BYTE], token[END], token[_WIDTH] = following, position + 1, width
@@ -125,29 +125,33 @@ def _line_end(tokens: I32, t: int) -> int:
 @inline
 def _is_wrapped(tokens: I32, t: int, earlier: int) -> bool:
     """Whether the line before token t ran out of room. The one above it was `earlier` wide."""
-    if tokens[t, _KIND] == LOWER and tokens[t - 1, _KIND] != PAUSE:
+    if tokens[t, FIRST_KIND] == LOWER and tokens[t - 1, FIRST_KIND] != PAUSE:
         return True
     width = tokens[t - 1, _WIDTH]
     room = max(earlier, tokens[_line_end(tokens, t), _WIDTH])
     full = width + 1 + tokens[t, _WIDTH] >= _NARROWEST and width <= _WIDEST
-    return full and width + 1 + tokens[t, _WIDTH] >= _FULL * room and tokens[t - 1, _KIND] != PAUSE
+    return (
+        full
+        and width + 1 + tokens[t, _WIDTH] >= _FULL * room
+        and tokens[t - 1, FIRST_KIND] != PAUSE
+    )
 
 
 @inline
 def _follows_stop(data: U8, tokens: I32, t: int) -> bool:
-    kind, stop = tokens[t, _KIND], t - 1
+    kind, stop = tokens[t, FIRST_KIND], t - 1
     if kind == STOP or kind == FULL_STOP or (kind == CLOSER and tokens[t, GAP] == TOUCHING):  # noqa: SIM109
         return False
-    while tokens[stop, _KIND] == CLOSER and tokens[stop, GAP] == TOUCHING and t - stop < 4:
+    while tokens[stop, FIRST_KIND] == CLOSER and tokens[stop, GAP] == TOUCHING and t - stop < 4:
         stop -= 1
-    if tokens[stop, _KIND] != STOP:
-        return tokens[stop, _KIND] == FULL_STOP
+    if tokens[stop, FIRST_KIND] != STOP:
+        return tokens[stop, FIRST_KIND] == FULL_STOP
     if tokens[t, GAP] == TOUCHING or kind == LOWER or (kind == DIGIT and tokens[t, GAP] == BLANK):
         return False
     if data[tokens[stop, FIRST_BYTE]] != _DOT or tokens[stop, GAP] != TOUCHING:
         return True
     word = tokens[stop - 1]
-    numbers_an_item = word[_KIND] == DIGIT and word[GAP] >= LINE
+    numbers_an_item = word[FIRST_KIND] == DIGIT and word[GAP] >= LINE
     return not (word[_IS_SHORT_FORM] or numbers_an_item)
 
 

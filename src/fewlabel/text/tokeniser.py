@@ -11,7 +11,16 @@ from fewlabel.runtime.arrays import I32, I64, U8, offsets
 from fewlabel.runtime.errors import TooBigError, require_choice
 from fewlabel.text import characters, segmenting, strings
 from fewlabel.text.phrases import Phrases
-from fewlabel.text.segmenting import DOCUMENT, END, FIRST_BYTE, GAP, LAST_BYTE, LINE, START
+from fewlabel.text.segmenting import (
+    DOCUMENT,
+    END,
+    FIRST_BYTE,
+    GAP,
+    LAST_BYTE,
+    LINE,
+    START,
+    TOUCHING,
+)
 from fewlabel.text.tokens import Column
 
 UNITS = ("words", "characters", "lines")
@@ -22,6 +31,13 @@ SPLITS = {
     "documents": DOCUMENT,
 }
 MAX_BYTES = 2**31 - 1
+_LONGEST_RUN = 1000  # Of punctuation marks with no space. The rest of the run is one token.
+_LONGEST_TOKEN = 2000  # Features see only the two ends of a token with more characters.
+
+
+def _shortened(token: str) -> str:
+    half = _LONGEST_TOKEN // 2
+    return token if len(token) <= _LONGEST_TOKEN else token[:half] + token[-half:]
 
 
 @dataclass(frozen=True)
@@ -56,6 +72,8 @@ class Segments:
         else:
             ids, texts = strings.intern(self.data, firsts, lasts)
         values = texts.to_list()
+        if len(texts.data) > _LONGEST_TOKEN and np.diff(texts.starts).max() > _LONGEST_TOKEN:
+            values = list(map(_shortened, values))
         if self.spellings:
             for k, byte in zip(ids.tolist(), firsts.tolist(), strict=True):
                 values[k] = self.spellings.get(byte, values[k])
@@ -78,6 +96,22 @@ def _merged(fields: I32, opens: np.ndarray) -> I32:
     merged, lasts = fields[firsts], np.append(firsts[1:], len(fields))[: len(firsts)] - 1
     merged[:, LAST_BYTE], merged[:, END] = fields[lasts, LAST_BYTE], fields[lasts, END]
     return merged
+
+
+def _without_long_runs(fields: I32) -> I32:
+    """Keep a page of dots from costing as much as a book of words."""
+    is_mark = fields[:, segmenting.FIRST_KIND] > characters.IDEOGRAPH
+    if np.count_nonzero(is_mark) <= _LONGEST_RUN:
+        return fields
+    continues = np.append(False, is_mark[1:] & is_mark[:-1] & (fields[1:, GAP] == TOUCHING))
+    firsts, lasts = np.flatnonzero(np.diff(continues, append=False)).reshape(-1, 2).T
+    is_long = lasts - firsts > _LONGEST_RUN
+    if not is_long.any():
+        return fields
+    opens = np.ones(len(fields), np.bool_)
+    for first, last in zip(firsts[is_long].tolist(), lasts[is_long].tolist(), strict=True):
+        opens[first + _LONGEST_RUN + 1 : last + 1] = False
+    return _merged(fields, opens)
 
 
 @dataclass(frozen=True)
@@ -110,7 +144,7 @@ class Tokeniser:
         while (count := segmenting.find_tokens(data, starts, *settings, unseen, fields)) < 0:
             for block in np.flatnonzero(unseen).tolist():
                 characters.learn_block(block)
-        return fields[:count]
+        return fields[:count] if count <= _LONGEST_RUN else _without_long_runs(fields[:count])
 
     def segment(self, texts: Sequence[str]) -> Segments:
         encoded = [text.encode("utf-8", "surrogatepass") for text in texts]
