@@ -1,5 +1,7 @@
 """Small Word, Excel and PDF files, made on the spot."""
 
+import zipfile
+
 import docx
 import openpyxl
 
@@ -46,3 +48,14 @@ def pdf_file(path, pages):
     body = b"".join(b"%d 0 obj\n%s\nendobj\n" % each for each in enumerate(objects, 1))
     path.write_bytes(b"%PDF-1.4\n" + body + b"trailer <</Root 1 0 R>>\n%%EOF\n")
     return path
+
+
+def with_part(path, part, old, new):
+    """Replace some bytes in one part of a Word or Excel file."""
+    with zipfile.ZipFile(path) as archive:
+        parts = {name: archive.read(name) for name in archive.namelist()}
+    assert old in parts[part]
+    parts[part] = parts[part].replace(old, new)
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in parts.items():
+            archive.writestr(name, content)

@@ -259,3 +259,18 @@ def test_spans_that_columns_cannot_hold_are_reported(run, write, text, spans, la
     assert done.stdout.split()[1::2] == labels.split()
     assert reported in done.stderr
     assert bool(reported) == ("warning" in done.stderr)
+
+
+@pytest.mark.parametrize(
+    ("more", "said"),
+    [
+        ({"entities": [[10, 13, "LOC"]]}, "spans under 'entities', which are not read: 1"),
+        ({"ents": [{"start": 10, "end": 13, "label": "LOC"}]}, "spans under 'ents'"),
+        ({"relations": [{"from_id": 1, "to_id": 2}]}, "relations, which are not read: 1"),
+        ({"relations": [], "entities": [[4, 7, "PER"]], "tags": ["a"], "tokens": [[0, 3]]}, ""),
+    ],
+)
+def test_annotations_that_are_not_read_are_mentioned(read, caplog, more, said):
+    (document,) = read({"text": TEXT, "spans": [[4, 7, "PER"]], **more})
+    assert document.spans == [NAM]
+    assert said in caplog.text and len(caplog.messages) == bool(said)

@@ -51,6 +51,10 @@ def corpus_from_objects(
             raise InputError(
                 "found tokens with no label; give rows such as ('Huế', 'B-LOC'), or labels="
             )
+        if any(len(row) > 2 and isinstance(row[0], dict) for row in rows):
+            raise InputError(
+                "found cells between a feature dict and its label; put them in the dict"
+            )
         labels = split([row[-1] for row in rows], bounds)
         rows = [row[0] if isinstance(row[0], dict) else row[:-1] for row in rows]
     return Corpus(read_tokens(rows, bounds, width), labels_from_lists(labels, bounds))

@@ -2,36 +2,32 @@
 
 import contextlib
 import io
-import itertools
-import warnings
-import zipfile
-from collections.abc import Iterator
+import threading
+from collections.abc import Collection, Iterator
 from typing import Any
+lazy import zipfile
 
-lazy import openpyxl
 lazy import pypdfium2
-lazy from docx.opc.pkgreader import PackageReader
-lazy from docx.oxml.parser import parse_xml
-lazy from openpyxl.utils.escape import unescape
 
 from fewlabel.formats.source import name_of, read_array
-from fewlabel.runtime.errors import InputError, TooBigError
+from fewlabel.formats.tables import Row
+from fewlabel.runtime.errors import InputError, TooBigError, log
 from fewlabel.runtime.files import PathLike
 from fewlabel.runtime.memory import describe_bytes
+lazy from fewlabel.formats.excel import Workbook
+lazy from fewlabel.formats.office_zip import Package
+lazy from fewlabel.formats.word import read_word
 
 MAX_UNZIPPED_BYTES = 500_000_000
 _OLD_OFFICE = b"\xd0\xcf\x11\xe0"
-_W = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
-_MARKS = {f"{_W}tab": "\t", f"{_W}br": "\n", f"{_W}cr": "\n", f"{_W}noBreakHyphen": "-"}
-# Text that Word keeps twice, or that tracked changes have taken out.
-_HIDDEN = {
-    "{http://schemas.openxmlformats.org/markup-compatibility/2006}Fallback",
-    f"{_W}del",
-    f"{_W}moveFrom",
-    f"{_W}pPr",
-}
-_BODY = "wordprocessingml.document.main+xml"
-_SIDE_PARTS = ("header+xml", "footer+xml", "footnotes+xml", "endnotes+xml")
+# PDFium is not thread-safe, even across documents. Each of its objects is opened and closed under
+# this lock, so that the garbage collector, which runs on any thread, never has one to close.
+_PDFIUM = threading.Lock()
+
+
+def _report_unread(name: str, kinds: Collection[str]) -> None:
+    if kinds:
+        log.warning(f"{name}: did not read its {', '.join(kinds)}")
 
 
 @contextlib.contextmanager
@@ -48,31 +44,18 @@ def _reading(name: str, program: str) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _opened(path: PathLike, program: str) -> Iterator[io.BytesIO]:
+def _opened(path: PathLike, program: str) -> Iterator[Package]:
     name, data = name_of(path), io.BytesIO(read_array(path).tobytes())
     if data.getvalue().startswith(_OLD_OFFICE):
         raise InputError(
             f"{name}: this file has a password or is in {program}'s old format; open it and save "
             "it in the current one, with no password"
         )
-    with _reading(name, program):
-        if sum(each.file_size for each in zipfile.ZipFile(data).infolist()) > MAX_UNZIPPED_BYTES:
+    with data, _reading(name, program), zipfile.ZipFile(data) as archive:
+        if sum(each.file_size for each in archive.infolist()) > MAX_UNZIPPED_BYTES:
             most = describe_bytes(MAX_UNZIPPED_BYTES)
             raise TooBigError(f"{name}: it unzips to over {most}; split it")
-        yield data
-
-
-def _gather_paragraphs(element: Any, current: list[str], paragraphs: list[list[str]]) -> None:
-    for child in element:
-        if child.tag == f"{_W}p":
-            paragraphs.append([])
-            _gather_paragraphs(child, paragraphs[-1], paragraphs)
-        elif child.tag == f"{_W}t":
-            current.append(child.text or "")
-        elif child.tag in _MARKS:
-            current.append(_MARKS[child.tag])
-        elif child.tag not in _HIDDEN:
-            _gather_paragraphs(child, current, paragraphs)
+        yield Package(archive, len(data.getvalue()), name)
 
 
 def word_text(path: PathLike) -> str:
@@ -80,64 +63,68 @@ def word_text(path: PathLike) -> str:
 
     An empty line follows each paragraph and cell.
     """
-
-    paragraphs: list[list[str]] = []
-    with _opened(path, "Word") as data:
-        # `docx.Document` would parse the styles too, and keep them in cycles: megabytes a file.
-        package: Any = PackageReader.from_file(data)  # type: ignore[no-untyped-call]
-        parts = {name: (kind, blob) for name, kind, _, blob in package.iter_sparts()}
-        (body,) = (name for name, (kind, _) in parts.items() if kind.endswith(_BODY))
-        linked = dict.fromkeys(
-            link.target_partname
-            for source, link in package.iter_srels()
-            if source == body and not link.is_external
-        )
-        for name in (body, *(each for each in linked if parts[each][0].endswith(_SIDE_PARTS))):
-            _gather_paragraphs(parse_xml(parts[name][1]), [], paragraphs)
-    return "\n\n".join(filter(str.strip, map("".join, paragraphs)))
+    with _opened(path, "Word") as package:
+        text, unread = read_word(package)
+    _report_unread(package.name, unread)
+    return text
 
 
-def _cell_text(value: Any) -> str:
-    return "" if value is None else str(value).removesuffix(" 00:00:00")
+def excel_sheets(path: PathLike) -> Iterator[tuple[str, Iterator[Row]]]:
+    """Each visible sheet's name and rows. Read the rows before asking for the next sheet."""
+
+    def rows(sheet: str, part: str) -> Iterator[Row]:
+        with _reading(package.name, "Excel"):
+            yield from book.rows(sheet, part)
+
+    with _opened(path, "Excel") as package:
+        book = Workbook(package)
+        for sheet, part in book.sheets:
+            yield sheet, rows(sheet, part)
+    _report_unread(package.name, book.unread)
 
 
-def excel_sheets(path: PathLike) -> Iterator[tuple[str, Iterator[list[str]]]]:
-    """Each visible sheet's name and rows."""
+def _unread_annotations(page: Any) -> set[str]:
+    raw, found = pypdfium2.raw, set()
+    for number in range(raw.FPDFPage_GetAnnotCount(page)):
+        annotation = raw.FPDFPage_GetAnnot(page, number)
+        kind = raw.FPDFAnnot_GetSubtype(annotation)
+        key = b"V" if kind == raw.FPDF_ANNOT_WIDGET else b"Contents"
+        # An empty string is two bytes long. A field's value may be kept by its parent.
+        is_filled = raw.FPDFAnnot_GetStringValue(annotation, key, None, 0) > 2
+        if kind == raw.FPDF_ANNOT_WIDGET:
+            if is_filled or raw.FPDFAnnot_HasKey(annotation, b"Parent"):
+                found.add("form fields")
+        elif is_filled and kind != raw.FPDF_ANNOT_LINK:
+            found.add("comments")
+        raw.FPDFPage_CloseAnnot(annotation)
+    return found
 
-    def rows(sheet: Any) -> Iterator[list[str]]:
-        sheet.reset_dimensions()  # Some programs state them wrongly.
-        with _reading(name_of(path), "Excel"):
-            for row in sheet.iter_rows(values_only=True):
-                yield [
-                    unescape(value) if isinstance(value, str) else _cell_text(value)
-                    for value in row
-                ]
 
-    with _opened(path, "Excel") as data, warnings.catch_warnings(action="ignore"):
-        book = openpyxl.load_workbook(data, read_only=True, data_only=True)
-    with data:  # Or the workbook's cycles would keep the file's bytes.
-        for sheet in book.worksheets:
-            if sheet.sheet_state == "visible":
-                yield sheet.title, rows(sheet)
+def _page_text(page: Any) -> str:
+    with contextlib.closing(page.get_textpage()) as text:
+        # PDFium marks a hyphen at a line's end with one of these.
+        return text.get_text_range().replace("\ufffe", "-").replace("\x02", "-")
 
 
 def pdf_pages(path: PathLike) -> tuple[list[str], list[int]]:
     """The text of each page, and the numbers of the pages that have a picture and no text."""
-
-    texts, scanned = [], []
+    texts, scanned, unread, data = [], [], set[str](), read_array(path).tobytes()
     try:
-        with contextlib.closing(pypdfium2.PdfDocument(read_array(path).tobytes())) as pdf:
-            for number, page in enumerate(pdf, 1):
-                # PDFium marks a hyphen at a line's end with one of these.
-                texts.append(
-                    page.get_textpage().get_text_range().replace("\ufffe", "-").replace("\x02", "-")
-                )
-                pictures = page.get_objects([pypdfium2.raw.FPDF_PAGEOBJ_IMAGE])
-                if not texts[-1].strip() and list(itertools.islice(pictures, 1)):
-                    scanned.append(number)
-                page.close()
+        with _PDFIUM, contextlib.closing(pypdfium2.PdfDocument(data)) as pdf:
+            raw = pypdfium2.raw
+            for number in range(len(pdf)):
+                with contextlib.closing(pdf[number]) as page:
+                    texts.append(_page_text(page))
+                    unread |= _unread_annotations(page)
+                    if not texts[-1].strip() and list(page.get_objects([raw.FPDF_PAGEOBJ_IMAGE])):
+                        scanned.append(number + 1)
+            if pdf.count_attachments():
+                unread.add("attached files")
+            if pdf.get_formtype() in (raw.FORMTYPE_XFA_FULL, raw.FORMTYPE_XFA_FOREGROUND):
+                unread.add("form fields")
     except pypdfium2.PdfiumError as error:
         raise InputError(
             f"{name_of(path)}: cannot open this PDF ({error}); save it again, with no password"
         ) from None
+    _report_unread(name_of(path), sorted(unread))
     return texts, scanned

@@ -13,6 +13,7 @@ from fewlabel.text.documents import Document, Repairs, Span, place_of
 
 GUESSED = "guessed"  # Set on a document whose spans came from a tool's predictions.
 _SPAN_KEYS = ("spans", "entities", "label", "labels", "annotations")
+_RELATION_KEYS = ("relations", "relationships", "links")
 _OWN_KEYS = ("id", "doc_id", "unknown", "rejected", "answer")
 
 
@@ -31,6 +32,13 @@ def _whole(number: Any) -> Any:
 def _is_span_list(value: Any) -> bool:
     """A list of strings is a text's classes."""
     return isinstance(value, list) and not any(isinstance(each, str) for each in value)
+
+
+def _looks_like_span(item: Any) -> bool:
+    if isinstance(item, dict):
+        has_start = any(key in item for key in ("start", "start_offset", "start_char", "begin"))
+        return has_start and any(key in item for key in ("label", "labels", "type", "tag"))
+    return isinstance(item, list | tuple) and list(map(type, item)) == [int, int, str]
 
 
 class RecordReader:
@@ -123,8 +131,22 @@ class RecordReader:
             return document
         key = next((key for key in lists if record[key]), lists[0] if lists else None)
         spans = None if key is None else self._spans(document, record[key], trusted=key == "spans")
+        self._note_unused(record, key, place)
         document = self._with_judgements(replace(document, spans=spans), record)
         return self._answered(document, record) if "answer" in record else document
+
+    def _note_unused(self, record: Mapping[str, Any], used: str | None, place: str) -> None:
+        """Note annotations under any key but the one whose spans are read."""
+        for key, value in record.items():
+            if type(value) is not list or not value or key in (used, "tokens", *_OWN_KEYS):
+                continue
+            if key in _RELATION_KEYS:
+                self._repairs.note("records with relations, which are not read", place)
+            elif value != record.get(used or "") and (
+                (key in _SPAN_KEYS and _is_span_list(value)) or _looks_like_span(value[0])
+            ):
+                kind = f"records with spans under {quote(str(key))}, which are not read"
+                self._repairs.note(kind, place)
 
     def _with_judgements(self, document: Document, record: Mapping[str, Any]) -> Document:
         if listed := record.get("unknown"):
@@ -167,6 +189,7 @@ class RecordReader:
         chosen = [*guesses, *sorted(done, key=lambda each: bool(each.get("ground_truth")))][-1:]
         results = [result for each in chosen for result in each.get("result") or []]
         regions = [result for result in results if result.get("type", "labels") == "labels"]
+        targets = [each["to_name"] for each in regions if each.get("to_name") in task["data"]]
         key = self._text_key(
             task["data"], place, *(str(each.get("to_name")) for each in regions[:1])
         )
@@ -178,10 +201,15 @@ class RecordReader:
         if self._reading.classes and done:
             choices = [each for result in results for each in result["value"].get("choices", ())]
             return replace(document, extra={**extra, "label": choices})
+        if self._annotations and task.get("drafts") and not done:
+            self._repairs.note("tasks with only a draft, which is not read", place)
         if not (chosen and self._annotations):
             return document
         if len(regions) < len(results):
             self._repairs.note("tasks with results that are not spans, which were left out", place)
+        if key in targets and len(set(targets)) > 1:
+            self._repairs.note("tasks with spans in a second text, which were left out", place)
+            regions = [each for each in regions if each.get("to_name") == key]
         items = [{**region["value"], "score": region.get("score")} for region in regions]
         spans = self._spans(document, items, trusted=False)
         return replace(

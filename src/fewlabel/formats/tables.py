@@ -5,12 +5,13 @@ import itertools
 import os
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from fewlabel.formats.pieces import whole_lines
 from fewlabel.formats.reading import Reading
 from fewlabel.formats.source import MAX_BYTES, name_of, read_utf8
-from fewlabel.runtime.errors import InputError, log, quote
+from fewlabel.runtime.errors import InputError, count, log, quote
 from fewlabel.runtime.files import PathLike
 from fewlabel.text.documents import Document
 
@@ -35,6 +36,9 @@ _TEXT_NAMES = (
 _QUOTATION = re.compile(r'(?<![^\t])"[^"\t]+"[^"\t\r\n][^\t\r\n]*')
 _HEAD_ROWS, _SAMPLE_ROWS = 20, 1000
 
+type Cells = dict[int, str]  # Those that are not empty, by their column from 0.
+type Row = tuple[int, Cells]  # With its number from 1.
+
 
 class NoTextColumnError(InputError):
     pass
@@ -44,86 +48,111 @@ def plain_name(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
 
 
-def _find_header(rows: Sequence[Sequence[str]], wanted: str | None) -> tuple[int, int] | None:
+def _cells(row: Sequence[str]) -> Cells:
+    return {k: cell for k, cell in enumerate(row) if cell}
+
+
+def _filled(row: Cells) -> list[int]:
+    return [k for k, cell in row.items() if not cell.isspace()]
+
+
+def _find_header(rows: Sequence[Cells], wanted: str | None) -> tuple[int, int] | None:
     """The row and the column that name the text. A name that other rows have there too is data."""
-    cells = [[plain_name(cell[:100]) for cell in row] for row in rows]
+    cells = [{k: plain_name(row[k][:100]) for k in _filled(row)} for row in rows]
     found = [
-        (len(_filled(row)) == 1, number, rank, column)  # A lone name may be a title.
+        (len(row) == 1, number, rank, column)  # A lone name may be a title.
         for number, row in enumerate(cells[:_HEAD_ROWS])
         for rank, name in enumerate([plain_name(wanted)] if wanted else _TEXT_NAMES)
-        if name in row
-        for column in [row.index(name)]
-        if not any(
-            other != row and other[column : column + 1] == [name] and len(_filled(other)) > 1
-            for other in cells
-        )
+        if name in row.values()
+        for column in [min(k for k in row if row[k] == name)]
+        if not any(other.get(column) == name and other != row and len(other) > 1 for other in cells)
     ]
     return min(found)[1::2] if found else None
 
 
-def _filled(row: Sequence[str]) -> list[int]:
-    return [k for k, cell in enumerate(row) if cell.strip()]
-
-
-def _unnamed_columns(rows: Sequence[Sequence[str]], reading: Reading) -> list[str]:
+def _unnamed_columns(rows: Sequence[Cells], reading: Reading) -> Cells:
     """Names for two columns, if the first row is like the others and so is no header."""
-    if reading.text_column or reading.label_column or max(_filled(row)[-1] for row in rows) != 1:
-        return []
-    columns = [[row[k].strip() if k < len(row) else "" for row in rows] for k in range(2)]
+    if reading.text_column or reading.label_column or max(max(_filled(row)) for row in rows) != 1:
+        return {}
+    columns = [[row.get(k, "").strip() for row in rows] for k in range(2)]
     labels = min(columns, key=lambda cells: (len(set(cells)), sum(map(len, cells))))
     if labels[0] and labels[0] not in labels[1:]:
-        return []
-    return ["label", "text"] if labels is columns[0] else ["text", "label"]
+        return {}
+    return {0: "label", 1: "text"} if labels is columns[0] else {0: "text", 1: "label"}
+
+
+def _distinct_names(header: Cells, place: str) -> Cells:
+    """The names of the columns, with a number after each repeat so that no cell is lost."""
+    names, seen, repeats = {}, Counter[str](), []
+    for k in _filled(header):
+        names[k], key = header[k].strip(), plain_name(header[k])
+        seen[key] += 1
+        if seen[key] > 1:
+            names[k] += f" ({seen[key]})"
+            repeats.append(names[k])
+    if repeats:
+        log.warning(
+            f"{place}: some columns share a name; the first keeps it, and the others are passed on "
+            f"as {quote(', '.join(repeats))}"
+        )
+    return names
 
 
 def table_documents(
-    rows: Iterable[list[str]], file: str, sheet: str | None, reading: Reading
+    rows: Iterable[Row], file: str, sheet: str | None, reading: Reading, widths: Sequence[int] = ()
 ) -> Iterator[Document | InputError]:
-    """Rows above the header are a title. A table of one column needs no header."""
-    numbered = ((number, row) for number, row in enumerate(rows, 1) if _filled(row))
+    """Rows above the header are a title. A table of one column needs no header.
+
+    For CSV, `widths` has the number of cells in each of the first rows, empty ones included.
+    """
+    numbered = (row for row in rows if _filled(row[1]))
     head = list(itertools.islice(numbered, _SAMPLE_ROWS))
     if not head:
         return
     place = f"{file}, sheet {quote(sheet)}" if sheet else file
     used = {k for _, row in head for k in _filled(row)}
     if found := _find_header([row for _, row in head], reading.text_column):
-        (at, column), names = found, head[found[0]][1]
+        at, column = found
+        names = _distinct_names(head[at][1], f"{place}:{head[at][0]}")
+        width = widths[head[at][0] - 1] if widths else 0
+        if at:
+            log.warning(
+                f"{place}:{head[at][0]}: taken as the header; did not read the "
+                f"{count(at, 'row')} above it"
+            )
     elif len(used) == 1 and not reading.text_column:
-        at, column, names = -1, min(used), []
+        at, column, names, width = -1, min(used), {}, min(used) + 1
     elif reading.classes and (names := _unnamed_columns([row for _, row in head], reading)):
-        at, column = -1, names.index("text")
+        at, column, width = -1, int(names[1] == "text"), 2
     else:
         number, widest = max(head, key=lambda pair: len(_filled(pair[1])))
         yield NoTextColumnError(
             f"{place}:{number}: found no column named {quote(reading.text_column or 'text')} among "
-            f"{quote(', '.join(widest), 120)}; give it that header, or name it with --text-column"
+            f"{quote(', '.join(widest.values()), 120)}; give it that header, or name it with "
+            "--text-column"
         )
         return
+    blanks = {name: "" for k, name in names.items() if k != column and reading.classes}
+    id_name = next((name for k, name in names.items() if k != column and name.lower() == "id"), "")
     for number, row in itertools.chain(head[at + 1 :], numbered):
-        if sheet is None and _filled(row)[-1] >= max(len(names), column + 1):
+        if sheet is None and max(_filled(row)) >= width:
             yield InputError(
                 f"{place}:{number}: this row has more cells than the header; put its text in quotes"
             )
             continue
-        cells = {
-            name.strip(): cell
-            for k, (name, cell) in enumerate(zip(names, [*row, *[""] * len(names)], strict=False))
-            if k != column and (cell or (reading.classes and name.strip()))
+        cells = blanks | {
+            names.get(k) or f"column {k + 1}": cell for k, cell in row.items() if k != column
         }
-        own_id = next((cells.pop(name) for name in list(cells) if name.lower() == "id"), None)
+        own_id = cells.pop(id_name, None)
         extra = ({"sheet": sheet} if sheet else {}) | ({"meta": cells} if cells else {})
         default_id = ":".join(filter(None, (os.path.basename(file), sheet, str(number))))
         yield Document(
-            "".join(row[column : column + 1]),
-            own_id or default_id,
-            extra=extra,
-            file=file,
-            row=number,
+            row.get(column, ""), own_id or default_id, extra=extra, file=file, row=number
         )
 
 
 def read_sheets(
-    sheets: Iterable[tuple[str, Iterable[list[str]]]], file: str, reading: Reading
+    sheets: Iterable[tuple[str, Iterable[Row]]], file: str, reading: Reading
 ) -> Iterator[Document | InputError]:
     """Beside a sheet of texts, one with no such column is a legend or a summary."""
     others, has_texts = [], False
@@ -145,8 +174,8 @@ def _delimiter(lines: Sequence[str], wanted: str | None) -> str:
     """The one under which there is a header, and most rows are as wide as it."""
 
     def merit(delimiter: str) -> tuple[int, bool, int, int]:
-        rows = [row for row in csv.reader(lines, delimiter=delimiter) if _filled(row)]
-        header = _find_header(rows, wanted)
+        rows = [row for row in csv.reader(lines, delimiter=delimiter) if "".join(row).strip()]
+        header = _find_header(list(map(_cells, rows)), wanted)
         width = len(rows[header[0] if header else 0]) if rows else 0
         has_tabs = (
             header is None
@@ -154,7 +183,7 @@ def _delimiter(lines: Sequence[str], wanted: str | None) -> str:
             and 2 * sum(len(row) > 1 for row in rows) > len(rows)
         )
         return (
-            min(2, len(_filled(rows[header[0]]))) if header else 0,
+            min(2, len(_filled(_cells(rows[header[0]])))) if header else 0,
             has_tabs,
             sum(len(row) == width for row in rows),
             width,
@@ -183,13 +212,20 @@ def read_csv(path: PathLike, reading: Reading) -> Iterator[Document | InputError
         map(_requoted, lines) if delimiter == "\t" else lines, delimiter=delimiter, strict=True
     )
 
-    def whole_row(row: list[str]) -> list[str]:
-        if delimiter == "\t" and any("\t" in cell and "\n" in cell for cell in row):
-            raise csv.Error("a cell's opening quote takes in the rows down to here")
-        return row
+    widths: list[int] = []
+
+    def rows() -> Iterator[Row]:
+        filled = 0
+        for number, row in enumerate(reader, 1):
+            if delimiter == "\t" and any("\t" in cell and "\n" in cell for cell in row):
+                raise csv.Error("a cell's opening quote takes in the rows down to here")
+            if filled < _HEAD_ROWS:
+                widths.append(len(row))
+                filled += any(map(str.strip, row))
+            yield number, _cells(row)
 
     try:
-        yield from table_documents(map(whole_row, reader), name, None, reading)
+        yield from table_documents(rows(), name, None, reading, widths)
     except csv.Error as error:
         raise InputError(
             f"{name}:{reader.line_num}: this is not CSV ({error}); check its quotes"

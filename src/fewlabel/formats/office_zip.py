@@ -1,0 +1,125 @@
+"""The zip of XML parts that a Word or Excel file is, read within limits."""
+
+import posixpath
+import zipfile
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+from urllib.parse import unquote
+from xml.parsers import expat
+
+from fewlabel.runtime.errors import TooBigError
+
+# XML of any kind may unzip to this size. Past it, real files are 5 to 50 times their zipped size.
+FREE_BYTES = 20_000_000
+MAX_RATIO = 100
+_MAX_DEPTH = 1000
+_BLOCK_BYTES = 1 << 18
+
+type Attributes = dict[str, str]
+
+
+class Link(NamedTuple):
+    kind: str  # Such as "header" or "worksheet".
+    part: str
+
+
+def local_name(tag: str) -> str:
+    return tag.rpartition(" ")[2]
+
+
+class Package:
+    """A damaged file raises whatever `zipfile` or `expat` does, or ValueError."""
+
+    def __init__(self, archive: zipfile.ZipFile, size: int, name: str) -> None:
+        self.name, self._archive, self._size = name, archive, size
+        self._parts = {
+            each.filename.replace("\\", "/").lower(): each for each in archive.infolist()
+        }
+        self._zipped: dict[str, int] = {}
+        self._unzipped = 0
+
+    @property
+    def allowance(self) -> int:
+        """How many bytes the parts read so far may unzip to."""
+        return max(FREE_BYTES, MAX_RATIO * min(self._size, sum(self._zipped.values())))
+
+    def refuse(self, cause: str) -> TooBigError:
+        return TooBigError(f"{self.name}: {cause}; split it, or save it as text or CSV")
+
+    def _blocks(self, part: str) -> Iterator[bytes]:
+        info = self._parts[part]
+        self._zipped[part] = info.compress_size
+        self._unzipped += info.file_size
+        if self._unzipped > self.allowance:
+            raise self.refuse(f"it unzips to over {MAX_RATIO} times its size")
+        # `zipfile` stops at the stated size, but with other methods only after unzipping it all.
+        if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise ValueError("Office files are stored or deflated")
+        with self._archive.open(info) as stream:
+            while block := stream.read(_BLOCK_BYTES):
+                yield block
+
+    def parse(
+        self,
+        part: str,
+        start: Callable[[str, Attributes], None],
+        end: Callable[[str], None],
+        text: Callable[[str], None] | None = None,
+    ) -> Iterator[None]:
+        """Pass a part's XML to the handlers, pausing after each block. No tree is built.
+
+        A tag is its namespace, a space and its name.
+        """
+        depth = 0
+
+        def enter(tag: str, attributes: Attributes) -> None:
+            nonlocal depth
+            depth += 1
+            if depth > _MAX_DEPTH:
+                raise self.refuse(f"its XML is nested over {_MAX_DEPTH:,} deep")
+            start(tag, attributes)
+
+        def leave(tag: str) -> None:
+            nonlocal depth
+            depth -= 1
+            end(tag)
+
+        def refuse_entities(*_declaration: object) -> None:
+            raise ValueError("Office files have no DOCTYPE")
+
+        parser = expat.ParserCreate(namespace_separator=" ")
+        parser.buffer_text = True
+        parser.StartElementHandler, parser.EndElementHandler = enter, leave
+        parser.CharacterDataHandler, parser.StartDoctypeDeclHandler = text, refuse_entities
+        for block in self._blocks(part):
+            parser.Parse(block)
+            yield
+        parser.Parse(b"", True)
+        yield
+
+    def elements(self, part: str, *names: str) -> list[tuple[str, Attributes]]:
+        """The elements that have these names, each with its attributes, without namespaces."""
+        found = []
+
+        def start(tag: str, attributes: Attributes) -> None:
+            if (name := local_name(tag)) in names:
+                found.append((name, {local_name(key): value for key, value in attributes.items()}))
+
+        list(self.parse(part, start, lambda _tag: None))
+        return found
+
+    def links(self, part: str = "") -> dict[str, Link]:
+        """The parts that a part refers to, by id. The package's own are those of ""."""
+        folder, name = posixpath.split(part)
+        listing = posixpath.join(folder, "_rels", f"{name}.rels")
+        found = {}
+        for _, link in self.elements(listing, "Relationship") if listing in self._parts else ():
+            target = posixpath.normpath(posixpath.join("/", folder, link["Target"]))[1:].lower()
+            if link.get("TargetMode") != "External":
+                target = target if target in self._parts else unquote(target)
+                found[link["Id"]] = Link(posixpath.basename(link["Type"]), target)
+        return found
+
+    def main_part(self) -> str:
+        (part,) = (link.part for link in self.links().values() if link.kind == "officeDocument")
+        return part
