@@ -15,6 +15,7 @@ from samples import TEMPLATE, labels_of, make_sentences, respell, spans_of, word
 import fewlabel
 from fewlabel import InputError
 from fewlabel.crf.loading import read_parameters
+from fewlabel.loading import any_model_of
 from fewlabel.runtime.files import write_atomically
 from fewlabel.text.strings import as_array
 
@@ -170,15 +171,46 @@ def test_cut_foreign_and_future_files(model, write, tmp_path):
         (whole[: len(whole) // 2], "damaged"),
         (whole[:-1], "damaged"),
         (whole + b"\0", "damaged"),
-        (whole.replace(b'version\\": 1', b'version\\": 9'), "version 9.*upgrade"),
+        (whole.replace(b'version\\": 2', b'version\\": 9'), "version 9.*upgrade"),
     ]:
         with pytest.raises(InputError, match=f"bad: .*{message}"):
             fewlabel.load(write("bad", content))
 
 
+def without_checksum(whole):
+    """The same model in version 1 of the format, where only the checks of its parts protect it."""
+    start, end = whole.index(b'version\\": 2'), whole.index(b'\\"kind')
+    return whole[:start] + b'version\\": 1,'.ljust(end - start) + whole[end:]
+
+
+def test_version_1_has_no_checksum(model, write, tmp_path):
+    model.save(tmp_path / "m")
+    old = without_checksum((tmp_path / "m").read_bytes())
+    assert fewlabel.load(write("old", old)).tag([WORDS]) == model.tag([WORDS])
+
+
+@pytest.mark.parametrize("kind", ["tagger", "classifier"])
+def test_any_changed_byte_is_refused(model, tmp_path, kind):
+    texts = [{"text": f"{word} {k}", "label": word} for word in ("xe", "nhà") for k in range(99)]
+    (model if kind == "tagger" else fewlabel.train_classifier(texts)).save(tmp_path / "m")
+    whole, rng = (tmp_path / "m").read_bytes(), random.Random(0)
+    assert len(whole) > 2 * 4096  # So that it has a block between its first and its last.
+    changes = [(at, 1 << bit) for at in range(100) for bit in range(8)]
+    changes += [(at, rng.randrange(1, 256)) for at in range(len(whole) - 1, 100, -13)]
+    for at, bits in changes:
+        data = as_array(whole)
+        data[at] ^= bits
+        with pytest.raises(InputError, match=r"damaged|not a model"):
+            any_model_of(data, "m", "cpu", None)
+    older = whole.replace(b'version\\": 2', b'version\\": 1')
+    for content in (older, older.replace(b"checksum", b"checksun")):
+        with pytest.raises(InputError, match="checksum is"):
+            any_model_of(as_array(content), "m", "cpu", None)
+
+
 def test_a_changed_byte_never_crashes(sentences, tmp_path):
     fewlabel.train(sentences, template=TEMPLATE + "B:%x[0,0]\n", l1=2).save(tmp_path / "m")
-    whole, rng, refused = (tmp_path / "m").read_bytes(), random.Random(0), 0
+    whole, rng, refused = without_checksum((tmp_path / "m").read_bytes()), random.Random(0), 0
     for _ in range(1500):
         data = as_array(whole)
         data[rng.randrange(len(data))] = rng.choice(b"\0\xff\x7f19")

@@ -21,10 +21,7 @@ def load(path: PathLike, device: str = "cpu", encoding: str | None = None) -> An
 
 def any_model_of(data: U8, name: str, device: str, encoding: str | None) -> Any:
     with reporting_damage(name):
-        is_tagger = (
-            not container.is_container(data)
-            or container.from_bytes(data, name)[0]["kind"] == "tagger"
-        )
+        is_tagger = not container.is_container(data) or container.kind_of(data) == "tagger"
     if is_tagger:
         return model_of(data, name, device, encoding)
 
