@@ -1,19 +1,25 @@
 """`fewlabel.extract`: from files to a file, on this computer or on a cluster."""
 
 import itertools
+import os
 from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 
+from fewlabel.crf.loading import is_model_file
 from fewlabel.crf.model import Model
 from fewlabel.formats.labelled import as_list
 from fewlabel.formats.outputs import Output
+from fewlabel.formats.overwriting import require_not_input
 from fewlabel.formats.reading import Reading
+from fewlabel.formats.reading_options import require_options_apply
 from fewlabel.runtime.errors import InputError
-from fewlabel.runtime.files import PathLike, require_distinct
+from fewlabel.runtime.files import PathLike
+from fewlabel.runtime.inputs import peeking, protecting_inputs
 from fewlabel.text.documents import Repairs
 lazy from fewlabel.cluster.archive import Archive, Extraction
 
 
+@protecting_inputs()
 def extract(
     model: Model,
     paths: PathLike | Iterable[PathLike],
@@ -33,11 +39,16 @@ def extract(
 
     A file that cannot be read raises an error, or with `on_error` is reported to that.
     """
-    target = Output(output, to, per)
+    target = Output(output, to, per, predicted=True)
     inputs = as_list(paths)
     repairs = Repairs()
     failures = list[bool]()
-    require_distinct(output or "-", *inputs)
+    how = Reading(**reading)
+    require_not_input(output, *inputs, how.label_map)
+    require_options_apply(inputs, how)
+    with peeking():
+        if output and os.path.isfile(output) and is_model_file(output):
+            raise InputError(f"{output} is a model and would be lost; write elsewhere")
 
     def report(error: InputError) -> None:
         if on_error is None:
@@ -54,9 +65,7 @@ def extract(
         options = {"once": once, "fixed": fixed, "split": split, "threads": threads, **reading}
         write(model.extract_files(inputs, on_error=report, exclude=output, **options), target.write)
     else:
-        job = Extraction(
-            Reading(**reading), [once] if isinstance(once, str) else sorted(once), split, fixed
-        )
-        with Archive(scheduler, model, output) as archive:
+        job = Extraction(how, [once] if isinstance(once, str) else sorted(once), split, fixed)
+        with Archive(scheduler, model, output, threads) as archive:
             write(archive.extract(inputs, job, report), target.write_lines)
     repairs.report()

@@ -1,13 +1,15 @@
 """Learning curves as a picture."""
 
+import io
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 lazy from matplotlib.figure import Figure
 
+from fewlabel.formats.own_outputs import marking_output
 from fewlabel.formats.reading import ending_of
 from fewlabel.runtime.errors import require_choice
-from fewlabel.runtime.files import PathLike, require_writable, write_atomically
+from fewlabel.runtime.files import PathLike, require_writable, write_all
 
 _AXES = {"labelled": "Tokens labelled", "shown": "Tokens shown"}
 
@@ -29,5 +31,7 @@ def plot_curves(curves: Mapping[str, Sequence[Mapping[str, Any]]], path: PathLik
         axes.grid(alpha=0.3)
     figure.axes[0].set_ylabel("Test F1")
     figure.axes[0].legend(loc="lower right", frameon=False)
-    with write_atomically(path) as file:
-        figure.savefig(file, format=ending_of(path)[1:], dpi=100)
+    picture = io.BytesIO()
+    figure.savefig(picture, format=ending_of(path)[1:], dpi=100)
+    with marking_output(path):
+        write_all([picture.getvalue()], path)

@@ -8,8 +8,10 @@ from typer import Argument, Option, Typer
 import fewlabel
 from fewlabel.cli import options
 from fewlabel.cli.display import print_json, print_table, score_row
-from fewlabel.runtime.files import require_distinct, require_writable
+from fewlabel.runtime.files import require_writable
 lazy from fewlabel.classify.classifier import Classifier, classifier_of
+lazy from fewlabel.formats.overwriting import require_not_input
+lazy from fewlabel.formats.own_outputs import marking_output
 lazy from fewlabel.formats.reading import Reading
 lazy from fewlabel.formats.source import name_of, read_array
 lazy from fewlabel.formats.texts import output_format, read_texts, write_texts
@@ -26,6 +28,16 @@ _WIDEST_MATRIX = 20
 
 def _paths(names: list[str]) -> list[Any]:
     return [Path(name) for name in names]
+
+
+def _require_columns(format: str, label_column: str | None, text_column: str | None) -> None:
+    if format in ("trec", "lines", "text", "docx", "pdf"):
+        has_labels = format == "trec"
+        options.refuse_given(
+            f"with --format {format}",
+            text_column=text_column,
+            label_column=label_column and not has_labels,
+        )
 
 
 def _load(path: str) -> Classifier:
@@ -83,9 +95,14 @@ def train(
 ) -> None:
     """Train a classifier on labelled and unlabelled texts, and rules."""
     require_writable(output)
-    require_distinct(output, *(data or []), *(rules or []), *(unlabelled or []))
+    options.refuse_given(
+        "with --method supervised", vote=vote != "track-record" and method == "supervised"
+    )
+    _require_columns(format, label_column, text_column)
+    data = data or ([] if unlabelled else ["-"])
+    require_not_input(output, *data, *(rules or []), *(unlabelled or []), encoder)
     model = fewlabel.train_classifier(
-        _paths(data or ([] if unlabelled else ["-"])),
+        _paths(data),
         unlabelled=unlabelled and _paths(unlabelled),
         method=method,
         vote=vote,
@@ -129,9 +146,11 @@ def predict(
     """Give each text a class, and say how sure that is."""
 
     output_format(output)
-    require_distinct(output or "-", model, *(files or []))
+    _require_columns(format, label_column, text_column)
+    require_not_input(output, model, *(files or ["-"]))
     texts = read_texts(files or ["-"], Reading(format, encoding, label_column, text_column))
-    write_texts(_load(model).records(texts, threads), output)
+    with marking_output(output):
+        write_texts(_load(model).records(texts, threads), output)
 
 
 @app.command("eval")
@@ -146,6 +165,7 @@ def evaluate(
     as_json: options.Json = False,
 ) -> None:
     """Score a classifier, by class and with a confusion matrix."""
+    _require_columns(format, label_column, text_column)
     scores = fewlabel.evaluate_classifier(
         _load(model),
         gold,

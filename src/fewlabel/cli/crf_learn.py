@@ -6,9 +6,11 @@ from fewlabel.cli import process
 from fewlabel.cli.watching import gentle_interrupt
 from fewlabel.compat.crfpp_options import BANNER, learn_options
 from fewlabel.runtime.files import require_distinct, require_writable
+from fewlabel.runtime.inputs import protecting_inputs
 lazy from fewlabel.compat.crfpp_learning import convert, learn
 
 
+@protecting_inputs()
 def _learn() -> None:
     options = learn_options(sys.argv[1:])
     *inputs, model = options.files

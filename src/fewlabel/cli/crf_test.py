@@ -5,22 +5,27 @@ import sys
 from fewlabel.cli import process
 from fewlabel.compat.crfpp_options import tag_options
 from fewlabel.runtime.files import require_distinct, write_all
+from fewlabel.runtime.inputs import protecting_inputs
 lazy from fewlabel.compat.crfpp_tagging import READING, grid_tagger, open_model, scaled
 lazy from fewlabel.crf.tagging import tag_files
+lazy from fewlabel.formats.own_outputs import marking_output
 
 _FAILURE = 255
 
 
+@protecting_inputs()
 def _test() -> None:
     try:
         options = tag_options(sys.argv[1:])
     except SystemExit:  # After --help and --version, CRF++ leaves with this.
         sys.exit(_FAILURE)
 
+    files = options.files or ["-"]
+    require_distinct(options.output, options.model, *files)
     model = scaled(open_model(options.model, options.device), options.cost_factor)
     tagger = grid_tagger(model, options.verbose, options.nbest)
-    require_distinct(options.output or "-", options.model)
-    write_all(tag_files(tagger, options.files or ["-"], READING, None), options.output)
+    with marking_output(options.output):
+        write_all(tag_files(tagger, files, READING, None), options.output)
 
 
 def main() -> None:

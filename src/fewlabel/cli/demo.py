@@ -6,7 +6,8 @@ from typing import Annotated
 from typer import Option
 
 import fewlabel
-from fewlabel.runtime.files import require_writable
+lazy from fewlabel.formats.outputs import Output
+lazy from fewlabel.formats.overwriting import require_not_input
 
 _FILES = Path(__file__).parents[1] / "demo"
 _PACKS = "vi-legal,vi-legal-fields"
@@ -18,7 +19,8 @@ def demo(
     ] = "fewlabel-demo.html",
 ) -> None:
     """Learn from rules and raw files, and find entities in unseen ones."""
-    require_writable(output)
+    Output(output)
+    require_not_input(output, _FILES)
     print(
         f"Learning from the packs {_PACKS} and five fictional case files, with no labels.\n",
         flush=True,

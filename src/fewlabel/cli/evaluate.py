@@ -8,6 +8,8 @@ import fewlabel
 from fewlabel.cli import options
 from fewlabel.cli.display import print_scores
 lazy from fewlabel.crf.model import load
+lazy from fewlabel.formats.reading import Reading
+lazy from fewlabel.formats.reading_options import require_options_apply
 
 
 def evaluate(
@@ -29,6 +31,8 @@ def evaluate(
 ) -> None:
     """Score a model on labelled data."""
 
+    reading = Reading(format, encoding, label_column, text_column, offsets, label_map)
+    require_options_apply([gold], reading, columns=True)
     scores = fewlabel.evaluate(
         load(model, device, encoding),
         gold,

@@ -54,7 +54,7 @@ def extract(
     """Find entities in raw documents."""
 
     failures = 0
-    require_distinct(output or "-", model)
+    require_distinct(output, model)
 
     def on_error(error: InputError) -> None:
         nonlocal failures

@@ -9,8 +9,10 @@ from fewlabel.cli.display import print_json, print_table, printable
 lazy from fewlabel.crf.inspection import describe_model
 lazy from fewlabel.crf.loading import is_model_file
 lazy from fewlabel.crf.model import Model
+lazy from fewlabel.formats.container import is_container
 lazy from fewlabel.formats.reading import Reading
-lazy from fewlabel.loading import load
+lazy from fewlabel.formats.source import read_array
+lazy from fewlabel.loading import any_model_of
 lazy from fewlabel.training.diagnosis import describe_data
 
 
@@ -53,7 +55,9 @@ def _print_data(found: dict[str, Any]) -> None:
 
 def inspect(
     path: Annotated[str, Argument(metavar="MODEL|DATA", help="A model, or token columns.")],
-    top: Annotated[int, Option(metavar="N", min=1, help="Features to show for each label.")] = 5,
+    top: Annotated[
+        int | None, Option(metavar="N", min=1, help="Features to show for each label. [default: 5]")
+    ] = None,
     format: options.Format = "auto",
     encoding: options.Encoding = None,
     label_column: options.LabelColumn = None,
@@ -62,12 +66,17 @@ def inspect(
     """Show what a model has learned, or a data file's counts and problems."""
 
     if is_model_file(path):
-        model = load(path, encoding=encoding)
+        options.refuse_given("for a model", format=format != "auto", label_column=label_column)
+        data = read_array(path)
+        options.refuse_given("for fewlabel's own models", encoding=encoding and is_container(data))
+        model = any_model_of(data, path, "cpu", encoding)
         if isinstance(model, Model):
-            (print_json if as_json else _print_model)(describe_model(model, top))
+            (print_json if as_json else _print_model)(describe_model(model, top or 5))
         else:
+            options.refuse_given("for a classifier", top=top)
             classes = model.classes if as_json else ", ".join(model.classes)
             (print_json if as_json else _print_facts)({**model.report, "classes": classes})
     else:
+        options.refuse_given("for a data file", top=top)
         found = describe_data(path, Reading(format, encoding, label_column))
         (print_json if as_json else _print_data)(found)

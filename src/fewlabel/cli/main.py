@@ -22,6 +22,10 @@ from fewlabel.cli import (
     tag,
     train,
 )
+from fewlabel.runtime.inputs import protecting_inputs
+
+# They run for days, reading and writing files that come and go.
+_SERVERS = ("annotate", "serve")
 
 # Plain help: Rich's takes longer to import than the rest of the command takes to run.
 app = typer.Typer(
@@ -55,11 +59,14 @@ def _show_version(wanted: bool) -> None:
 
 @app.callback()
 def _options(
+    context: typer.Context,
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
     ] = False,
 ) -> None:
     """Pull names, places and fields out of text, or classify it, from few labels."""
+    if context.invoked_subcommand not in _SERVERS:
+        context.with_resource(protecting_inputs())
 
 
 def main() -> None:

@@ -4,6 +4,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from fewlabel.runtime.errors import InputError
+
 ModelPath = Annotated[str, Argument(metavar="MODEL", help="A model file.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Device = Annotated[str, Option(metavar="NAME", help="cpu or cuda.")]
@@ -82,6 +84,13 @@ Port = Annotated[int, Option(metavar="N", min=0, max=65535, help="0 takes any th
 Host = Annotated[
     str, Option(metavar="ADDRESS", help="Listen here, and not on this computer alone.")
 ]
+
+
+def refuse_given(reason: str, **given: object) -> None:
+    """Refuse the first of these options that is set, since it would do nothing."""
+    for name, is_set in given.items():
+        if is_set:
+            raise InputError(f"--{name.replace('_', '-')} does nothing {reason}; leave it out")
 
 
 def names_in(listed: str) -> list[str]:

@@ -1,6 +1,8 @@
 """What every program of ours does around its work: start quickly, report errors, and leave."""
 
+import errno
 import gc
+import io
 import logging
 import os
 import sys
@@ -8,14 +10,23 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from fewlabel.runtime.errors import InputError, log
+from fewlabel.runtime.files import named_writer
+from fewlabel.runtime.paths import describe_path
 
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class _Notes(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "warning: " if record.levelno >= logging.WARNING else ""
         print(prefix + record.getMessage(), file=sys.stderr)
+
+
+def _describe(error: OSError) -> str:
+    name = error.filename
+    message = f"{describe_path(str(name))}: {error.strerror}" if name else str(error)
+    return message + ("; free some space, or write elsewhere" if error.errno in _NO_ROOM else "")
 
 
 def _status(work: Callable[[], object], failure: int) -> int:
@@ -35,7 +46,7 @@ def _status(work: Callable[[], object], failure: int) -> int:
     except MemoryError:
         message = "ran out of memory; use less data or fewer features, or --weights observed"
     except OSError as error:
-        message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+        message = _describe(error)
     else:
         return 0
     print(f"error: {message}", file=sys.stderr)
@@ -46,6 +57,9 @@ def run(work: Callable[[], object], failure: int = 1) -> NoReturn:
     # Kernels have threads of their own; BLAS's would only take time to start.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(400_000)  # Imports make many objects and no garbage.
+    if not sys.stdout.isatty():  # So that a full disk is reported under this name.
+        named = named_writer(sys.stdout.fileno(), "standard output", closefd=False)
+        sys.stdout = io.TextIOWrapper(named, line_buffering="PYTHONUNBUFFERED" in os.environ)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     log.addHandler(_Notes())

@@ -10,6 +10,8 @@ from fewlabel.cli import options
 from fewlabel.cli.display import print_json, printable
 from fewlabel.runtime.errors import count
 lazy from fewlabel.crf.model import load
+lazy from fewlabel.formats.reading import Reading
+lazy from fewlabel.formats.reading_options import require_options_apply
 lazy from fewlabel.semi.rule_files import pack_names, pack_text
 
 app = Typer(
@@ -35,6 +37,7 @@ def check(
 ) -> None:
     """Show each rule's hits in context, and its target beside what a model does."""
 
+    require_options_apply(paths, Reading(format, text_column=text_column))
     loaded = load(model) if model else None
     found = fewlabel.check_rules(
         rules,
@@ -83,6 +86,8 @@ def suggest(
 ) -> None:
     """Print candidates as a rules file. Those that need your decision are commented out."""
 
+    if paths := [*(data or []), *(unlabelled or [])]:
+        require_options_apply(paths, Reading(format, text_column=text_column))
     loaded = load(model) if model else None
     raw = list(map(Path, unlabelled)) if unlabelled else None
     for each in fewlabel.suggest_rules(

@@ -5,6 +5,8 @@ lazy import hashlib
 
 from fewlabel.cli import options
 from fewlabel.runtime.errors import InputError, log
+lazy from fewlabel.crf.model import Model
+lazy from fewlabel.formats.container import is_container
 lazy from fewlabel.formats.source import name_of, read_array
 lazy from fewlabel.loading import any_model_of
 lazy from fewlabel.runtime.threads import thread_count
@@ -30,7 +32,12 @@ def serve(
         )
     data = read_array(model)
     version = f"fewlabel-{hashlib.sha256(data.data).hexdigest()[:12]}"
-    service = Service(any_model_of(data, name_of(model), device, encoding), threads)
+    options.refuse_given("for fewlabel's own models", encoding=encoding and is_container(data))
+    loaded = any_model_of(data, name_of(model), device, encoding)
+    options.refuse_given(
+        "for a classifier", device=device != "cpu" and not isinstance(loaded, Model)
+    )
+    service = Service(loaded, threads)
     listener = plumbing.listen(host, port)
     service.warm_up()
     app = service_app(service, version, token, local, threads)

@@ -12,6 +12,9 @@ from fewlabel.runtime.errors import InputError, require_choice
 from fewlabel.training.settings import CONTEXT
 lazy from fewlabel.active.loop import STRATEGIES
 lazy from fewlabel.active.plot import plot_curves, require_picture
+lazy from fewlabel.formats.overwriting import require_not_input
+lazy from fewlabel.formats.reading import Reading
+lazy from fewlabel.formats.reading_options import require_options_apply
 
 
 def _cells(result: dict[str, Any]) -> list[str]:
@@ -75,8 +78,14 @@ def simulate(
         require_choice("the strategy", name, STRATEGIES)
     if len(names) > 1 and "-" in (train, test):
         raise InputError("standard input can be read only once; give files, or one strategy")
+    options.refuse_given(
+        "without the strategy auto", once_a_round=once_a_round and "auto" not in names
+    )
+    reading = Reading(format, encoding, label_column, text_column, offsets, label_map)
+    require_options_apply([train, test], reading, columns=True)
     if plot:
         require_picture(plot)
+        require_not_input(plot, train, test, *(rules or []), label_map, encoder)
     results = [
         fewlabel.simulate(
             train,

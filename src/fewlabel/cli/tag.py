@@ -5,10 +5,12 @@ from typing import Annotated
 from typer import Argument, Option
 
 from fewlabel.cli import options
-from fewlabel.runtime.files import require_distinct, write_all
+from fewlabel.runtime.files import is_standard_output, require_writable, write_all
 lazy from fewlabel.cluster.archive import Archive, Tagging
 lazy from fewlabel.crf.model import load
 lazy from fewlabel.crf.tagging import GridTagger, tag_files
+lazy from fewlabel.formats.overwriting import require_not_input
+lazy from fewlabel.formats.own_outputs import marking_output
 lazy from fewlabel.formats.reading import Reading
 lazy from fewlabel.formats.tagged import Style
 
@@ -42,14 +44,17 @@ def tag(
 ) -> None:
     """Add a column of predicted labels to token columns."""
 
-    require_distinct(output or "-", model)
+    inputs = files or ["-"]
+    if output and not is_standard_output(output):
+        require_writable(output)
+    require_not_input(output, model, *inputs)
     detail, ranked = 2 if marginals else int(confidence), nbest is not None
     style = Style(detail, ranked, verbatim=not (detail or ranked))
     loaded, reading = load(model, device, encoding), Reading(format, encoding)
     tagger = GridTagger(loaded.parameters, style, 1 if nbest is None else nbest, fixed)
-    if scheduler is None:
-        write_all(tag_files(tagger, files or ["-"], reading, threads), output)
-        return
-
-    with Archive(scheduler, loaded, output) as archive:
-        write_all(archive.tag(files or ["-"], Tagging(reading, style, tagger.paths, fixed)), output)
+    with marking_output(output):
+        if scheduler is None:
+            write_all(tag_files(tagger, inputs, reading, threads), output)
+            return
+        with Archive(scheduler, loaded, output, threads) as archive:
+            write_all(archive.tag(inputs, Tagging(reading, style, tagger.paths, fixed)), output)

@@ -14,6 +14,7 @@ from typing import Any
 
 from fewlabel.cluster.connection import connect, failure, live_workers, reported, unpacked
 from fewlabel.cluster.slicing import SLICE_BYTES, cut_file, size_of, whole
+from fewlabel.crf.devices import CPU
 from fewlabel.crf.extraction import Extractor
 from fewlabel.crf.model import Model
 from fewlabel.crf.tagging import GridTagger, joined_files, tag_files
@@ -85,7 +86,18 @@ def _grouped(slices: Iterable[tuple[Slice, str]]) -> Iterator[Part]:
 class Archive:
     """Finished parts are kept in a folder beside the output, until that is whole."""
 
-    def __init__(self, scheduler: str, model: Model, output: PathLike | None) -> None:
+    def __init__(
+        self, scheduler: str, model: Model, output: PathLike | None, threads: int | None = None
+    ) -> None:
+        if threads:
+            raise InputError(
+                "--threads is for this computer; with --scheduler leave it out, and give the "
+                "number of threads to each worker when you start it"
+            )
+        if model.parameters.device is not CPU:
+            raise InputError(
+                "a cluster's workers tag on their CPUs; leave out --device or --scheduler"
+            )
         self._scheduler, self._model, self._output = scheduler, pickle.dumps(model), output
         is_file = (
             output

@@ -133,7 +133,9 @@ def _learn_mira(
 
 def _write(model: CrfppModel, path: str, as_text_too: bool) -> None:
     with contextlib.ExitStack() as files:
-        files.enter_context(write_atomically(path)).writelines(crfpp_model.binary_parts(model))
+        binary = files.enter_context(write_atomically(path))
+        binary.writelines(crfpp_model.binary_parts(model))
+        binary.flush()  # If the disk is full, neither file is replaced.
         if as_text_too:
             files.enter_context(write_atomically(path + ".txt")).writelines(
                 crfpp_model.text_parts(model)

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import os
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -21,7 +22,7 @@ from fewlabel.formats.source import read_array
 from fewlabel.lattice.layout import free_masks
 from fewlabel.runtime.arrays import U8
 from fewlabel.runtime.errors import InputError, count
-from fewlabel.runtime.files import PathLike, write_atomically
+from fewlabel.runtime.files import PathLike, require_distinct, write_atomically
 from fewlabel.text.strings import as_array, encode
 
 _HEADER = ("magic", "size", "type", "version", "num_features", "num_labels", "num_attrs")
@@ -72,6 +73,7 @@ class Tagger:
         self._stored: CrfsuiteModel | None = None
         self._model: Parameters | None = None
         self._current = _Current()
+        self._path: str | None = None
         vars(self).pop("_info", None)
 
     def adopt(self, stored: CrfsuiteModel) -> Self:
@@ -89,7 +91,9 @@ class Tagger:
 
     def open(self, name: PathLike) -> Self:
         with open(name, "rb"):  # A missing file raises OSError, as programs expect.
-            return self._open(read_array(name), str(name))
+            self._open(read_array(name), str(name))
+        self._path = os.path.abspath(name)
+        return self
 
     def open_inmemory(self, value: bytes) -> Self:
         return self._open(as_array(value), "the model in memory")
@@ -203,5 +207,6 @@ class Tagger:
         if filename is None:
             print(text, end="")
             return
+        require_distinct(filename, self._path)
         with write_atomically(filename) as file:
             file.write(encode(text))

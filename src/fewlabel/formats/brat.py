@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,7 +10,6 @@ from fewlabel.formats import offsets
 from fewlabel.formats.reading import Reading
 from fewlabel.formats.source import read_text
 from fewlabel.runtime.errors import InputError, quote
-from fewlabel.runtime.files import PathLike, write_atomically
 from fewlabel.text.documents import Document, Repairs, Span
 from fewlabel.text.strings import encode
 
@@ -52,27 +51,18 @@ def _span_line(number: int, span: Span, text: str) -> str:
     return f"T{number}\t{label} {parts}\t{shown}\n"
 
 
-def write_folder(documents: Iterable[Document], folder: PathLike, repairs: Repairs) -> None:
-    root = Path(folder)
-    if root.exists() and (not root.is_dir() or any(root.iterdir())):
-        raise InputError(
-            f"{folder} is not an empty folder; give a new one, so that nothing is lost"
-        )
-    root.mkdir(exist_ok=True)
+def files_of(documents: Iterable[Document], repairs: Repairs) -> Iterator[tuple[str, bytes]]:
+    """The name and content of each file in a brat folder of these documents."""
     used: dict[str, int] = {}
     for document in documents:
         name = _UNSAFE.sub("_", str(document.id).removesuffix(".txt"))[:60] or "_"
         used[name.casefold()] = used.get(name.casefold(), 0) + 1
         name += f"~{used[name.casefold()]}" if used[name.casefold()] > 1 else ""
-        with write_atomically(root / f"{name}.txt") as file:
-            file.write(encode(document.text))
+        yield f"{name}.txt", encode(document.text)
         if document.unknown:
             repairs.note(
                 "documents with unjudged stretches, which brat cannot mark", document.place
             )
         if document.spans is not None:
-            with write_atomically(root / f"{name}.ann") as file:
-                file.writelines(
-                    encode(_span_line(k, span, document.text))
-                    for k, span in enumerate(document.spans, 1)
-                )
+            lines = (_span_line(k, span, document.text) for k, span in enumerate(document.spans, 1))
+            yield f"{name}.ann", encode("".join(lines))

@@ -1,14 +1,17 @@
 """`fewlabel.convert`, `fewlabel.read` and `fewlabel.write`."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from fewlabel.formats.column_documents import read_columns
 from fewlabel.formats.documents import holds_documents, read_documents
 from fewlabel.formats.outputs import Output
-from fewlabel.formats.reading import Reading
-from fewlabel.runtime.files import PathLike, require_distinct
+from fewlabel.formats.overwriting import not_read_from, require_not_input
+from fewlabel.formats.reading import Reading, ending_of
+from fewlabel.formats.reading_options import require_options_apply
+from fewlabel.runtime.files import PathLike
+from fewlabel.runtime.inputs import protecting_inputs
 from fewlabel.text.documents import Document, Repairs
 
 
@@ -21,6 +24,7 @@ def read(paths: PathLike | Iterable[PathLike], **options: Any) -> Iterator[Docum
     repairs.report()
 
 
+@protecting_inputs()
 def write(
     documents: Iterable[Document],
     path: PathLike,
@@ -28,12 +32,24 @@ def write(
     per: str = "entity",
     scheme: str = "auto",
 ) -> None:
-    """Write documents in the format that `to`, or else the path's ending, names."""
-    repairs = Repairs()
-    Output(path, to, per, scheme).write(documents, None, repairs)
+    """Write documents in the format that `to`, or else the path's ending, names.
+
+    It does not replace a file that they came from, except to save a list of annotated documents
+    back to its JSON file.
+    """
+    repairs, target = Repairs(), Output(path, to, per, scheme)
+    saves_edits = (
+        isinstance(documents, Sequence)
+        and target.keeps_annotations
+        and ending_of(path) in (".json", ".jsonl", ".ndjson")
+        # A model's results name their file in `extra` alone.
+        and not any(each.file is None and "file" in each.extra for each in documents)
+    )
+    target.write(documents if saves_edits else not_read_from(path, documents), None, repairs)
     repairs.report()
 
 
+@protecting_inputs()
 def convert(
     source: PathLike,
     target: PathLike,
@@ -44,7 +60,8 @@ def convert(
 ) -> None:
     """Rewrite annotations in another format. The other options say how to read `source`."""
     reading = Reading(**options)
-    require_distinct(target, source)
+    require_not_input(target, source, reading.label_map)
+    require_options_apply([source], reading, columns=True)
     documents = (
         read(source, **options)
         if holds_documents(source, reading)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from fewlabel.formats import brat, office, tables
 from fewlabel.formats.column_documents import read_columns
+from fewlabel.formats.folders import FolderSearch
 from fewlabel.formats.json_lines import read_json
 from fewlabel.formats.project import is_project, read_project
 from fewlabel.formats.reading import (
@@ -17,7 +18,7 @@ from fewlabel.formats.reading import (
     ending_of,
 )
 from fewlabel.formats.source import STANDARD_INPUT, name_of, read_text, require_readable
-from fewlabel.runtime.errors import InputError, count, log, require_choice
+from fewlabel.runtime.errors import InputError, require_choice
 from fewlabel.runtime.files import PathLike
 from fewlabel.text.documents import Document, Repairs
 
@@ -53,29 +54,12 @@ def holds_documents(path: PathLike, reading: Reading) -> bool:
     )
 
 
-def _walk(folder: Path, on_error: Callable[[InputError], None]) -> Iterator[Path]:
-    def refuse(error: OSError) -> None:
-        on_error(InputError(f"{error.filename}: {error.strerror}; check its permissions"))
-
-    passed_over = []
-    for root, folders, names in os.walk(folder, onerror=refuse):
-        folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
-        for name in sorted(names):
-            path, ending = Path(root, name), ending_of(name)
-            # Hidden files, Office's locks, and spans that are read with their text.
-            if name.startswith((".", "~$")) or (
-                ending == ".ann" and path.with_suffix(".txt").exists()
-            ):
-                continue
-            if ending in _FORMATS or ending in _REMEDIES:
-                yield path
-            else:
-                passed_over.append(path)
-    if passed_over:
-        log.warning(
-            f"passed over {count(len(passed_over), 'file')} of other kinds, such as "
-            f"{passed_over[0]}"
-        )
+def kind_of(path: PathLike, reading: Reading) -> str:
+    """The format in which a file of documents is read."""
+    if reading.format != "auto":
+        return reading.format
+    ending = ending_of(path)
+    return "columns" if ending in COLUMN_ENDINGS else _FORMATS.get(ending, "text")
 
 
 def _read_pdf(path: PathLike, own_id: str) -> Iterator[Document | InputError]:
@@ -92,11 +76,9 @@ def _read_pdf(path: PathLike, own_id: str) -> Iterator[Document | InputError]:
 def _read_file(
     path: PathLike, own_id: str, reading: Reading, repairs: Repairs, annotations: bool
 ) -> Iterator[Document | InputError]:
-    ending, kind, name = ending_of(path), reading.format, name_of(path)
-    if kind == "auto" and ending in _REMEDIES:
+    ending, kind, name = ending_of(path), kind_of(path, reading), name_of(path)
+    if reading.format == "auto" and ending in _REMEDIES:
         raise InputError(f"{name}: cannot read {ending} files; {_REMEDIES[ending]}")
-    if kind == "auto":
-        kind = "columns" if ending in COLUMN_ENDINGS else _FORMATS.get(ending, "text")
     if kind == "columns":
         for each in read_columns(path, reading):
             yield each if annotations else Document(each.text, each.id, file=name)
@@ -131,17 +113,19 @@ def list_files(
     on_error: Callable[[InputError], None] = _raise,
     exclude: PathLike | None = None,
 ) -> Iterator[tuple[PathLike, str]]:
-    """Each file, with the id of its document. `exclude` is passed over: an earlier run's output."""
-    excluded = exclude and Path(exclude).resolve()
+    """Each file, with the id of its document. `exclude` is passed over: the file being written."""
+    paths = list(paths)
+    search = FolderSearch(paths, {*_FORMATS, *_REMEDIES}, on_error, exclude)
     for given in paths:
         if not os.path.isdir(given) or is_project(given):
             yield given, os.path.basename(name_of(given))
             continue
         empty = True
-        for path in _walk(Path(given), on_error):
-            if not excluded or path.resolve() != excluded:
-                empty = False
-                yield path, path.relative_to(given).as_posix()
+        for path in search.files(given):
+            empty = False
+            yield path, path.relative_to(given).as_posix()
+        empty = empty and not search.met_repeats
+        search.report()
         if empty:
             on_error(
                 InputError(f"{given}: found no documents; the kinds read are {', '.join(_FORMATS)}")

@@ -17,7 +17,7 @@ border-radius:.25em;padding:.12em .25em;border-bottom:2px solid hsl(var(--hue) 7
 .fewlabel mark::after{content:attr(data-label);font:600 .65em system-ui,sans-serif;opacity:.75;
 margin-left:.45em;white-space:nowrap}
 """
-_PAGE_HEAD = f"""<!doctype html>
+PAGE_HEAD = f"""<!doctype html>
 <html><head><meta charset="utf-8">
 <meta name="viewport" content="width=device-width,initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
@@ -77,7 +77,7 @@ class Entities(list[Span]):
 def write_page(documents: Iterable[Document], types: Sequence[str]) -> Iterator[bytes]:
     legend = " ".join(f"<mark {_hue(kind, types)}>{escape(kind)}</mark>" for kind in types)
     hint = "Point at a highlight for its confidence. Dotted ones are below 50%."
-    yield f'{_PAGE_HEAD}<p class="legend">{legend}<br><small>{hint}</small></p>\n'.encode()
+    yield f'{PAGE_HEAD}<p class="legend">{legend}<br><small>{hint}</small></p>\n'.encode()
     for document in documents:
         body = _marked(document.text, document.spans or (), types)
         yield f"<article><h2>{escape(str(document.id))}</h2>{body}</article>\n".encode(

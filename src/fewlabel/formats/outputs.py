@@ -1,5 +1,6 @@
 """Writing documents in the format that a name or an option asks for."""
 
+import contextlib
 import json
 import os
 import sys
@@ -8,9 +9,18 @@ from dataclasses import dataclass
 
 from fewlabel.formats import brat, highlights, json_lines, records, sheets
 from fewlabel.formats.column_documents import write_columns
+from fewlabel.formats.own_outputs import marking_output
 from fewlabel.formats.reading import JSON_FORMATS, Reading, ending_of
 from fewlabel.runtime.errors import InputError, require_choice
-from fewlabel.runtime.files import PathLike, is_standard_output, require_writable, write_all
+from fewlabel.runtime.files import (
+    PathLike,
+    is_standard_output,
+    require_new_folder,
+    require_writable,
+    write_all,
+    write_folder,
+)
+from fewlabel.runtime.paths import describe_path
 from fewlabel.text.documents import Document, Repairs
 from fewlabel.text.schemes import SCHEMES
 
@@ -38,6 +48,7 @@ class Output:
     to: str = "auto"
     per: str = "entity"
     scheme: str = "auto"
+    predicted: bool = False  # Whether the spans are a model's, and not a person's.
 
     def __post_init__(self) -> None:
         require_choice("the output format", self.to, ("auto", *FORMATS))
@@ -47,8 +58,10 @@ class Output:
             raise InputError(f"{self.format} cannot be printed; give a name to write it to")
         if self.per != "entity" and self.format not in ("csv", "xlsx"):
             raise InputError("--per is for tables; write to a .csv or .xlsx file")
-        if self.path and not is_standard_output(self.path) and self.format != "brat":
-            require_writable(self.path)
+        if self.scheme.lower() != "auto" and self.format != "columns":
+            raise InputError("--scheme is for token columns; write to a .tsv or .conll file")
+        if self.path is not None and not is_standard_output(self.path):
+            (require_new_folder if self.format == "brat" else require_writable)(self.path)
 
     @property
     def format(self) -> str:
@@ -56,10 +69,21 @@ class Output:
             return "jsonl" if self.to == "auto" else self.to
         if ending_of(self.path) not in _ENDINGS:
             raise InputError(
-                f"{self.path}: its ending names no format; end it in one of {', '.join(_ENDINGS)}, "
-                "or pass --to"
+                f"{describe_path(self.path)}: its ending names no format; end it in one of "
+                f"{', '.join(_ENDINGS)}, or pass --to"
             )
         return _ENDINGS[ending_of(self.path)]
+
+    @property
+    def keeps_annotations(self) -> bool:
+        """Whether the file can be read back as the same documents, with their spans."""
+        return self.format in (*JSON_FORMATS, "json", "brat")
+
+    def _marking(self) -> contextlib.AbstractContextManager[None]:
+        """A person's annotations stay theirs in any format that a folder search can learn from."""
+        if self.keeps_annotations and not self.predicted:
+            return contextlib.nullcontext()
+        return marking_output(self.path)
 
     def _pieces(
         self, documents: Iterable[Document], types: Sequence[str] | None, repairs: Repairs
@@ -96,15 +120,17 @@ class Output:
         self, documents: Iterable[Document], types: Sequence[str] | None, repairs: Repairs
     ) -> None:
         """Without `types`, formats that list them first must hold all the documents."""
-        if self.path and self.format == "brat":
-            brat.write_folder(documents, self.path, repairs)
-        else:
-            write_all(self._pieces(documents, types, repairs), self.path)
+        with self._marking():
+            if self.path and self.format == "brat":
+                write_folder(brat.files_of(documents, repairs), self.path)
+            else:
+                write_all(self._pieces(documents, types, repairs), self.path)
 
     def write_lines(self, pieces: Iterable[bytes], types: Sequence[str], repairs: Repairs) -> None:
         """Documents that are in our JSON Lines already."""
         if self.format == "jsonl":
-            write_all(pieces, self.path)
+            with self._marking():
+                write_all(pieces, self.path)
             return
         reader = records.RecordReader(Reading(offsets="codepoints"), repairs)
         lines = (line for piece in pieces for line in piece.splitlines())

@@ -7,18 +7,15 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-lazy import openpyxl
-lazy from openpyxl.cell import WriteOnlyCell
-lazy from openpyxl.styles import Font
-lazy from openpyxl.utils import get_column_letter
-
 from fewlabel.text.documents import Document, Repairs
+lazy from fewlabel.formats.excel_writer import excel_bytes
 
 LAYOUTS = ("entity", "document")
-_EXCEL_ROWS, _EXCEL_CELL = 1_048_576, 32_767
+TITLES = ("Entities", "Texts")  # Of Excel's sheets.
+SOURCE_HEADS = ["document", "file", "row"]
+ENTITY_HEADS = [*SOURCE_HEADS, "page", "label", "text", "score", "start", "end", "context"]
 _CONTEXT = 40
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
-_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 type Rows = Iterator[list[Any]]
 
@@ -33,7 +30,7 @@ def _source(document: Document) -> list[Any]:
 
 
 def entity_rows(documents: Iterable[Document]) -> Rows:
-    yield ["document", "file", "row", "page", "label", "text", "score", "start", "end", "context"]
+    yield ENTITY_HEADS
     for document in documents:
         for span in document.spans or ():
             context = document.text[max(0, span.start - _CONTEXT) : span.end + _CONTEXT]
@@ -52,7 +49,7 @@ def entity_rows(documents: Iterable[Document]) -> Rows:
 
 def document_rows(documents: Iterable[Document], types: Sequence[str]) -> Rows:
     """A cell lists the distinct texts of one type, in order."""
-    yield ["document", "file", "row", *types]
+    yield [*SOURCE_HEADS, *types]
     for document in documents:
         texts: dict[str, dict[str, None]] = {kind: {} for kind in types}
         for span in document.spans or ():
@@ -71,35 +68,5 @@ def write_csv(rows: Rows) -> Iterator[bytes]:
         yield out.getvalue().encode("utf-8", "replace")
 
 
-def write_excel(rows: Rows, repairs: Repairs, title: str = "Entities") -> Iterator[bytes]:
-    book, heads = openpyxl.Workbook(write_only=True), next(rows)
-
-    def as_text(sheet: Any, text: str) -> Any:
-        cell = WriteOnlyCell(sheet, _NOT_XML.sub(" ", text)[:_EXCEL_CELL])
-        cell.data_type = "s"
-        return cell
-
-    def new_sheet() -> Any:
-        sheet = book.create_sheet(f"{title} {len(book.worksheets) + 1}".removesuffix(" 1"))
-        sheet.freeze_panes = "A2"
-        for k, head in enumerate(heads, 1):
-            narrow = head in ("row", "page", "label", "score", "start", "end")
-            sheet.column_dimensions[get_column_letter(k)].width = (
-                9 if narrow else 90 if head == "context" else 32
-            )
-        cells = [as_text(sheet, head) for head in heads]
-        for cell in cells:
-            cell.font = Font(bold=True)
-        sheet.append(cells)
-        return sheet
-
-    sheet = new_sheet()
-    for number, row in enumerate(rows):
-        if number and number % (_EXCEL_ROWS - 1) == 0:
-            sheet = new_sheet()
-        if any(isinstance(cell, str) and len(cell) > _EXCEL_CELL for cell in row):
-            repairs.note("cells cut to Excel's 32,767 characters; CSV holds them whole", row[0])
-        sheet.append([as_text(sheet, cell) if isinstance(cell, str) else cell for cell in row])
-    out = io.BytesIO()
-    book.save(out)
-    yield out.getvalue()
+def write_excel(rows: Rows, repairs: Repairs, title: str = TITLES[0]) -> Iterator[bytes]:
+    yield excel_bytes(rows, repairs, title)

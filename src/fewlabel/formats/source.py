@@ -17,7 +17,9 @@ import webencodings
 from fewlabel.runtime.arrays import U8
 from fewlabel.runtime.errors import InputError, TooBigError
 from fewlabel.runtime.files import PathLike
+from fewlabel.runtime.inputs import note_input
 from fewlabel.runtime.memory import describe_bytes
+from fewlabel.runtime.paths import describe_path
 from fewlabel.text.strings import as_array, decode
 
 STANDARD_INPUT = "-"
@@ -26,7 +28,7 @@ BLOCK_BYTES = 1 << 18
 MAX_BYTES = 1_000_000_000
 RAW = "raw"  # As an encoding: take the bytes as they are, as CRF++ does.
 _BYTES = webencodings.Encoding("bytes", codecs.lookup("latin-1"))
-_GZIP = b"\x1f\x8b"
+GZIP = b"\x1f\x8b"
 
 
 @dataclass(frozen=True)
@@ -57,25 +59,30 @@ def name_of(path: PathLike) -> str:
 
 
 def _open(path: PathLike) -> Any:
+    """Every input is opened here, so that none is also an output."""
+    note_input(path)
     if path == STANDARD_INPUT:
         # A reader of our own, which a thread may still be waiting in when the program ends.
         return open(sys.stdin.fileno(), "rb", closefd=False)
     try:
         return open(path, "rb")
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}; check the path") from None
+    except (OSError, ValueError) as error:
+        cause = error.strerror if isinstance(error, OSError) else "no file can have this name"
+        name = describe_path(name_of(path))
+        raise InputError(f"{name}: {cause}; check the path") from None
 
 
 def require_readable(path: PathLike) -> None:
     if (path != STANDARD_INPUT and not os.path.exists(path)) or os.path.isdir(path):
         _open(path)
+    note_input(path)
 
 
 def read_bytes(path: PathLike) -> Iterator[bytes]:
     """The file's bytes, unzipped, in blocks. From a pipe, a block is whatever has come."""
     with contextlib.ExitStack() as stack:
         stream = stack.enter_context(_open(path))
-        if stream.peek(2)[:2] == _GZIP:
+        if stream.peek(2)[:2] == GZIP:
             stream = stack.enter_context(gzip.open(stream))
         read = stream.read if os.path.isfile(path) else stream.read1
         try:
@@ -155,6 +162,6 @@ def read_array(path: PathLike) -> U8:
     """A whole binary file. It is read, not mapped, so that replacing the file harms no one."""
     if os.path.isfile(path):
         with _open(path) as file:
-            if file.peek(2)[:2] != _GZIP:
+            if file.peek(2)[:2] != GZIP:
                 return np.fromfile(file, np.uint8)
     return as_array(gather(read_bytes(path), name_of(path)))

@@ -1,0 +1,119 @@
+"""Recognising fewlabel's own results, so that a folder search does not take them for documents.
+
+Tables, pages and JSON are known by their content. Token columns, brat folders and pictures look
+like anyone's, so on Linux results are also marked with an extended attribute. A result that a
+person has since labelled is theirs.
+"""
+
+import contextlib
+import csv
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from typing import Any
+lazy import zipfile
+
+from fewlabel.formats import office, sheets
+from fewlabel.formats.highlights import PAGE_HEAD
+from fewlabel.formats.json_lines import json_records
+from fewlabel.formats.pieces import whole_lines
+from fewlabel.formats.reading import Reading
+from fewlabel.formats.source import GZIP, MAX_BYTES, read_bytes, read_utf8
+from fewlabel.runtime.files import PathLike
+from fewlabel.runtime.inputs import is_standard_output, output_identity, peeking
+
+_ATTRIBUTE = "user.fewlabel.output"
+_PAGE_START = PAGE_HEAD[: PAGE_HEAD.index("<style>")].encode()
+_CSV_STARTS = ("\ufeffdocument,file,row".encode(), "\ufeffid,text,label,score,given".encode())
+_JSON_STARTS = (b'{"id": ', b'{"data": {"id": ')
+_SPAN_KEYS = ["start", "end", "label", "text", "score"]
+_CLASS_HEADS = ["id", "text", "label", "score", "given"]
+
+
+def _stamp(file: str | int) -> bytes:
+    """Changes when the file, or any file in the folder, is edited."""
+    is_folder = isinstance(file, str) and os.path.isdir(file)
+    states = [each.stat() for each in os.scandir(file)] if is_folder else [os.stat(file)]
+    size, time = sum(s.st_size for s in states), max((s.st_mtime_ns for s in states), default=0)
+    return f"{size} {time}".encode()
+
+
+@contextlib.contextmanager
+def marking_output(path: PathLike | None) -> Iterator[None]:
+    """Mark what is written in here as a result, unless it is added to the end of another file."""
+    file: str | int | None = None
+    if path is not None and not is_standard_output(path):
+        file = os.fspath(path)
+    elif output_identity(path) and not os.fstat(sys.stdout.fileno()).st_size:
+        file = sys.stdout.fileno()
+    yield
+    if sys.platform == "linux" and file is not None:
+        with contextlib.suppress(OSError):  # Devices and some file systems take no attributes.
+            os.setxattr(file, _ATTRIBUTE, _stamp(file))
+
+
+def is_marked(path: str) -> bool:
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError):
+            return _ATTRIBUTE in os.listxattr(path) and os.getxattr(path, _ATTRIBUTE) == _stamp(
+                path
+            )
+    return False
+
+
+def _is_result(record: Any) -> bool:
+    """Whether a JSON record is as `extract` or `classify predict` wrote it."""
+    match record:
+        case {"id": _, "text": str(), "label": _, "score": float(), "given": _}:
+            return True
+        case {"id": _, "file": str(), "text": str(), "spans": list(spans)}:
+            return "answer" not in record and all(list(span)[:5] == _SPAN_KEYS for span in spans)
+        case {"data": {"id": _, "file": str()}, "predictions": _, **others}:  # For Label Studio.
+            return not others
+        case {"data": {"id": _, "file": str()}, "annotations": [{"result": []}], **others}:
+            return not others
+    return False
+
+
+def _is_result_table(rows: Iterator[Sequence[str]]) -> bool:
+    heads = list(next(rows, ()))
+    if heads[: len(_CLASS_HEADS)] == _CLASS_HEADS:  # A person clears the score to give a class.
+        return all(row[_CLASS_HEADS.index("score")] for row in rows if any(row))
+    # With --per document, the types follow. A table with a text column after these is a user's.
+    is_per_document = heads[:3] == sheets.SOURCE_HEADS and "text" not in heads
+    return heads == sheets.ENTITY_HEADS or is_per_document
+
+
+def _is_result_workbook(path: str) -> bool:
+    with zipfile.ZipFile(path) as archive, archive.open("xl/workbook.xml") as part:
+        listing = part.read(1 << 16)
+    if not any(f'name="{title}"'.encode() in listing for title in sheets.TITLES):
+        return False  # Users' workbooks end here, without the time that opening one takes.
+    return all(_is_result_table(rows) for _, rows in office.excel_sheets(path))
+
+
+def _has_own_content(path: str) -> bool:
+    with open(path, "rb", buffering=0) as file:
+        start = file.read(len(_PAGE_START))
+    if start.startswith(GZIP):
+        start = next(read_bytes(path), b"")
+    if start.startswith(_CSV_STARTS):
+        csv.field_size_limit(max(csv.field_size_limit(), MAX_BYTES))
+        return _is_result_table(csv.reader(whole_lines(read_utf8(path), path)))
+    if start.removeprefix(b"[\n").startswith(_JSON_STARTS):
+        return all(_is_result(record) for _, record in json_records(path, Reading()))
+    if start.startswith(b"PK") and not path.lower().endswith(".docx"):
+        return _is_result_workbook(path)
+    return start.startswith(_PAGE_START)
+
+
+def is_own_output(path: PathLike) -> bool:
+    """Whether a regular file is a result of fewlabel's."""
+    name = os.fspath(path)
+    if is_marked(name):
+        return True
+    try:
+        with peeking():
+            return _has_own_content(name)
+    except Exception:  # A damaged file is not ours, and its reader will say what is wrong.
+        return False

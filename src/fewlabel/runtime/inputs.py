@@ -1,0 +1,71 @@
+"""Keeping a command or call from writing over a file that it reads.
+
+Readers report each file with `note_input`, and writers with `note_output`. Inside
+`protecting_inputs`, whichever comes second for one file raises an error.
+"""
+
+import contextlib
+import sys
+from collections.abc import Iterator
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+
+from fewlabel.runtime.errors import InputError
+from fewlabel.runtime.paths import PathLike, file_identity
+
+
+@dataclass
+class _FilesUsed:
+    inputs: set[int] = field(default_factory=set)
+    outputs: dict[int, PathLike | None] = field(default_factory=dict)
+
+
+_used = ContextVar[_FilesUsed | None]("files used", default=None)
+
+
+@contextlib.contextmanager
+def _using(files: _FilesUsed | None) -> Iterator[None]:
+    token = _used.set(files)
+    try:
+        yield
+    finally:
+        _used.reset(token)
+
+
+@contextlib.contextmanager
+def protecting_inputs() -> Iterator[None]:
+    """Surround one command or call. A call made by a command shares that command's files."""
+    with _using(_used.get() or _FilesUsed()):
+        yield
+
+
+def peeking() -> contextlib.AbstractContextManager[None]:
+    """A file that is opened in here, only to see what it is, does not count as an input."""
+    return _using(None)
+
+
+def is_standard_output(path: PathLike | None) -> bool:
+    return path is None or path == "-"
+
+
+def output_identity(path: PathLike | None) -> int | None:
+    return file_identity(sys.stdout if is_standard_output(path) else path)
+
+
+def overwrite_error(output: PathLike | None) -> InputError:
+    name = "the file that standard output goes to" if is_standard_output(output) else output
+    return InputError(f"{name} is also an input and would be lost; write elsewhere")
+
+
+def note_input(path: PathLike) -> None:
+    if (used := _used.get()) and (file := file_identity(sys.stdin if path == "-" else path)):
+        if file in used.outputs:
+            raise overwrite_error(used.outputs[file])
+        used.inputs.add(file)
+
+
+def note_output(path: PathLike | None) -> None:
+    if (used := _used.get()) and (file := output_identity(path)):
+        if file in used.inputs:
+            raise overwrite_error(path)
+        used.outputs[file] = path
