@@ -20,6 +20,7 @@ from fewlabel.formats.reading import (
 from fewlabel.formats.source import STANDARD_INPUT, name_of, read_text, require_readable
 from fewlabel.runtime.errors import InputError, require_choice
 from fewlabel.runtime.files import PathLike
+from fewlabel.runtime.inputs import OverwriteError
 from fewlabel.text.documents import Document, Repairs
 
 _FORMATS = {
@@ -170,6 +171,8 @@ def _guarded(
     try:
         require_readable(path)
         yield from items
+    except OverwriteError:
+        raise
     except InputError as error:
         yield error
     except OSError as error:

@@ -81,7 +81,11 @@ def _is_result_table(rows: Iterator[Sequence[str]]) -> bool:
         return all(row[_CLASS_HEADS.index("score")] for row in rows if any(row))
     # With --per document, the types follow. A table with a text column after these is a user's.
     is_per_document = heads[:3] == sheets.SOURCE_HEADS and "text" not in heads
-    return heads == sheets.ENTITY_HEADS or is_per_document
+    return heads[: len(sheets.ENTITY_HEADS)] == sheets.ENTITY_HEADS or is_per_document
+
+
+def _leading_cells(cells: dict[int, str]) -> list[str]:
+    return [cells.get(k, "") for k in range(len(sheets.ENTITY_HEADS))]
 
 
 def _is_result_workbook(path: str) -> bool:
@@ -89,7 +93,10 @@ def _is_result_workbook(path: str) -> bool:
         listing = part.read(1 << 16)
     if not any(f'name="{title}"'.encode() in listing for title in sheets.TITLES):
         return False  # Users' workbooks end here, without the time that opening one takes.
-    return all(_is_result_table(rows) for _, rows in office.excel_sheets(path))
+    return all(
+        _is_result_table(_leading_cells(cells) for _, cells in rows)
+        for _, rows in office.excel_sheets(path)
+    )
 
 
 def _has_own_content(path: str) -> bool:

@@ -14,7 +14,7 @@ from fewlabel.runtime.files import PathLike
 _TABLES = ("table", "csv", "xlsx")
 # Each option, with the formats that obey it and a name for them.
 _USES = {
-    "text_column": ((*_TABLES, *JSON_FORMATS), "CSV, Excel or JSON documents"),
+    "text_column": ((*_TABLES, *JSON_FORMATS, "columns"), "CSV, Excel or JSON files"),
     "label_column": (("columns",), "token columns"),
     "label_map": (JSON_FORMATS, "JSON annotations"),
     "offsets": ((*JSON_FORMATS, "brat"), "JSON or brat annotations"),

@@ -52,16 +52,20 @@ def output_identity(path: PathLike | None) -> int | None:
     return file_identity(sys.stdout if is_standard_output(path) else path)
 
 
-def overwrite_error(output: PathLike | None) -> InputError:
+class OverwriteError(InputError):
+    """An output is also an input. Unlike a file that cannot be read, this ends the work."""
+
+
+def overwrite_error(output: PathLike | None) -> OverwriteError:
     name = "the file that standard output goes to" if is_standard_output(output) else output
-    return InputError(f"{name} is also an input and would be lost; write elsewhere")
+    return OverwriteError(f"{name} is also an input and would be lost; write elsewhere")
 
 
 def note_input(path: PathLike) -> None:
     if (used := _used.get()) and (file := file_identity(sys.stdin if path == "-" else path)):
+        used.inputs.add(file)  # First, so that the writer refuses even if this error is caught.
         if file in used.outputs:
             raise overwrite_error(used.outputs[file])
-        used.inputs.add(file)
 
 
 def note_output(path: PathLike | None) -> None:
