@@ -1,11 +1,9 @@
 import random
 
-import CRFPP as theirs
+import peer_jobs
 import pytest
 from outputs import GOLDEN, assert_same_output, last_objective
 from samples import as_columns, make_sentences
-
-from fewlabel.compat import CRFPP as ours
 
 
 def random_template(rng):
@@ -58,18 +56,7 @@ def test_they_convert_our_text_model(run, crfpp):
     assert_same_output(*outputs, digits_off=0)
 
 
-def test_the_modules_agree():
-    def answers(module):
-        tagger = module.Tagger(f"-m {GOLDEN / 'crfpp' / 'rich.model'} -v 3 -n2 -c 1.5")
-        for line in ("Minh NP", "thích V", "mưa N"):
-            tagger.add(line)
-        tagger.parse()
-        found = [tagger.Z(), tagger.prob(), tagger.dsize(), tagger.xsize()]
-        for name in ("alpha", "beta", "emission_cost", "best_cost", "prob"):
-            found += [getattr(tagger, name)(i, j) for i in range(3) for j in range(5)]
-        found += [tagger.next_transition_cost(1, 0, 3), tagger.prev_transition_cost(1, 4, 2)]
-        for _ in range(10):
-            found += [tagger.next(), tagger.prob(), *map(tagger.y, range(3))]
-        return list(map(float, found))
-
-    assert answers(ours) == pytest.approx(answers(theirs), abs=1e-5)
+def test_the_modules_agree(in_peers):
+    model = str(GOLDEN / "crfpp" / "rich.model")
+    mine = peer_jobs.crfpp_answers("fewlabel.compat.CRFPP", model)
+    assert mine == pytest.approx(in_peers(peer_jobs.crfpp_answers, "CRFPP", model), abs=1e-5)
