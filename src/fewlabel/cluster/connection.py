@@ -13,7 +13,9 @@ from typing import Any
 from fewlabel.runtime.errors import InputError, log
 
 MOST_LOCAL_WORKERS = 256
-_SECONDS_TO_CONNECT, _SECONDS_FOR_WORKERS = 5, 60
+SECONDS_TO_ANSWER = 300  # For a busy worker. Dask's scheduler waits as long for a heartbeat.
+_SECONDS_TO_CONNECT = 5  # To a scheduler's address, which may be mistyped.
+_SECONDS_FOR_WORKERS = 60
 
 
 class ClusterError(InputError):
@@ -55,7 +57,6 @@ def connect(address: str) -> Iterator[Any]:
             f"a scheduler needs the extra cluster ({error}); in fewlabel's folder, run "
             'pip install ".[cluster]"'
         ) from None
-    settings = {"distributed.comm.timeouts.connect": f"{_SECONDS_TO_CONNECT}s"}
     with contextlib.ExitStack() as stack:
         stack.enter_context(warnings.catch_warnings())
         warnings.filterwarnings(
@@ -68,13 +69,12 @@ def connect(address: str) -> Iterator[Any]:
                 "distributed.worker.http.routes": [],
             }
             stack.enter_context(dask.config.set(quiet))
-            target = _local_cluster(distributed, address, stack)
+            target, seconds = _local_cluster(distributed, address, stack), SECONDS_TO_ANSWER
         else:
-            target = address
-        stack.enter_context(dask.config.set(settings))
+            target, seconds = address, _SECONDS_TO_CONNECT
         try:
             client = distributed.Client(
-                target, timeout=_SECONDS_TO_CONNECT, set_as_default=False, direct_to_workers=True
+                target, timeout=seconds, set_as_default=False, direct_to_workers=True
             )
         except (OSError, ValueError, TypeError, RuntimeError) as error:
             raise ClusterError(
@@ -82,6 +82,7 @@ def connect(address: str) -> Iterator[Any]:
                 "tcp://host:8786, or pass local:N"
             ) from None
         stack.enter_context(contextlib.closing(client))
+        client.rpc.timeout = SECONDS_TO_ANSWER  # Connections to workers are made by this pool.
         live_workers(client)
         yield client
 
@@ -138,6 +139,11 @@ def unpacked[Result](outcome: tuple[Result | InputError, list[str]]) -> Result:
 
 
 def failure(error: BaseException) -> ClusterError:
+    if isinstance(error, OSError):  # `reported` has taken those that the work itself raised.
+        return ClusterError(
+            f"a worker did not answer ({str(error)[:200]}); check that it is not paused or "
+            "overloaded, and that this computer can reach its port"
+        )
     return ClusterError(
         f"a worker failed ({type(error).__name__}: {str(error)[:200]}); each needs this version of "
         "fewlabel, and memory for its share"

@@ -8,7 +8,7 @@ from concurrent.futures import Future, wait
 from dataclasses import dataclass, field
 from typing import Any
 
-from fewlabel.cluster.connection import failure, live_workers, reported, unpacked
+from fewlabel.cluster.connection import SECONDS_TO_ANSWER, failure, live_workers, reported, unpacked
 from fewlabel.runtime.errors import log
 from fewlabel.runtime.threads import MAX_THREADS, run_shards
 
@@ -68,7 +68,9 @@ class Residents:
 
         def remote() -> None:
             try:
-                (arguments,) = client.scatter([call[1]], [worker], direct=True, hash=False)
+                (arguments,) = client.scatter(
+                    [call[1]], [worker], direct=True, hash=False, timeout=SECONDS_TO_ANSWER
+                )
                 task = client.submit(
                     _invoke, held, call[0], arguments, workers=[worker], pure=False
                 )
@@ -79,6 +81,8 @@ class Residents:
         threading.Thread(target=remote, daemon=True).start()
         while not wait([outcome], _SECONDS_TO_NOTICE).done:
             if worker not in live_workers(client):
+                # Calls that still try to connect to it would hold up those to other workers.
+                client.loop.add_callback(client.rpc.remove, worker)
                 raise _WorkerLostError
         if (error := outcome.exception()) is None:
             return outcome.result()
