@@ -4,7 +4,8 @@
 
 The lattice and the optimiser are driven as in training and tagging, but each launch stops once its
 kernel is compiled. So the configurations are those really launched, and the results are garbage.
-KIND is `plain`, `sparse` (sparse tables and valued features) or `edges` (edge features as well).
+KIND is `plain`, `sparse` (sparse tables and valued features), `edges` (edge features as well) or
+`plain-edges` (edge features with no values, as `B` templates give).
 """
 
 import json
@@ -69,8 +70,8 @@ def compile_instead_of_launching(found):
 
 
 def drive_lattice(n_labels, kind):
-    varied = kind != "plain"
-    problem = random_problem(0, shape=(n_labels, 300), edged=kind == "edges", varied=varied)
+    varied = not kind.startswith("plain")
+    problem = random_problem(0, shape=(n_labels, 300), edged="edges" in kind, varied=varied)
     lattice = GpuLattice(problem.batch, problem.layout, learns=True)
     weights = card.upload(problem.weights)
     lattice.load(weights)

@@ -16,7 +16,7 @@ pytestmark = [pytest.mark.gpu, needs_extra]
 # Each way of cutting the labels into blocks, with each kind of table at the narrow and wide end.
 CASES = {
     90: ["1:sparse", "22:plain", "22:edges", "45:plain", "300:sparse", f"{MAX_LABELS}:edges"],
-    80: ["22:sparse", "9:edges", f"{MAX_LABELS}:plain"],
+    80: ["22:sparse", "9:plain-edges", f"{MAX_LABELS}:plain"],
 }
 SHARED_BYTES = 48 << 10  # What every card gives a program.
 SPILLED_BYTES = 128  # A few registers, which stay in the nearest cache.

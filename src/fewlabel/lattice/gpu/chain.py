@@ -30,7 +30,7 @@ class Edges(NamedTuple):
 
     weights: torch.Tensor
     table: CardTable
-    features: CardFeatures | None
+    features: CardFeatures  # Every field is None if there are no edge features.
 
 
 @helper
@@ -71,7 +71,7 @@ def transitions(
     """[i, j]: the scores of the step into token t."""
     plain = plain_transitions(chain, edges, sizes, i, j)
     scores = plain
-    if edges.features is not None:
+    if edges.features.starts is not None:
         low = tl.load(edges.features.starts + t)
         for k in range(tl.load(edges.features.starts + t + 1) - low):
             rows = (tl.load(edges.features.rows + low + k).to(tl.int64) + 1) * sizes.n_labels + i

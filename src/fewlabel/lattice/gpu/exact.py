@@ -47,6 +47,9 @@ class Tangent(NamedTuple):
     changes: torch.Tensor
 
 
+NO_TANGENT = Tangent(None, None, None, None, None, None)
+
+
 @helper
 def _onward(chain: Chain, sizes: Sizes, logs: Logs, t: tl.tensor, j: tl.tensor) -> tl.tensor:
     ahead = tl.load(logs.ahead + t * sizes.width + j, j < sizes.width, 0.0)
@@ -225,7 +228,7 @@ def _sum_pairs(
     edges: Edges,
     sizes: Sizes,
     logs: Logs,
-    tangent: Tangent | None,
+    tangent: Tangent,
     where: Occurrences,
     segments: Segments,
     scale: float,
@@ -243,7 +246,7 @@ def _sum_pairs(
             t = tl.load(where.tokens + t).to(tl.int64)
         follows = (tl.load(chain.ends + t).to(tl.int32) & OPENS) == 0
         if follows & (tl.load(logs.totals + t) > 0):
-            if tangent is not None:
+            if tangent.nodes is not None:
                 pairs = pair_changes(chain, edges, sizes, logs, tangent, t, i, j)
             else:
                 pairs = _pairs(chain, edges, sizes, logs, t, i, j)
@@ -263,7 +266,7 @@ def add_pairs(
     plan: Sums,
     scale: float,
     out: torch.Tensor,
-    tangent: Tangent | None = None,
+    tangent: Tangent = NO_TANGENT,
 ) -> None:
     """Add `scale` times the expected counts, or their changes, of the features that `plan` sums."""
     level, side = plan.levels[0], sizes.cover(sizes.tile)

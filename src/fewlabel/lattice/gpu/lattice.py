@@ -11,6 +11,7 @@ from fewlabel.lattice.gpu import card, covariance, exact, gradient, paths, poste
 from fewlabel.lattice.gpu.chain import CLOSES, OPENS, Chain, Edges
 from fewlabel.lattice.gpu.launch import loading
 from fewlabel.lattice.gpu.tables import (
+    CardFeatures,
     CardTable,
     place_features,
     place_table,
@@ -106,7 +107,8 @@ class GpuLattice:
         self._n_tokens, self._sizes = int(batch.bounds[-1]), sizes_for(layout.n_labels)
         _, self._node_table, edge_table, moves = _place_layout(layout)
         self._nodes = place_features(batch.nodes)
-        self._edges = Edges(None, edge_table, place_features(batch.edges))
+        self._edge_features = place_features(batch.edges)
+        self._edges = Edges(None, edge_table, self._edge_features or CardFeatures(None, None, None))
         self._node_sums: gradient.Sums | None = None
         self._edge_sums: gradient.Sums | None = None
         if learns:
@@ -124,7 +126,7 @@ class GpuLattice:
         _load_sorting()
         if self._nodes:
             self._node_sums = gradient.plan_sums(batch.nodes, self._nodes, 0, 1, self._sizes)
-        if features := self._edges.features:
+        if features := self._edge_features:
             self._edge_sums = gradient.plan_sums(batch.edges, features, 1, n_labels, self._sizes)
         # One array, so that one launch clears both.
         size = layout.nodes.offset
@@ -148,7 +150,7 @@ class GpuLattice:
         n_labels, counts = self._layout.n_labels, None
         ids = card.upload(masks.ids)
         chain = self._free.chain._replace(ids=ids, sets=card.upload(masks.sets))
-        if self._learns and not self._edges.features and masks.ids.max() < n_labels:
+        if self._learns and not self._edge_features and masks.ids.max() < n_labels:
             pairs = (ids[:-1] * n_labels + ids[1:])[(chain.ends[1:] & OPENS.value) == 0]
             counts = pairs.bincount(minlength=n_labels**2).view(n_labels, n_labels).float()
         masked = _Masked(masks, chain, counts)
@@ -174,7 +176,7 @@ class GpuLattice:
         return log_z
 
     def _expect(self, chain: Chain, scale: float, out: torch.Tensor, pairs: bool) -> F64:
-        if self._edges.features:
+        if self._edge_features:
             log_z, left = card.empty(len(self._order), dtype=torch.float64), self._order
         else:
             log_z = self._add_scaled(chain, scale, out, pairs)

@@ -1,4 +1,8 @@
-"""How Triton kernels are declared and launched."""
+"""How Triton kernels are declared and launched.
+
+In a kernel, test a tuple's field against None, never the tuple itself: Triton 3.6 cannot compile
+`is None` on a tuple that holds a None.
+"""
 
 import contextlib
 import inspect
@@ -28,7 +32,8 @@ class Kernel:
 
     def __init__(self, function: Callable[..., None]) -> None:
         # Left to itself, Triton compiles anew for a count that is 1 or a multiple of 16.
-        counts = [name for name, kind in inspect.get_annotations(function).items() if kind is int]
+        annotations = inspect.get_annotations(function, eval_str=True)
+        counts = [name for name, kind in annotations.items() if kind is int]
         self.jitted = triton.jit(function, do_not_specialize=counts)
 
     def __call__(self, grid: tuple[int, ...], *arguments: object, warps: int = 4) -> None:
