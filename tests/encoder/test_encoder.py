@@ -91,6 +91,61 @@ def test_vectors_are_cached_for_the_user_alone(folder, tmp_path, monkeypatch):
     assert [path.stat().st_mode & 0o077 for path in (tmp_path / "cache").iterdir()] == [0]
 
 
+def add_slow_tokenizer(folder):
+    """Put PhoBERT's tokenizer in place of the fast one. It cuts each word into its letters."""
+    for path in folder.glob("tokenizer*"):
+        path.unlink()
+    pieces = [letter + ending for letter in "abcdefghw" for ending in ("@@", "")]
+    (folder / "vocab.txt").write_text("".join(f"{piece} 1\n" for piece in pieces))
+    (folder / "bpe.codes").write_text("")
+    (folder / "tokenizer_config.json").write_text('{"tokenizer_class": "PhobertTokenizer"}')
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    assert not tokenizer.is_fast
+    return tokenizer
+
+
+def test_a_slow_tokenizer_gives_each_word_its_first_pieces_vector(folder):
+    tokenizer = add_slow_tokenizer(folder)
+    (vectors,) = encoder.Transformer(str(folder), False).encode([["abc", " ", "d e", "fg"]])
+    model = transformers.AutoModel.from_pretrained(folder, num_hidden_layers=1)
+    (states,) = model(**tokenizer("abc d e fg", return_tensors="pt")).last_hidden_state.detach()
+    np.testing.assert_allclose(vectors[[0, 2, 3]], states[[1, 4, 6]], atol=2e-3)
+    assert not vectors[1].any()
+
+
+def test_a_slow_tokenizer_trains_taggers_and_classifiers(folder):
+    add_slow_tokenizer(folder)
+    few = sentences(10, 0)
+    assert fewlabel.evaluate(fewlabel.train(few, encoder=folder), few).f1 > 0.9
+    texts, classes = WORDS[:24], [LABELS[word] for word in WORDS[:24]]
+    assert list(fewlabel.train_classifier(texts, classes, encoder=folder).predict(texts)) == classes
+
+
+def replace_model(config):
+    return lambda folder: transformers.AutoModel.from_config(config).save_pretrained(folder)
+
+
+BROKEN = {
+    "damaged weights": lambda folder: (folder / "model.safetensors").write_bytes(b"no"),
+    "damaged tokenizer": lambda folder: (folder / "tokenizer.json").write_text("{}"),
+    "no tokenizer": lambda folder: [path.unlink() for path in folder.glob("tokenizer*")],
+    "another model's tokenizer": replace_model(
+        transformers.BertConfig(vocab_size=5, hidden_size=12, intermediate_size=4)
+    ),
+    "needs a decoder's input": replace_model(
+        transformers.T5Config(vocab_size=300, d_model=8, d_kv=2, d_ff=8, num_layers=1)
+    ),
+    "reads pictures": replace_model(transformers.ResNetConfig(hidden_sizes=[4], depths=[1])),
+}
+
+
+@pytest.mark.parametrize("case", BROKEN)
+def test_an_unusable_encoder_gets_one_line(folder, case):
+    BROKEN[case](folder)
+    with pytest.raises(InputError, match=r"\Acannot .*/encoder \(.+\); .+\Z"):
+        fewlabel.train(sentences(3, 0), encoder=folder)
+
+
 def test_a_distilled_model_keeps_the_gain_and_needs_no_pytorch(folder, tmp_path):
     few, test = sentences(10, 0), sentences(50, 1)
     model = fewlabel.train(few, unlabelled=words_of(sentences(300, 2)), encoder=folder, distil=True)

@@ -3,25 +3,36 @@
 import contextlib
 import functools
 import hashlib
-import json
 import os
-import sqlite3
+import textwrap
 import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from fewlabel.features.vector_cache import cached_vectors
 from fewlabel.runtime.arrays import F32
-from fewlabel.runtime.errors import InputError, log
+from fewlabel.runtime.errors import InputError
 from fewlabel.text.folding import fold
 from fewlabel.text.tokens import Column, Tokens, split
 
 _DEPTH = 2 / 3  # The last layers serve the encoder's own task, and cost time.
 _BATCH_PIECES = 4096
 _LOCK = threading.Lock()  # A tokenizer is not for sharing, and PyTorch has threads of its own.
+
+
+@contextlib.contextmanager
+def _as_input_error(failure: str, remedy: str) -> Iterator[None]:
+    """Turn any error into one line. Each architecture and tokenizer raises types of its own."""
+    try:
+        yield
+    except Exception as error:
+        cause = textwrap.shorten(str(error), 200, placeholder="…") or type(error).__name__
+        if isinstance(error, ImportError):
+            remedy = "install the library that it needs"
+        raise InputError(f"{failure} ({cause}); {remedy}") from None
 
 
 class Transformer:
@@ -38,33 +49,32 @@ class Transformer:
             ) from None
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
+        self._torch, self._name = torch, name
         where = {"local_files_only": not download, "trust_remote_code": False}
-        try:
+        remedy = (
+            "give a folder or a name on huggingface.co" if download else f"run hf download {name}"
+        )
+        with _as_input_error(f"cannot open the encoder {name}", remedy):
             config = transformers.AutoConfig.from_pretrained(name, **where)
+        with self._reporting_failures():
             config.num_hidden_layers = max(1, round(config.num_hidden_layers * self.depth))
+            self.width = int(config.hidden_size)
+        with _as_input_error(f"cannot open the encoder {name}", remedy):
             self._tokenizer = transformers.AutoTokenizer.from_pretrained(
                 name, add_prefix_space=True, **where
             )
+            # Without its files, a tokenizer opens all the same, and finds every word unknown.
+            if len(self._tokenizer) <= len(self._tokenizer.all_special_ids):
+                raise FileNotFoundError("its tokenizer's files are missing")
+            # GPT-2 has no padding token. Any will do, since padding is masked.
+            self._tokenizer.pad_token = self._tokenizer.pad_token or self._tokenizer.eos_token
             self._model = transformers.AutoModel.from_pretrained(
                 name, config=config, **where
             ).eval()
-        except (OSError, ValueError) as error:
-            remedy = (
-                "give a folder or a name on huggingface.co"
-                if download
-                else f"run hf download {name}"
-            )
-            raise InputError(
-                f"cannot open the encoder {name} ({str(error).splitlines()[0]}); {remedy}"
-            ) from None
-        self._torch, self.width = torch, int(config.hidden_size)
-        longest = min(
-            self._tokenizer.model_max_length,
-            getattr(config, "max_position_embeddings", 514) - 2,
-            512,
-        )
-        self._window = longest - 2
-        ends = self._tokenizer("")["input_ids"]
+        with self._reporting_failures():
+            positions = getattr(config, "max_position_embeddings", 514)
+            self._window = min(self._tokenizer.model_max_length, positions - 2, 512) - 2
+            ends = self._tokenizer("")["input_ids"]
         self._opening, self._closing = ends[: len(ends) // 2], ends[len(ends) // 2 :]
         sample = b"".join(
             each.detach().flatten()[:64].float().numpy().tobytes()
@@ -72,14 +82,26 @@ class Transformer:
         )
         self.identity = hashlib.sha256(sample).hexdigest()  # Tells one encoder from another.
 
+    def _reporting_failures(self) -> contextlib.AbstractContextManager[None]:
+        return _as_input_error(
+            f"cannot encode text with {self._name}",
+            "use a text encoder such as BERT or RoBERTa, with its own tokenizer",
+        )
+
     def _windows(self, words: Sequence[str]) -> Iterator[tuple[list[int], list[int], list[int]]]:
         """Pieces to encode, the words that take their vectors from them, and where those start."""
+        # Each word is a text of its own, since a slow tokenizer cannot map pieces back to words.
         found = self._tokenizer(
-            list(words), is_split_into_words=True, add_special_tokens=False, verbose=False
+            [[word] for word in words],
+            is_split_into_words=True,
+            add_special_tokens=False,
+            verbose=False,
         )
-        pieces, starts = found["input_ids"], dict[int, int]()
-        for at, word in enumerate(found.word_ids()):
-            starts.setdefault(word, at)
+        pieces, starts = list[int](), dict[int, int]()
+        for word, word_pieces in enumerate(found["input_ids"]):
+            if word_pieces:
+                starts[word] = len(pieces)
+                pieces += word_pieces
         margin = self._window // 4 if len(pieces) > self._window else 0
         step = self._window - 2 * margin
         owned: dict[int, list[int]] = {}
@@ -102,7 +124,7 @@ class Transformer:
     def encode(self, sentences: Sequence[Sequence[str]]) -> list[np.ndarray]:
         """For each sentence, the vector of each word's first piece, in float16."""
         out = [np.zeros((len(words), self.width), np.float16) for words in sentences]
-        with _LOCK, self._torch.inference_mode():
+        with _LOCK, self._reporting_failures(), self._torch.inference_mode():
             jobs = [
                 (s, *each)
                 for s, words in enumerate(sentences)
@@ -127,7 +149,7 @@ class TextTransformer(Transformer):
 
     def encode(self, sentences: Sequence[Sequence[str]]) -> list[np.ndarray]:
         out = np.zeros((len(sentences), 1, self.width), np.float16)
-        with _LOCK, self._torch.inference_mode():
+        with _LOCK, self._reporting_failures(), self._torch.inference_mode():
             texts = [text[: 16 * self._window] for (text,) in sentences]
             pieces = (
                 self._tokenizer(texts, truncation=True, max_length=self._window)["input_ids"]
@@ -148,56 +170,12 @@ def _open(whole_texts: bool, name: str, download: bool) -> Transformer:
     return (TextTransformer if whole_texts else Transformer)(name, download)
 
 
-@contextlib.contextmanager
-def _cache() -> Iterator[sqlite3.Connection]:
-    """It holds hashes and vectors of the user's text, so only the user may read it."""
-    folder = Path(os.environ.get("FEWLABEL_CACHE") or Path.home() / ".cache" / "fewlabel")
-    try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        (folder / "vectors-1.sqlite").touch(mode=0o600)
-        with contextlib.closing(sqlite3.connect(folder / "vectors-1.sqlite", timeout=60)) as store:
-            store.execute("CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, data BLOB)")
-            yield store
-    except (sqlite3.Error, OSError) as error:
-        raise InputError(
-            f"{folder}: cannot use the encoder's cache ({error}); set FEWLABEL_CACHE to another "
-            "folder"
-        ) from None
-
-
 def _sentences(tokens: Tokens) -> list[list[str]]:
     words = tokens.columns[0]
     return split(
         Column(words.ids, [fold(word).replace("_", " ") for word in words.values]).cells(),
         tokens.bounds,
     )
-
-
-def _cached_vectors(transformer: Transformer, sentences: list[list[str]]) -> F32:
-    keys = [
-        hashlib.sha256(json.dumps([transformer.identity, words]).encode()).digest()
-        for words in sentences
-    ]
-    with _cache() as store:
-        found: dict[bytes, Any] = {}
-        for key in keys:
-            for (data,) in store.execute("SELECT data FROM vectors WHERE key = ?", (key,)):
-                found[key] = np.frombuffer(data, np.float16).reshape(-1, transformer.width)
-        missing = list(
-            {
-                key: words for key, words in zip(keys, sentences, strict=True) if key not in found
-            }.items()
-        )
-        for first in range(0, len(missing), 500):
-            log.info(f"Encoding sequence {first + 1:,} of {len(missing):,}")
-            own_keys, own = zip(*missing[first : first + 500], strict=True)
-            found |= zip(own_keys, transformer.encode(own), strict=True)
-            with store:
-                store.executemany(
-                    "INSERT OR IGNORE INTO vectors VALUES (?, ?)",
-                    [(k, found[k].tobytes()) for k in own_keys],
-                )
-    return np.concatenate([found[key] for key in keys], dtype=np.float32)
 
 
 @dataclass(frozen=True)
@@ -217,7 +195,7 @@ class Encoder:
         """Standardise, and keep the principal components. Also gives the tokens' features."""
         name = os.path.abspath(name) if os.path.isdir(name) else name
         transformer = _open(cls.whole_texts, name, True)
-        vectors = _cached_vectors(transformer, _sentences(tokens))
+        vectors = cached_vectors(transformer.identity, transformer.encode, _sentences(tokens))
         mean, spread = vectors.mean(axis=0), vectors.std(axis=0) + 1e-6
         standard = (vectors - mean) / spread
         variances, axes = np.linalg.eigh((standard.T @ standard / len(vectors)).astype(np.float64))
