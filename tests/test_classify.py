@@ -131,10 +131,8 @@ def test_labels_in_other_shares_than_the_texts_do_no_harm():
     labelled = noisy_topics(300, 0)
     raw = noisy_topics(3000, 1, (16, 1, 1))
     test = noisy_topics(1000, 2, (16, 1, 1))
-    plain, taught = (
-        fewlabel.train_classifier(labelled, unlabelled=[text for text, _ in raw], method=each)
-        for each in ("supervised", "auto")
-    )
+    plain = fewlabel.train_classifier(labelled, method="supervised")
+    taught = fewlabel.train_classifier(labelled, unlabelled=[text for text, _ in raw])
     assert (
         fewlabel.evaluate_classifier(taught, test).accuracy
         >= fewlabel.evaluate_classifier(plain, test).accuracy

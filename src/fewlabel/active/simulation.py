@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,13 +13,14 @@ from fewlabel.active.loop import STRATEGIES, Loop
 from fewlabel.active.pool import Source
 from fewlabel.active.questions import WORD, Question
 from fewlabel.features.rule_syntax import NOTHING, parse_rules
-from fewlabel.formats.labelled import Data, read_labelled
+from fewlabel.formats.labelled import Data, labelled_items, read_labelled, require_reading_acts
 from fewlabel.formats.reading import Reading
 from fewlabel.runtime.arrays import I32
-from fewlabel.runtime.errors import InputError, require_choice
+from fewlabel.runtime.errors import InputError, count, log, quote, require_choice
 from fewlabel.runtime.files import PathLike
 from fewlabel.runtime.threads import thread_count
-from fewlabel.semi.rule_files import Sources, load_word_rules
+from fewlabel.semi.hits import type_named
+from fewlabel.semi.rule_files import RuleSet, Sources, load_word_rules
 from fewlabel.text.documents import Repairs
 from fewlabel.text.judgements import word_rule
 from fewlabel.text.scoring import score_labels
@@ -103,6 +104,25 @@ def _require_ranges(step: float, start: float, rounds: int, context: int, seed: 
         raise InputError("give at least one round, and a context and a seed that are 0 or more")
 
 
+def _require_acting_rules(rules: RuleSet, types: Sequence[str]) -> None:
+    """The loop learns from a rule that gives one of the data's types to most of its matches."""
+    known = [NOTHING, *types]
+    idle = [
+        rule
+        for rule in rules.rules
+        if rule.before or rule.low <= 0.5 or type_named(rule.label, known) not in known
+    ]
+    if idle:
+        message = (
+            f"{idle[0].place}: {len(idle):,} of {count(len(rules.rules), 'rule')} would have no "
+            "effect; a rule must give over 50% of its matches a type that the data has "
+            f"({quote(', '.join(types), 100)})"
+        )
+        if len(idle) == len(rules.rules):
+            raise InputError(message)
+        log.warning(message)
+
+
 def simulate(
     train: Data,
     test: Data,
@@ -130,6 +150,8 @@ def simulate(
     require_choice("the strategy", strategy, STRATEGIES)
     _require_ranges(step, start, rounds, context, seed)
     how, repairs, is_auto = Reading(**reading), Repairs(), strategy == "auto"
+    train, test = labelled_items(train, None), labelled_items(test, None)
+    require_reading_acts([*train, *test], how)
     given = None if rules is None else load_word_rules(rules, how.encoding)
     choices = defaults.Choices(None, None, None, None, "auto", None, None)
     recipe = defaults.complete(read_labelled(train, None, how, repairs), choices, repairs)
@@ -149,6 +171,8 @@ def simulate(
     clustered = is_auto if clusters is None else clusters
     source = Source.of(corpus.tokens, recipe.tokeniser, preset, clustered, encoder, seed)
     pool = source.pool(recipe.scheme, gold.labels, given)
+    if given:
+        _require_acting_rules(given, pool.model.span_windows.tags.type_names)
     loop = Loop(pool, strategy, context, seed, thread_count(threads))
     loop.rules = given.rules if given else ()
     person = _Person(loop, np.minimum(gold.masks.ids, loop.unknown), whole_spans)

@@ -1,5 +1,6 @@
 """A trained classifier of texts, and its file."""
 
+import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -7,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fewlabel.classify import firm_rules
 from fewlabel.classify.calibration import softmax
 from fewlabel.classify.features import Featuriser
 from fewlabel.classify.svm import Linear, scores_of
@@ -15,8 +17,9 @@ from fewlabel.crf.loading import reporting_damage
 from fewlabel.crf.model_file import is_texts
 from fewlabel.features.encoder import TextEncoder
 from fewlabel.formats import container
+from fewlabel.formats.arguments import texts_and_gaps
 from fewlabel.formats.container import require
-from fewlabel.formats.texts import Text, settled
+from fewlabel.formats.texts import Text, class_string, settled
 from fewlabel.runtime.arrays import F32, I64, U8, aligned_zeros, padded
 from fewlabel.runtime.errors import InputError
 from fewlabel.runtime.files import PathLike, write_atomically
@@ -29,7 +32,7 @@ MAX_CLASSES = 2000
 
 
 class Prediction(NamedTuple):
-    label: str
+    label: Any  # A class as it was given; None for a missing text.
     score: float  # The probability that it is right.
 
 
@@ -37,12 +40,18 @@ class Prediction(NamedTuple):
 class Classifier:
     """It never changes, so threads may share it."""
 
-    classes: list[str]
+    classes: list[Any]  # As they were given.
     featuriser: Featuriser
     linear: Linear
     sharpness: float
     tie_breaker: int | None = None  # If it is three that vote.
     report: Mapping[str, Any] = field(default_factory=dict)  # How training went.
+    deciding: Sequence[int] = ()  # For each rule, the class that it decides, or -1.
+
+    @functools.cached_property
+    def names(self) -> list[str]:
+        """The classes as strings."""
+        return list(map(class_string, self.classes))
 
     def __repr__(self) -> str:
         return f"<fewlabel.Classifier: {len(self.classes)} classes>"
@@ -55,48 +64,51 @@ class Classifier:
         return 1 if self.tie_breaker is None else 3
 
     def _decide(self, texts: Sequence[str]) -> tuple[I64, F32]:
-        scores = scores_of(self.featuriser(texts), self.linear, np.arange(len(texts)))
+        features = self.featuriser(texts)
+        scores = scores_of(features, self.linear, np.arange(len(texts)))
         scores = scores[:, : self._members * len(self.classes)].reshape(
             len(texts), self._members, -1
         )
         votes = scores.argmax(axis=2).T
         best = votes[0] if self.tie_breaker is None else majority(votes, self.tie_breaker)
-        return best, softmax(self.sharpness * scores.mean(axis=1))
+        probabilities = softmax(self.sharpness * scores.mean(axis=1))
+        if self.deciding:
+            firm_rules.apply(self.featuriser.rules, self.deciding, features, best, probabilities)
+        return best, probabilities
 
-    def _predict(self, texts: Sequence[str]) -> Iterator[tuple[str, float]]:
+    def _predict(self, texts: Sequence[str]) -> Iterator[tuple[Any, float]]:
         best, probabilities = self._decide(texts)
         scores = probabilities[np.arange(len(best)), best].astype(float).round(4)
         return zip(map(self.classes.__getitem__, best.tolist()), scores.tolist(), strict=True)
 
     def _map[Result](
-        self, job: Callable[[Sequence[str]], Result], texts: Iterable[str], threads: int | None
+        self, job: Callable[[Sequence[str]], Result], texts: list[str], threads: int | None
     ) -> Iterable[Result]:
-        if isinstance(texts, str):
-            raise InputError("found one string; give a list of them")
-        texts = list(texts)
-        if not set(map(type, texts)) <= {str}:
-            for k, text in enumerate(texts):
-                if not isinstance(text, str):
-                    raise InputError(f"text {k} is a {type(text).__name__}; give strings")
-        parts = list(batches(texts))
-        return map(job, parts) if len(parts) < 2 else stream_map(job, parts, thread_count(threads))
+        parts, threads = list(batches(texts)), thread_count(threads)
+        return map(job, parts) if len(parts) < 2 else stream_map(job, parts, threads)
 
-    def classify(self, texts: Iterable[str], threads: int | None = None) -> list[Prediction]:
-        """Each text's class, and how sure that is."""
-        return list(
-            map(
-                Prediction._make,
-                itertools.chain.from_iterable(self._map(self._predict, texts, threads)),
-            )
-        )
+    def _guesses(self, texts: Iterable[Any], threads: int | None) -> list[tuple[Any, float]]:
+        strings, missing = texts_and_gaps(texts)
+        found = list(itertools.chain.from_iterable(self._map(self._predict, strings, threads)))
+        for k in missing:
+            found[k] = (None, 0.0)
+        return found
 
-    def predict(self, texts: Iterable[str], threads: int | None = None) -> list[str]:
-        return [label for found in self._map(self._predict, texts, threads) for label, _ in found]
+    def classify(self, texts: Iterable[str | None], threads: int | None = None) -> list[Prediction]:
+        """Each text's class, and how sure that is. A missing text gets None and 0."""
+        return list(map(Prediction._make, self._guesses(texts, threads)))
 
-    def predict_proba(self, texts: Iterable[str], threads: int | None = None) -> F32:
-        """[texts, classes], in the order of `classes`."""
-        found = [probabilities for _, probabilities in self._map(self._decide, texts, threads)]
-        return np.vstack([np.empty((0, len(self.classes)), np.float32), *found])
+    def predict(self, texts: Iterable[str | None], threads: int | None = None) -> list[Any]:
+        """Each text's class. A missing text, such as None or NaN, gets None."""
+        return [label for label, _ in self._guesses(texts, threads)]
+
+    def predict_proba(self, texts: Iterable[str | None], threads: int | None = None) -> F32:
+        """[texts, classes], in the order of `classes`. A missing text gets equal shares."""
+        strings, missing = texts_and_gaps(texts)
+        found = [probabilities for _, probabilities in self._map(self._decide, strings, threads)]
+        table = np.vstack([np.empty((0, len(self.classes)), np.float32), *found])
+        table[missing] = 1 / len(self.classes)
+        return table
 
     def records(
         self, texts: Iterable[Text], threads: int | None = None
@@ -112,7 +124,7 @@ class Classifier:
                     **each.extra,
                     "label": name,
                     "score": score,
-                    "given": each.label,
+                    "given": each.given,
                 }
                 for each, (name, score) in zip(map(settled, batch), found, strict=True)
             ]
@@ -130,7 +142,7 @@ class Classifier:
         }
         if encoder:
             arrays["projection"] = encoder.projection.ravel()
-        description = {
+        description: dict[str, Any] = {
             "kind": KIND,
             "classes": self.classes,
             "rules": list(known.rule_lines),
@@ -139,6 +151,8 @@ class Classifier:
             "tie_breaker": self.tie_breaker,
             "report": {key: value for key, value in self.report.items() if key != "seconds"},
         }
+        if self.deciding:
+            description["deciding"] = list(self.deciding)
         return container.to_bytes(description, arrays)
 
     def save(self, path: PathLike) -> None:
@@ -162,7 +176,11 @@ def classifier_of(data: U8, name: str) -> Classifier:
             description[key] for key in ("classes", "rules", "tie_breaker")
         )
         require(
-            is_texts(classes) and 0 < len(classes) <= MAX_CLASSES and is_texts(lines), "bad classes"
+            type(classes) is list
+            and all(isinstance(each, str | int | float) for each in classes)
+            and 0 < len(classes) <= MAX_CLASSES
+            and is_texts(lines),
+            "bad classes",
         )
         require(
             tie_breaker is None or (type(tie_breaker) is int and 0 <= tie_breaker < 3), "bad vote"
@@ -194,6 +212,12 @@ def classifier_of(data: U8, name: str) -> Classifier:
         weights = aligned_zeros(len(keys) + dense, padded(width))
         weights[:, :width] = flat.reshape(-1, width)
         featuriser = Featuriser(keys, common, lines, encoder)
+        deciding = description.get("deciding", [])
+        require(
+            all(type(each) is int and -1 <= each < len(classes) for each in deciding)
+            and (not deciding or len(deciding) == len(featuriser.rules)),
+            "bad rules",
+        )
         return Classifier(
             classes,
             featuriser,
@@ -201,6 +225,7 @@ def classifier_of(data: U8, name: str) -> Classifier:
             sharpness,
             tie_breaker,
             dict(description["report"]),
+            deciding,
         )
 
 

@@ -2,47 +2,79 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from fewlabel.formats.arguments import Data, as_list, paths_and_texts
+import numpy as np
+
+from fewlabel.formats.arguments import Data, as_text, is_missing, paths_and_texts, require_list
 from fewlabel.formats.reading import Reading
 from fewlabel.formats.records import RecordReader
 from fewlabel.formats.tables import plain_name
-from fewlabel.formats.texts import Text, class_name, is_prediction, read_texts, settled, text_of
+from fewlabel.formats.texts import (
+    Class,
+    Text,
+    class_string,
+    is_prediction,
+    read_texts,
+    reading_of_raw,
+    settled,
+    text_of,
+)
 from fewlabel.runtime.errors import InputError, log, quote
 from fewlabel.text.documents import Document, Repairs
 
 
-def read_examples(data: Data, labels: Iterable[Any] | None, reading: Reading) -> list[Text]:
-    """The texts of paths, strings, records and pairs. Strings with `labels` are always texts."""
-    items, found = paths_and_texts(data) if labels is None else as_list(data), list[Text]()
-    if labels is not None:
-        if len(given := list(labels)) != len(items):
-            raise InputError(
-                f"found {len(items):,} texts and {len(given):,} labels; give None for a text that "
-                "has none"
-            )
-        items = list(zip(items, given, strict=True))
-    reader = RecordReader(reading, Repairs(), annotations=False)
-    for number, item in enumerate(items):
-        if isinstance(item, os.PathLike):
-            found += read_texts([os.fspath(item)], reading)
-        elif isinstance(item, str | Text):
-            found.append(Text(item, None, number) if isinstance(item, str) else item)
-        elif isinstance(item, Document | dict):
-            document = item if isinstance(item, Document) else reader.read(item, None, None, number)
-            found.append(text_of(document, reading.label_column))
-        elif isinstance(item, tuple | list) and len(item) == 2 and isinstance(item[0], str):
-            found.append(Text(item[0], class_name(item[1], Text("", None, number)), number))
-        else:
-            raise InputError(
-                f"item {number} is {quote(str(item))}; give a text, or a text and its class"
-            )
-    if labels is None and (
-        guessed := next(
-            (text for text in found if is_prediction(text) and not text.extra["given"]), None
+def _examples_of(item: Any, number: int, reading: Reading, reader: RecordReader) -> Iterable[Text]:
+    if isinstance(item, os.PathLike):
+        return read_texts([os.fspath(item)], reading)
+    if isinstance(item, Text):
+        return [item]
+    if isinstance(item, dict):
+        key = reading.text_column or "text"
+        is_blank = key in item and is_missing(item[key])
+        item = reader.read({**item, key: ""} if is_blank else item, None, None, number)
+    if isinstance(item, Document):
+        return [text_of(item, reading.label_column)]
+    if isinstance(item, tuple | list | np.ndarray) and len(item) == 2:
+        return [Text(as_text(item[0], number), None, number).with_class(item[1])]
+    if isinstance(item, str | bytes) or not isinstance(item, Iterable):
+        return [Text(as_text(item, number), None, number)]
+    raise InputError(f"item {number} is {quote(str(item))}; give a text, or a text and its class")
+
+
+def example_items(data: Data, labels: Iterable[Any] | None) -> list[Any]:
+    """Paths, strings, records and pairs. Strings with `labels` beside them are always texts."""
+    if labels is None:
+        return paths_and_texts(data)
+    if isinstance(data, str | os.PathLike) or isinstance(labels, str):
+        raise InputError(
+            "labels are a list beside a list of texts; name a file's column with label_column"
         )
+    require_list(data)
+    require_list(labels, "labels")
+    items, given = list(data), list(labels)
+    if len(given) != len(items):
+        raise InputError(
+            f"found {len(items):,} texts and {len(given):,} labels; give None for a text that "
+            "has none"
+        )
+    return [
+        (item.text if isinstance(item, Document) else item, label)
+        for item, label in zip(items, given, strict=True)
+    ]
+
+
+def read_items(
+    items: Sequence[Any], reading: Reading, labelled: Sequence[os.PathLike[str]] = ()
+) -> list[Text]:
+    """The texts of `example_items`. For raw texts, `labelled` lists the labelled files."""
+    reader, found = RecordReader(reading, Repairs(), annotations=False), list[Text]()
+    for number, item in enumerate(items):
+        own = reading_of_raw(item, labelled, reading) if isinstance(item, os.PathLike) else reading
+        found += _examples_of(item, number, own, reader)
+    if guessed := next(
+        (text for text in found if is_prediction(text) and settled(text).label is None), None
     ):
         log.warning(
             f"{guessed.place}: a `label` with a `score` is a model's guess, and counts as no "
@@ -50,6 +82,19 @@ def read_examples(data: Data, labels: Iterable[Any] | None, reading: Reading) ->
             "checked"
         )
     return list(map(settled, found))
+
+
+def read_examples(data: Data, labels: Iterable[Any] | None, reading: Reading) -> list[Text]:
+    return read_items(example_items(data, labels), reading)
+
+
+def class_reading(**options: Any) -> Reading:
+    """How to read texts with classes, from a function's keywords."""
+    reading = Reading(**options)
+    for name in ("offsets", "label_map"):
+        if getattr(reading, name) != getattr(Reading, name):
+            raise InputError(f"{name} is for annotated spans, and not for classes; leave it out")
+    return reading
 
 
 def one_spelling(names: Iterable[str], preferred: Sequence[str] = ()) -> dict[str, str]:
@@ -61,6 +106,17 @@ def one_spelling(names: Iterable[str], preferred: Sequence[str] = ()) -> dict[st
     counts = Counter(names)
     spellings = {plain(name): name for name in reversed([*preferred, *dict(counts.most_common())])}
     return {name: name if name in preferred else spellings[plain(name)] for name in counts}
+
+
+def class_values(texts: Iterable[Text]) -> dict[str, Class]:
+    """For each class that was given as a number or a boolean, its name and that value."""
+    return {class_string(text.value): text.value for text in texts if text.value is not None}
+
+
+def in_order(names: Iterable[str], values: Mapping[str, Class]) -> list[Class]:
+    """The classes with these names, as they were given: numbers by size, and then strings."""
+    classes = [values.get(name, name) for name in names]
+    return sorted(classes, key=lambda each: (isinstance(each, str), each))
 
 
 def require_labels(texts: Sequence[Text], reading: Reading, remedy: str = "") -> None:

@@ -1,6 +1,7 @@
 """`fewlabel.train_classifier`"""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
@@ -11,15 +12,23 @@ import numpy as np
 from fewlabel.classify import keys
 from fewlabel.classify.auto import Learner
 from fewlabel.classify.classifier import MAX_CLASSES, Classifier
-from fewlabel.classify.examples import one_spelling, read_examples, require_labels
+from fewlabel.classify.examples import (
+    class_reading,
+    class_values,
+    example_items,
+    in_order,
+    one_spelling,
+    read_items,
+    require_labels,
+)
 from fewlabel.classify.features import Featuriser
+from fewlabel.classify.firm_rules import deciding_classes
 from fewlabel.classify.scaling import plain_scales
 from fewlabel.classify.svm import Linear
 from fewlabel.classify.voting import VOTES
 from fewlabel.features.rule_syntax import Rule
-from fewlabel.formats.labelled import Data, as_list
-from fewlabel.formats.reading import Reading
-from fewlabel.formats.texts import Text
+from fewlabel.formats.arguments import Data
+from fewlabel.formats.texts import Class, Text, class_string
 from fewlabel.runtime.arrays import padded
 from fewlabel.runtime.errors import InputError, TooBigError, count, log, quote, require_choice
 from fewlabel.runtime.files import PathLike
@@ -32,6 +41,10 @@ lazy from fewlabel.classify.rule_teacher import RuleTeacher
 lazy from fewlabel.classify.tri_method import tri_train
 
 METHODS = ("auto", "supervised", "tri")
+_METHODS_OF = frozendict(
+    rules=("auto",), unlabelled=("auto", "tri"), encoder=("auto", "supervised"), vote=("tri",)
+)
+_DEFAULT_VOTE = "track-record"
 _RAW_CHARACTERS = 3_000_000  # Of unlabelled text; past this, a sample is learned from.
 _MODELS_AT_ONCE = 12
 
@@ -64,6 +77,28 @@ def _class_names(labelled: Sequence[Text], rules: Sequence[Rule]) -> list[str]:
     return names
 
 
+def _classes(labelled: Sequence[Text], rules: Sequence[Rule]) -> list[Class]:
+    """As they were given. Among whole numbers, a class that only a rule names is one too."""
+    names, values = _class_names(labelled, rules), class_values(labelled)
+    if labelled and all(type(text.value) is int for text in labelled):
+        values |= {name: int(name) for name in names if re.fullmatch(r"0|-?[1-9][0-9]{0,17}", name)}
+    return in_order(names, values)
+
+
+def _require_options(method: str, vote: str, seed: int, **given: Any) -> None:
+    """Refuse an option that the method would ignore."""
+    require_choice("the method", method, METHODS)
+    require_choice("the vote", vote, VOTES)
+    if not 0 <= seed < 2**32:
+        raise InputError(f"the seed is {seed}; give a whole number from 0 to {2**32 - 1:,}")
+    for option, value in {**given, "vote": None if vote == _DEFAULT_VOTE else vote}.items():
+        if value is not None and method not in _METHODS_OF[option]:
+            raise InputError(
+                f"--{option} goes with --method {' or '.join(_METHODS_OF[option])}; leave it out, "
+                "or change the method"
+            )
+
+
 def _sample(texts: list[str], seed: int) -> list[str]:
     sizes = np.fromiter(map(len, texts), np.int64, len(texts))
     order = np.random.default_rng(seed).permutation(len(texts))
@@ -87,9 +122,12 @@ def _split(examples: list[Text]) -> tuple[list[Text], list[str]]:
 
 
 def _without_unused(model: Classifier) -> Classifier:
-    """Features with no scale count for nothing."""
+    """Features with no scale count for nothing. Those of rules stay, as a firm rule may decide."""
     scales, weights = model.linear
-    kept = np.append(scales > 0, np.ones(len(weights) - len(scales), np.bool_))
+    kept = np.append(
+        (scales > 0) | (model.featuriser.kinds == keys.RULE),
+        np.ones(len(weights) - len(scales), np.bool_),
+    )
     own = kept[: len(scales)]
     featuriser = replace(model.featuriser, keys=model.featuriser.keys[own])
     return replace(model, featuriser=featuriser, linear=Linear(scales[own], weights[kept]))
@@ -101,7 +139,7 @@ def train_classifier(
     *,
     unlabelled: Data | None = None,
     method: str = "auto",
-    vote: str = "track-record",
+    vote: str = _DEFAULT_VOTE,
     rules: Sources | None = None,
     encoder: PathLike | None = None,
     threads: int | None = None,
@@ -110,26 +148,28 @@ def train_classifier(
 ) -> Classifier:
     """Train a classifier of texts. The options are those of `fewlabel classify train`.
 
-    `data` is a path; or a list of `Path`s, of dicts, or of pairs of a text and its class; or a list
+    `data` is a path; or a list of paths, of dicts, or of pairs of a text and its class; or a list
     of texts with `labels` beside them. A text whose class is None or blank is unlabelled.
     """
-    require_choice("the method", method, METHODS)
-    require_choice("the vote", vote, VOTES)
-    if method == "tri" and encoder:
-        raise InputError("--encoder goes with --method auto or supervised")
-    how, items = Reading(**reading), data if isinstance(data, str | os.PathLike) else list(data)
-    if rules is not None and method != "auto":
-        log.warning(f"--method {method} does not use the rules")
-    given = with_project_rules(as_list(items), rules) if method == "auto" else None
+    _require_options(method, vote, seed, rules=rules, unlabelled=unlabelled, encoder=encoder)
+    how, items, threads = (
+        class_reading(**reading),
+        example_items(data, labels),
+        thread_count(threads),
+    )
+    files = [item for item in items if isinstance(item, os.PathLike)]
+    given = with_project_rules(files, rules) if method == "auto" else None
     rule_set = None if given is None else load_word_rules(given, how.encoding)
-    examples = read_examples(items, labels, how)
+    examples = read_items(items, how)
     labelled, raw = _split(examples)
     if unlabelled is not None:
-        raw += [text.text for text in read_examples(unlabelled, None, how) if text.text.strip()]
+        more = read_items(example_items(unlabelled, None), how, files)
+        raw += [text.text for text in more if text.text.strip()]
     raw = _sample(raw, seed) if method != "supervised" else []
     if not (labelled or (rule_set and raw)):
         require_labels([text._replace(label=None) for text in examples], how, ", or give --rules")
-    names = _class_names(labelled, rule_set.rules if rule_set else ())
+    values = _classes(labelled, rule_set.rules if rule_set else ())
+    names = list(map(class_string, values))
     numbers = {name: k for k, name in enumerate(names)}
     classes = np.array([numbers[str(text.label)] for text in labelled], np.int64)
 
@@ -138,8 +178,8 @@ def train_classifier(
     kinds, tie_breaker = featuriser.kinds, None
     if not (kinds == keys.WORD).any():
         raise InputError(
-            f"{examples[0].place}: found no words in the texts; name their column with "
-            "--text-column"
+            f"{examples[0].place if examples else 'unlabelled'}: found no words in the texts; "
+            "name their column with --text-column"
         )
     if not fits(size := 4 * _MODELS_AT_ONCE * len(kinds) * padded(len(names))):
         raise TooBigError(
@@ -158,13 +198,16 @@ def train_classifier(
                 teacher = RuleTeacher(texts, scales, rule_set.rules, names)
             rest = np.arange(len(labelled), len(everything))
             learner = Learner(texts, scales, kinds, len(names), rest, teacher, seed)
-            outcome = learner.learn(np.arange(len(labelled)), classes, thread_count(threads))
+            outcome = learner.learn(np.arange(len(labelled)), classes, threads)
     report = {
         **outcome.report,
         "labelled": len(labelled),
         "unlabelled": len(raw),
         "seconds": seconds(),
     }
+    deciding = deciding_classes(rule_set.rules, names, texts, classes) if rule_set else []
     return _without_unused(
-        Classifier(names, featuriser, outcome.model, outcome.sharpness, tie_breaker, report)
+        Classifier(
+            values, featuriser, outcome.model, outcome.sharpness, tie_breaker, report, deciding
+        )
     )

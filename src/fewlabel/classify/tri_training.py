@@ -13,6 +13,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from fewlabel.classify.voting import VOTES, majority
+from fewlabel.formats.arguments import is_missing
 from fewlabel.runtime.arrays import I64, Flags
 from fewlabel.runtime.errors import InputError, require_choice
 from fewlabel.runtime.threads import run_shards, thread_count
@@ -41,7 +42,8 @@ def _stratified_sample(classes: I64, rng: np.random.RandomState) -> I64:
 
 def _blank_labels(y: np.ndarray, marker: Any) -> Flags:
     labels = y.tolist()
-    blank = np.array([label is None or label != label or label == "" for label in labels], np.bool_)
+    blank = np.array([is_missing(label) or label == "" for label in labels], np.bool_)
+    labels = [None if skip else label for label, skip in zip(labels, blank, strict=True)]
     if marker is None:
         return blank
     if marker != "auto":

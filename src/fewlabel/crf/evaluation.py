@@ -9,12 +9,17 @@ import numpy as np
 
 from fewlabel.crf.decoding import Decoding
 from fewlabel.crf.extraction import Extractor
-from fewlabel.crf.model import Model
+from fewlabel.crf.model import Model, require_tagger
 from fewlabel.crf.parameters import Parameters
 from fewlabel.formats.arguments import Data, is_path
 from fewlabel.formats.columns import ColumnFile, grid_corpus
 from fewlabel.formats.grid import Grid
-from fewlabel.formats.labelled import is_documents, labelled_items, read_annotated
+from fewlabel.formats.labelled import (
+    is_documents,
+    labelled_items,
+    read_annotated,
+    require_reading_acts,
+)
 from fewlabel.formats.objects import corpus_from_objects
 from fewlabel.formats.reading import Reading
 from fewlabel.runtime.errors import InputError, log, quote, require_choice
@@ -121,14 +126,25 @@ def evaluate(
     label_map: PathLike | None = None,
     threads: int | None = None,
 ) -> Scores:
-    """Tag labelled data, in any form that `train` takes, and score the result."""
+    """Tag labelled data, in any form that `train` takes, and score the result.
+
+    Documents are scored by exact offsets, and without their unjudged stretches, in any `mode`.
+    """
     require_choice("the mode", mode, MODES)
+    require_tagger(model)
     known = model.parameters
     reading = Reading(format, encoding, label_column, text_column, offsets, label_map)
     items = labelled_items(gold, labels)
-    if labels is None and items and all(is_documents(item, reading) for item in items):
+    require_reading_acts(items, reading)
+    are_documents = [labels is None and is_documents(item, reading) for item in items]
+    if any(are_documents):
+        if not all(are_documents):
+            raise InputError(
+                "found both annotated documents and token columns, which are scored differently; "
+                "score each kind by itself"
+            )
         return _evaluate_documents(known, items, reading, thread_count(threads))
-    if items and all(map(is_path, items)):
+    if items and labels is None and all(map(is_path, items)):
         both = join_corpora(
             [_tag_gold_file(known, path, reading, thread_count(threads)) for path in items]
         )

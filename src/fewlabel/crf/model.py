@@ -3,7 +3,6 @@
 import functools
 import itertools
 import math
-import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -17,6 +16,7 @@ from fewlabel.crf.devices import open_device
 from fewlabel.crf.extraction import Extractor
 from fewlabel.crf.loading import read_parameters
 from fewlabel.crf.parameters import Parameters
+from fewlabel.formats.arguments import as_list, as_text, is_missing, require_list, require_sequences
 from fewlabel.formats.highlights import Entities
 from fewlabel.formats.objects import read_tokens
 from fewlabel.formats.reading import Reading
@@ -141,7 +141,7 @@ class Model:
         self, sequences: Sequences, labels: Iterable[Sequence[Choice]]
     ) -> list[float]:
         """Of each sequence's having these labels, which may be partial, as `fixed` may."""
-        rows, bounds = flatten(sequences, "tokens")
+        rows, bounds = flatten(require_sequences(sequences), "tokens")
         masks = self._masks(bounds, labels, None)
 
         def measure(decoding: Decoding, first: int) -> list[float]:
@@ -199,12 +199,14 @@ class Model:
         rejected: Iterable[Sequence[Any]] = (),
         split: str | None = None,
     ) -> Entities:
-        """The entities in raw text.
+        """The entities in raw text. An empty cell, such as None or NaN, has none.
 
         The types in `once`, or "all", get at most one span each. `fixed` spans are kept and
         `rejected` ones avoided, and the rest is decoded around them; each is a span, or a start, an
         end and a label.
         """
+        if is_missing(text):
+            text = ""
         if not isinstance(text, str):
             raise InputError(f"found a {type(text).__name__}; give one string, or use extract_all")
         document = Document(text, 0, given_spans(fixed, text), rejected=given_spans(rejected, text))
@@ -224,7 +226,8 @@ class Model:
         """`extract` for many texts, on all cores."""
         if isinstance(texts, str):
             raise InputError("found one string; give a list of them, or use extract")
-        documents = (Document(text, number) for number, text in enumerate(texts))
+        require_list(texts)
+        documents = (Document(as_text(text, number), number) for number, text in enumerate(texts))
         found = Extractor.of(self.parameters, once, split).stream(documents, thread_count(threads))
         return [Entities(each.spans or (), each.text, self.types) for each in found]
 
@@ -246,7 +249,7 @@ class Model:
         """
 
         extractor = Extractor.of(self.parameters, once, split, fixed)
-        listed = [paths] if isinstance(paths, str | os.PathLike) else paths
+        listed = as_list(paths, "paths")
         documents = read_documents(listed, Reading(**reading), Repairs(), fixed, on_error, exclude)
         return extractor.stream(documents, thread_count(threads))
 
@@ -259,7 +262,7 @@ class Model:
         def read(choices: Choices, absent: Choice) -> list[frozenset[int]]:
             cells: list[Choice] = [None] * int(bounds[-1])
             if choices is not None:
-                cells, own_bounds = flatten(choices, "labels")
+                cells, own_bounds = flatten(require_sequences(choices, "labels"), "labels")
                 require_same_bounds(bounds, own_bounds, "labels")
             column = Column.of([absent if cell is None else cell for cell in cells])
             return Column(column.ids, read_choices(column, numbers, place)).cells()
@@ -275,7 +278,7 @@ class Model:
         fixed: Choices = None,
         excluded: Choices = None,
     ) -> list[Result]:
-        rows, bounds = flatten(sequences, "tokens")
+        rows, bounds = flatten(require_sequences(sequences), "tokens")
         masks = None if fixed is None and excluded is None else self._masks(bounds, fixed, excluded)
         return self._decode_rows(job, rows, bounds, masks)
 
@@ -301,6 +304,14 @@ class Model:
         if len(cuts) == 2:
             return run(0)
         return list(itertools.chain(*run_shards(run, len(cuts) - 1, thread_count(None))))
+
+
+def require_tagger(model: object) -> None:
+    if not isinstance(model, Model):
+        raise InputError(
+            f"the model is a {type(model).__name__}; give a tagger from fewlabel.train or "
+            "fewlabel.load"
+        )
 
 
 def given_spans(spans: Iterable[Sequence[Any]], text: str) -> list[Span]:

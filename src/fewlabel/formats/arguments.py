@@ -17,6 +17,8 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from fewlabel.formats.source import STANDARD_INPUT
 from fewlabel.runtime.errors import InputError, log, quote
 from fewlabel.runtime.files import PathLike
@@ -30,6 +32,11 @@ _ENDINGS = (
 )
 _LIKE_A_PATH = re.compile(
     rf"(?:(?:\.{{0,2}}|~|[a-z]:)[/\\]\S*|\S*[/\\]|\S+\.(?:{_ENDINGS})(?:\.gz)?)", re.IGNORECASE
+)
+_LIKELY_COLUMNS = (
+    ("label", "label|class|categ|tag"),
+    ("token", "token|word"),
+    ("text", "text|content|body|sentence|question"),
 )
 _LONGEST_SHOWN_PATH = 200
 _LOOKED_UP = 1000  # Strings at each end of a list of texts; a look-up is a system call.
@@ -50,8 +57,10 @@ def is_missing(value: Any) -> bool:
 
 def _column_names(data: Any, takes_records: bool) -> list[Any] | None:
     """The columns of a data frame, a dict or a dataset. None if `data` is none of those."""
-    if isinstance(data, Mapping):
-        return list(data)
+    if type(data) in (list, tuple):
+        return None
+    if isinstance(data, Mapping):  # Keys that are tuples are sequences, and no names.
+        return None if any(isinstance(key, tuple) for key in data) else list(data)
     if getattr(data, "ndim", None) == 1:  # A series has its index's labels as attributes.
         return None
     if hasattr(data, "columns"):
@@ -67,17 +76,14 @@ def require_list(data: Any, what: str = "texts", takes_records: bool = False) ->
     A loop over a table would silently give the names of its columns.
     """
     if (names := _column_names(data, takes_records)) is None:
-        if isinstance(data, bytes | bytearray) or not (
+        if isinstance(data, bytes | bytearray | np.generic) or not (
             isinstance(data, Iterable) or hasattr(data, "__getitem__")
         ):
             raise InputError(f"found {_described(data)} where {what} are expected; give a list")
         return
-    likely = "label|class|categ|tag" if "label" in what else "text|content|body|sentence|question"
-    likely = "token|word" if "token" in what else likely
-    best = next(
-        (name for name in names if re.search(likely, str(name), re.IGNORECASE)),
-        names[0] if names else "text",
-    )
+    patterns = [pattern for word, pattern in _LIKELY_COLUMNS if word in f"{what} or text"]
+    likely = (name for each in patterns for name in names if re.search(each, str(name).lower()))
+    best = next(likely, names[0] if names else "text")
     shown = quote(best) if isinstance(best, str) else str(best)[:60]
     raise InputError(
         f"found a {type(data).__name__} where a list of {what} is expected; pass the column that "
@@ -99,6 +105,18 @@ def as_list(data: Data, what: str = "texts") -> list[Any]:
     return list(data)
 
 
+def require_sequences(sequences: Iterable[Any], what: str = "tokens") -> list[Any]:
+    """A list of sequences, as a list. Neither it nor any sequence may be a table."""
+    if isinstance(sequences, str):
+        raise InputError(f"found one string; give a list of sequences of {what}")
+    require_list(sequences, f"sequences of {what}")
+    items = list(sequences)
+    for example in {type(item): item for item in items}.values():
+        if not isinstance(example, dict) and _column_names(example, False) is not None:
+            require_list(example, what)
+    return items
+
+
 def as_text(value: Any, number: int) -> str:
     """Item `number` of a list of texts. An empty cell is an empty text."""
     if isinstance(value, str):
@@ -109,17 +127,16 @@ def as_text(value: Any, number: int) -> str:
     raise InputError(f"text {number} is {_described(value)}; {remedy}")
 
 
-def as_texts(texts: Iterable[Any]) -> list[str]:
-    """The strings of an argument that holds only texts, each in its position."""
+def texts_and_gaps(texts: Iterable[Any]) -> tuple[list[str], list[int]]:
+    """The strings of an argument that holds only texts, and the positions of its empty cells."""
     if isinstance(texts, str):
         raise InputError("found one string; give a list of them")
     require_list(texts)
     items = list(texts)
-    return (
-        items
-        if set(map(type, items)) <= {str}
-        else [as_text(item, k) for k, item in enumerate(items)]
-    )
+    if set(map(type, items)) <= {str}:
+        return items, []
+    strings = [as_text(item, k) for k, item in enumerate(items)]
+    return strings, [k for k, item in enumerate(items) if not isinstance(item, str)]
 
 
 def _exists(name: str) -> bool:

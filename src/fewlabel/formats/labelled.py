@@ -1,5 +1,6 @@
 """Labelled data in any form: token columns, annotated documents, or Python objects."""
 
+import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -8,12 +9,13 @@ import numpy as np
 
 from fewlabel.formats.arguments import Data as Data
 from fewlabel.formats.arguments import as_list as as_list
-from fewlabel.formats.arguments import is_path, require_found, require_list
+from fewlabel.formats.arguments import is_path, require_found, require_list, require_sequences
 from fewlabel.formats.columns import read_corpus
 from fewlabel.formats.documents import holds_documents, read_documents
 from fewlabel.formats.objects import corpus_from_objects
 from fewlabel.formats.project import is_project
 from fewlabel.formats.reading import Reading
+from fewlabel.formats.reading_options import require_options_apply
 from fewlabel.formats.records import GUESSED, RecordReader
 from fewlabel.formats.unopened import mark_unopened
 from fewlabel.runtime.arrays import I64
@@ -84,7 +86,15 @@ def labelled_items(data: Data, labels: Iterable[Sequence[str]] | None) -> list[A
         require_found(items, ', or give a text with its spans, as {"text": …, "spans": […]}')
     else:
         require_list(labels, "sequences of labels")
-    return items
+        if items and all(isinstance(item, os.PathLike) or item is data for item in items):
+            raise InputError("labels go with sequences of tokens; a file holds its own labels")
+    return require_sequences(items)
+
+
+def require_reading_acts(items: Sequence[Any], reading: Reading) -> None:
+    """Refuse an option about reading that none of a call's inputs would obey."""
+    if not any(isinstance(item, dict) for item in items):  # Records obey those of JSON.
+        require_options_apply(list(filter(is_path, items)), reading, columns=True)
 
 
 def read_annotated(items: Sequence[Any], reading: Reading, repairs: Repairs) -> Labelled:

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 import numbers
 import os
 import re
@@ -10,7 +11,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from fewlabel.formats import sheets
+from fewlabel.formats.arguments import is_missing
 from fewlabel.formats.documents import read_documents
 from fewlabel.formats.json_lines import encoded, json_records
 from fewlabel.formats.pieces import whole_lines
@@ -44,6 +48,9 @@ _LINE_ENDINGS = ("", ".txt", ".text", ".label")
 _OUTPUTS = {".jsonl": "jsonl", ".ndjson": "jsonl", ".csv": "csv", ".xlsx": "xlsx"}
 
 
+type Class = str | int | float | bool
+
+
 class Text(NamedTuple):
     text: str
     label: str | None = None
@@ -51,6 +58,17 @@ class Text(NamedTuple):
     extra: Mapping[str, Any] = frozendict()  # Other keys or columns, passed on as they are.
     file: str | None = None
     row: int | None = None
+    value: Class | None = None  # The class as it was given, if `label` is only its name.
+
+    @property
+    def given(self) -> Class | None:
+        return self.label if self.value is None or self.label is None else self.value
+
+    def with_class(self, label: Any) -> Text:
+        value = _class_value(label, self)
+        name = None if value is None else class_string(value)
+        own = None if isinstance(value, str) else value
+        return Text(self.text, name, self.id, self.extra, self.file, self.row, own)
 
     @property
     def place(self) -> str:
@@ -70,26 +88,43 @@ def _label_key(keys: tuple[Any, ...], wanted: str | None) -> Any:
     )
 
 
-def class_name(label: Any, text: Text) -> str | None:
-    """None for a blank."""
+def _class_value(label: Any, text: Text) -> Class | None:
+    """A class as a plain Python value, or None for a blank."""
     if isinstance(label, list) and len(label) <= 1:
         label = label[0] if label else None
-    if label is None or label != label:  # A data frame's blank is NaN.
+    if isinstance(label, str):
+        return (
+            str(label if label.isascii() else unicodedata.normalize("NFC", label)).strip() or None
+        )
+    if is_missing(label):
         return None
-    if not isinstance(label, str):
-        if not isinstance(label, numbers.Real):
-            raise InputError(
-                f"{text.place}: the label is {quote(str(label))}; give each text one class, or none"
-            )
-        label = str(label).removesuffix(".0")
-    return (label if label.isascii() else unicodedata.normalize("NFC", label)).strip() or None
+    if isinstance(label, bool | np.bool_):
+        return bool(label)
+    if isinstance(label, numbers.Integral):
+        return int(label)
+    if isinstance(label, numbers.Real) and math.isfinite(label):
+        return float(label)
+    raise InputError(
+        f"{text.place}: the label is {quote(str(label))}; give each text one class, or none"
+    )
+
+
+def class_string(value: Class) -> str:
+    """What a class is called in rules and tables. A data frame turns 4 into 4.0."""
+    return value if isinstance(value, str) else str(value).removesuffix(".0")
+
+
+def class_name(label: Any, text: Text) -> str | None:
+    """The name of the class in one of a text's cells, or None for a blank."""
+    return text.with_class(label).label
 
 
 def _with_label(text: Text, wanted: str | None) -> Text:
     if (key := _label_key(tuple(text.extra), wanted)) is None:
         return text
     extra = dict(text.extra)
-    return Text(text.text, class_name(extra.pop(key), text), text.id, extra, text.file, text.row)
+    label = extra.pop(key)
+    return Text(text.text, None, text.id, extra, text.file, text.row).with_class(label)
 
 
 def is_prediction(text: Text) -> bool:
@@ -101,10 +136,10 @@ def settled(text: Text) -> Text:
     """A row of predictions with the class that a person gave it, if any, and not the model's."""
     if "given" not in text.extra:
         return text
-    label = class_name(text.extra["given"], text) or (None if is_prediction(text) else text.label)
-    return text._replace(
-        label=label, extra={k: v for k, v in text.extra.items() if k not in ("given", "score")}
-    )
+    own = text.with_class(text.extra["given"])
+    if own.label is None and not is_prediction(text):
+        own = text
+    return own._replace(extra={k: v for k, v in text.extra.items() if k not in ("given", "score")})
 
 
 def text_of(document: Document, wanted: str | None) -> Text:
@@ -189,6 +224,16 @@ def read_texts(paths: Iterable[PathLike], reading: Reading) -> Iterator[Text]:
         else:
             for document in read_documents([path], reading, Repairs(), annotations=False):
                 yield text_of(document, reading.label_column)
+
+
+def reading_of_raw(path: PathLike, labelled: Iterable[PathLike], reading: Reading) -> Reading:
+    """A format that was named for the `labelled` files does not hold for another kind of file."""
+    endings = {ending_of(each) for each in labelled}
+    if ending_of(path) == ".txt":  # It may hold anything, and its first lines tell what.
+        fits = reading.format in ("lines", "text")
+    else:
+        fits = os.fspath(path) == "-" or (ending_of(path) in endings and not os.path.isdir(path))
+    return reading if fits or not endings else replace(reading, format="auto")
 
 
 def output_format(path: PathLike | None) -> str:

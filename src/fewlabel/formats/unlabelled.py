@@ -1,6 +1,7 @@
 """Raw text in any form. Whatever labels it has are dropped."""
 
 import os
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
@@ -8,54 +9,86 @@ from typing import Any
 import numpy as np
 
 from fewlabel.formats import attribute_rows
-from fewlabel.formats.arguments import Data, as_text, paths_and_texts, readable
-from fewlabel.formats.columns import ColumnFile, grid_tokens
+from fewlabel.formats.arguments import Data, as_text, paths_and_texts, readable, require_sequences
+from fewlabel.formats.column_detection import first_lines, looks_like_columns
+from fewlabel.formats.columns import FORMATS as COLUMN_FORMATS
+from fewlabel.formats.columns import ColumnFile, grid_tokens, require_width
 from fewlabel.formats.documents import holds_documents, read_documents
 from fewlabel.formats.labelled import Labelled
 from fewlabel.formats.objects import read_tokens
-from fewlabel.formats.reading import COLUMN_ENDINGS, Reading, ending_of
+from fewlabel.formats.reading import COLUMN_ENDINGS, JSON_FORMATS, Reading, ending_of
 from fewlabel.formats.records import RecordReader
-from fewlabel.formats.source import read_utf8
-from fewlabel.runtime.errors import NothingFoundError, log
+from fewlabel.runtime.errors import InputError, NothingFoundError, count, log
 from fewlabel.runtime.files import PathLike
 from fewlabel.text.documents import Document, Repairs
 from fewlabel.text.schemes import UNKNOWN
 from fewlabel.text.tokens import Column, Corpus, Tokens, flatten
+
+_JSON_START = re.compile(r'\s*(?:\[\s*)?(?:\{\s*"|"[^\n]*",?$)', re.MULTILINE)
 
 
 def unknown_labels(tokens: Tokens) -> Corpus:
     return Corpus(tokens, Column(np.zeros(len(tokens), np.int32), [UNKNOWN]))
 
 
-def holds_columns(path: PathLike, reading: Reading) -> bool:
-    """`.txt` and `.csv` may be either. Columns are short rows, all of one width."""
+def holds_columns(path: PathLike, reading: Reading, width: int = 1) -> bool:
+    """`.txt` and `.csv` may hold either token columns or text, so their first lines decide."""
     if holds_documents(path, reading) or not os.path.isfile(path):
         return reading.format != "auto" and not holds_documents(path, reading)
     if reading.format != "auto" or ending_of(path) in COLUMN_ENDINGS:
         return True
-    sample = next(read_utf8(path, reading.encoding))[: 1 << 14].decode(errors="ignore")
-    rows = [line for line in sample.split("\n")[:-1] if line.strip() and "-DOCSTART-" not in line]
-    widths = {len(row.split("\t" if "\t" in row else None)) for row in rows}
-    return (
-        len(rows) >= 5
-        and len(widths) == 1
-        and sum(map(len, rows)) < len(rows) * 12 * max(widths) <= len(rows) * 60
-    )
+    return looks_like_columns(path, reading.encoding, width)
 
 
-def _read_columns(path: PathLike, reading: Reading) -> Tokens:
+def _reading_of(path: PathLike, reading: Reading, width: int) -> Reading:
+    """The labelled data's `reading`, without its format if this raw text is in another."""
+    format, unstated = reading.format, replace(reading, format="auto")
+    if format == "brat" or (os.path.isdir(path) and format in (*JSON_FORMATS, *COLUMN_FORMATS)):
+        return unstated
+    if not os.path.isfile(path):  # A pipe can be read only once.
+        return reading
+    if format in JSON_FORMATS:
+        is_named = holds_documents(path, replace(unstated, text_column=None))
+        start = "" if is_named else "\n".join(first_lines(path, reading.encoding))
+        fits = bool(_JSON_START.match(start))
+    elif format in attribute_rows.FORMATS:
+        fits = not holds_documents(path, unstated)
+    else:
+        fits = format not in COLUMN_FORMATS or holds_columns(path, unstated, width)
+    return reading if fits else unstated
+
+
+def _read_columns(path: PathLike, reading: Reading, width: int) -> Tokens:
     file = ColumnFile(path, reading)
+    file.require_named(label=False)
     grid = file.read()
     if file.format in attribute_rows.FORMATS and len(grid):
         return attribute_rows.attribute_tokens(grid, file.format, labelled=True)
-    return grid_tokens(grid, int(grid.widths.min()) if len(grid) else 1)
+    require_width(grid, width, f"the features read {width}")
+    return grid_tokens(grid, max(1, width))
+
+
+def _require_columns(parts: list[Tokens], documents: list[Document], width: int) -> None:
+    """Raw text must have every column that the features read."""
+    lacking = [(each.place, "plain text") for each in documents[:1]] + [
+        (part.place(0), count(len(part.columns), "column"))
+        for part in parts
+        if len(part.columns) < width
+    ]
+    if lacking and width > 1:
+        raise InputError(
+            f"{lacking[0][0]}: found {lacking[0][1]}, but the features read {width} columns; give "
+            "the raw text in the same columns as the labelled data, or use a preset or template "
+            "that reads only the word"
+        )
 
 
 def read_unlabelled(
-    data: Data, reading: Reading, width: int, is_document: bool = False
+    data: Data, reading: Reading, width: int, is_document: bool = False, alone: bool = False
 ) -> Labelled:
     """Paths, texts, documents or sequences of tokens. Columns are cut to `width`.
 
+    `alone` says that there is no labelled data, so that `reading.format` is meant for this text.
     A file that cannot be read is passed over with a warning, unless it is named.
     """
     parts, documents, sequences = list[Tokens](), list[Document](), list[Any]()
@@ -63,11 +96,12 @@ def read_unlabelled(
     for number, item in enumerate(paths_and_texts(data)):
         if isinstance(item, os.PathLike):
             path = readable(item)
-            if not is_document and holds_columns(path, reading):
-                parts.append(_read_columns(path, reading))
+            own = reading if alone else _reading_of(path, reading, width)
+            if not is_document and holds_columns(path, own, width):
+                parts.append(_read_columns(path, own, width))
                 continue
             on_error = (lambda error: log.warning(str(error))) if os.path.isdir(path) else None
-            documents += read_documents([path], reading, Repairs(), False, on_error)
+            documents += read_documents([path], own, Repairs(), False, on_error)
         elif isinstance(item, Document | dict):
             documents.append(
                 item if isinstance(item, Document) else records.read(item, None, None, number)
@@ -76,10 +110,11 @@ def read_unlabelled(
             documents.append(Document(as_text(item, number), number))
         else:
             sequences.append(item)
-    if any(map(len, sequences)):
+    if any(map(len, require_sequences(sequences))):
         parts.append(read_tokens(*flatten(sequences, "tokens"), None))
     documents = [replace(each, spans=None) for each in documents if each.text.strip()]
     parts = [replace(part, columns=part.columns[:width]) for part in parts if len(part)]
     if not parts and not documents:
         raise NothingFoundError("found no text to learn from in what was given as unlabelled")
+    _require_columns(parts, documents, width)
     return Labelled(list(map(unknown_labels, parts)), documents)

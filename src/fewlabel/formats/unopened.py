@@ -14,6 +14,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
+from fewlabel.formats.column_detection import UNSPACED
 from fewlabel.text.documents import Document, Repairs
 
 NOTE = "texts with no spans that nobody seems to have opened, taken as raw text"
@@ -28,8 +29,7 @@ _UNLIKELY, _IMPOSSIBLE = 1e-3, 1e-12
 _SHORTEST_RUN, _SHORTEST_SURE_RUN = 3, 20
 _LEAST_EXPECTED_HITS = 8
 _SAMPLE_CHARACTERS = 100_000
-_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
-_WORD = re.compile(rf"[^\W{_UNSPACED}]+|\S")
+_WORD = re.compile(rf"[^\W{UNSPACED}]+|\S")
 
 type Cues = tuple[str, ...]
 

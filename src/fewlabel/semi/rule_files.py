@@ -195,9 +195,13 @@ def load_word_rules(sources: Sources, encoding: str | None = None) -> RuleSet:
 
 
 def with_project_rules(data: Iterable[Any], rules: Sources | None) -> Sources | None:
-    """The rules that were given; or if none were, those of any project among the data."""
-    if rules is not None:
-        return rules
-    return [
-        text for item in data if is_project(item) and (text := read_project(item).rules_text())
-    ] or None
+    """The rules that were given, and then those of any project among the data.
+
+    The given rules come first, and so win. They may use the projects' lists.
+    """
+    projects = [read_project(item) for item in data if is_project(item)]
+    own = [text for project in projects if (text := project.rules_text())]
+    if rules is None or not projects:
+        return rules if rules is not None else own or None
+    lists = [f"{line}\n" for project in projects for line in project.rule_lines() if line[0] == "@"]
+    return [*lists, *rule_sources(rules), *own]

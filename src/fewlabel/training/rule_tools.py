@@ -1,12 +1,13 @@
 """`fewlabel.check_rules` and `fewlabel.suggest_rules`."""
 
+from dataclasses import replace
 from typing import Any
 
-from fewlabel.crf.model import Model
-from fewlabel.formats.labelled import Data, read_labelled
+from fewlabel.crf.model import Model, require_tagger
+from fewlabel.formats.labelled import Data, labelled_items, read_labelled, require_reading_acts
 from fewlabel.formats.reading import Reading
 from fewlabel.formats.unlabelled import read_unlabelled
-from fewlabel.runtime.errors import InputError
+from fewlabel.runtime.errors import InputError, log
 from fewlabel.semi import checking, suggesting
 from fewlabel.semi.rule_files import Sources, load_rules
 from fewlabel.semi.suggesting import Suggestion
@@ -19,11 +20,25 @@ from fewlabel.training.settings import RAW_LIMIT
 _TOPIC_TOKENS = 200_000
 
 
-def _raw(texts: Data, model: Model | None, reading: Reading) -> Corpus:
-    tokeniser, width = (
-        (model.parameters.tokeniser, model.parameters.width) if model else (Tokeniser(), 1)
-    )
-    return read_unlabelled(texts, reading, width).corpus(tokeniser, Repairs()).sample(RAW_LIMIT)
+def _tokeniser(model: Model | None) -> Tokeniser:
+    if model is None:
+        return Tokeniser()
+    require_tagger(model)
+    return model.parameters.tokeniser
+
+
+def _raw(texts: Data, model: Model | None, reading: Reading, alone: bool) -> Corpus:
+    tokeniser, width = _tokeniser(model), model.parameters.width if model else 1
+    corpus = read_unlabelled(texts, reading, width, alone=alone).corpus(tokeniser, Repairs())
+    if len(corpus.tokens) > RAW_LIMIT:
+        log.warning(f"using a sample of {RAW_LIMIT:,} of the text's {len(corpus.tokens):,} tokens")
+    return corpus.sample(RAW_LIMIT)
+
+
+def _require_no_label_options(reading: Reading) -> None:
+    for name in ("label_column", "offsets", "label_map"):
+        if getattr(reading, name) != getattr(Reading, name):
+            raise InputError(f"{name} is for labelled data, and only text is read; leave it out")
 
 
 def check_rules(
@@ -31,10 +46,14 @@ def check_rules(
 ) -> list[dict[str, Any]]:
     """For each rule: its `hits`, some `examples`, its `target`, and the `model`'s share."""
     reading = Reading(**options)
+    _require_no_label_options(reading)
+    if examples < 0:
+        raise InputError(f"examples is {examples}; give a number that is 0 or more")
     loaded = load_rules(rules, reading.encoding)
-    return checking.check_rules(
-        loaded, _raw(texts, model, reading).tokens, model.parameters if model else None, examples
-    )
+    tokens = _raw(texts, model, reading, alone=True).tokens
+    if loaded.rules and not tokens.columns:
+        raise InputError("these rules match words, and this data lists features; give its text")
+    return checking.check_rules(loaded, tokens, model.parameters if model else None, examples)
 
 
 def suggest_rules(
@@ -49,12 +68,21 @@ def suggest_rules(
     reading, found = Reading(**options), []
     if data is None and unlabelled is None:
         raise InputError("found nothing to suggest from; give labelled data, or --unlabelled")
+    if count < 1 or not 0 <= seed < 2**32:
+        raise InputError(f"count is {count} and seed is {seed}; give 1 or more, and 0 or more")
+    if data is None:
+        _require_no_label_options(reading)
+    else:
+        data = labelled_items(data, None)
+        require_reading_acts(data, replace(reading, text_column=None))  # It may be for the text.
+    repairs = Repairs()
     corpora = [
         None
         if data is None
-        else read_labelled(data, None, reading, Repairs()).corpus(Tokeniser(), Repairs()),
-        None if unlabelled is None else _raw(unlabelled, model, reading),
+        else read_labelled(data, None, reading, repairs).corpus(_tokeniser(model), repairs),
+        None if unlabelled is None else _raw(unlabelled, model, reading, alone=data is None),
     ]
+    repairs.report()
     if any(corpus and not corpus.tokens.columns for corpus in corpora):
         raise InputError(
             "rules are suggested from words, and this data lists features; give its text"
