@@ -22,6 +22,7 @@ import numpy as np
 from fewlabel.formats.source import STANDARD_INPUT
 from fewlabel.runtime.errors import InputError, log, quote
 from fewlabel.runtime.files import PathLike
+from fewlabel.runtime.paths import describe_path
 from fewlabel.text.documents import Document
 
 type Data = PathLike | Iterable[Any]
@@ -38,7 +39,6 @@ _LIKELY_COLUMNS = (
     ("token", "token|word"),
     ("text", "text|content|body|sentence|question"),
 )
-_LONGEST_SHOWN_PATH = 200
 _LOOKED_UP = 1000  # Strings at each end of a list of texts; a look-up is a system call.
 _HOW_TO_GIVE_TEXT = ", or if this is the text itself, end it with a line break"
 
@@ -151,18 +151,12 @@ def is_file_name(name: str) -> bool:
     return _exists(name) or _looks_like_path(name)
 
 
-def shown_path(name: str) -> str:
-    """A missing path as a message names it. It may be a confidential text, so it is cut short."""
-    is_plain = _looks_like_path(name) or re.fullmatch(r"[!-~]{1,60}", name)
-    return name if is_plain and len(name) <= _LONGEST_SHOWN_PATH else quote(name)
-
-
 def require_found(items: Iterable[Any], advice: str = "") -> None:
     """Refuse any string among `items` that names no file."""
     for item in items:
         if isinstance(item, str) and not _exists(item):
             raise InputError(
-                f"{shown_path(item)}: No such file or directory; check the path{advice}"
+                f"{describe_path(item)}: No such file or directory; check the path{advice}"
             )
 
 

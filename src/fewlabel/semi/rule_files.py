@@ -12,13 +12,13 @@ from fewlabel.formats.arguments import (
     as_list,
     is_file_name,
     readable,
-    shown_path,
     strings_are_paths,
 )
 from fewlabel.formats.project import is_project, read_project
 from fewlabel.formats.source import STANDARD_INPUT, name_of, read_text
 from fewlabel.runtime.errors import InputError, quote
 from fewlabel.runtime.files import PathLike
+from fewlabel.runtime.paths import describe_path
 from fewlabel.text.documents import Document
 
 type Sources = PathLike | Iterable[PathLike]
@@ -63,7 +63,7 @@ def pack_names() -> list[str]:
 
 def _no_such_rules(name: str) -> InputError:
     return InputError(
-        f"{shown_path(name)}: there is no such file or pack; the packs are "
+        f"{describe_path(name)}: there is no such file or pack; the packs are "
         f"{', '.join(pack_names())}; if this is a rule, end it with a line break"
     )
 
