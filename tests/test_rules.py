@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import fewlabel
 from fewlabel import InputError
+from fewlabel.features import rule_regex
 from fewlabel.features.rule_matching import Matcher
 from fewlabel.semi.rule_files import load_rules
 from fewlabel.text.tokeniser import Tokeniser
@@ -184,3 +185,49 @@ def test_suggestions_are_rules_that_work(run, write, train_file, sentences, mode
     doubts = fewlabel.suggest_rules(unlabelled=train_file, model=model, count=3)
     assert {each.rule.split()[-1] for each in doubts} <= {"hà", "nam", "sơn"}
     assert not any(each.decided for each in doubts)
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        "(a+)+$",
+        "(a|aa)*",
+        "(?:a*)*",
+        r"(\w{1,9}){1,30}c",
+        "a?" * 40 + "a{40}",
+        ".*" * 14 + "c",
+        r"(?=(a+?)+c)\w+",
+        r"(a)(\1+)+",
+        "(|){40}c",
+    ],
+)
+def test_a_slow_regular_expression_is_refused_by_name(pattern, monkeypatch):
+    monkeypatch.setattr(rule_regex, "_SECONDS", 0.05)
+    with pytest.raises(InputError, match=r"the rules:2: the regular expression .* too long"):
+        found(f"LOC: Huế\nX: /{pattern}/", "ở " + "a" * 60 + "b")
+
+
+def test_a_slow_regular_expression_is_refused_in_training_and_in_a_saved_model(
+    sentences, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(rule_regex, "_SECONDS", 0.05)
+    rules, word = "PER: ông [<Capital>+]\nPER: [/(N+)+am/]\n", "N" * 60
+    with pytest.raises(InputError, match=re.escape("/(N+)+am/")):
+        fewlabel.train([*sentences, [(word, "O")]], rules=rules)
+    fewlabel.train(sentences, rules=rules).save(tmp_path / "m")
+    model = fewlabel.load(tmp_path / "m")
+    with pytest.raises(InputError, match=re.escape("/(N+)+am/")):
+        model.extract(f"gặp {word}")
+    assert [span.text for span in model.extract("gặp ông Nam")] == ["Nam"]
+
+
+def test_long_words_match_as_short_ones_do():
+    words = ["ab-" * n + end for n in (1, 40) for end in ("c", "कि", "-", "½")]
+    pattern = r"(\w+-)+\w+"
+    assert len(words[0]) < rule_regex.safe_length(pattern) < len(words[-1])
+    assert found(f"X: [/{pattern}/]", [words[:3], words[4:7]]) == [f"X:{words[0]}", f"X:{words[4]}"]
+
+
+def test_ordinary_regular_expressions_need_no_child_process():
+    for pattern in (r".*\d\D.*", r"[A-Z]\w*[bB]ank", r"\d+(đ|đồng|VND)", r"\d{1,3}(\.\d{3})*"):
+        assert rule_regex.safe_length(pattern) > 900

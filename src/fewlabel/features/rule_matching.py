@@ -8,19 +8,24 @@ from typing import NamedTuple
 import numpy as np
 
 from fewlabel.features import rule_machine as machine
+from fewlabel.features.rule_regex import match_with_time_limit, safe_length, trial_tokens
 from fewlabel.features.rule_syntax import NOTHING, Node, Rule
 from fewlabel.features.transforms import PLAIN_TRANSFORMS
 from fewlabel.runtime.arrays import I64, Flags, ranges
 from fewlabel.runtime.errors import TooBigError
+from fewlabel.text.documents import batches
 from fewlabel.text.folding import fold
 from fewlabel.text.hash_table import hash_table, keys_of
 from fewlabel.text.strings import fingerprints, pack
+from fewlabel.text.tokeniser import Tokeniser
 from fewlabel.text.tokens import Column
+
+type _Test = Callable[[str], object]
 
 MAX_INSTRUCTIONS = 100_000
 _UNSPACED = "\u0e00-\u0eff\u2e80-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
 _PIECES = re.compile(f"[^\\W_{_UNSPACED}]+|[^\\s_]")
-_SHAPES: dict[str, Callable[[str], object]] = {
+_SHAPES: dict[str, _Test] = {
     "capital": lambda text: text[:1].isupper(),
     "caps": str.isupper,
     "lower": lambda text: text[:1].islower(),
@@ -50,6 +55,12 @@ class Matches(NamedTuple):
         )
 
 
+class _Regex(NamedTuple):
+    pattern: str
+    place: str
+    safe_length: int
+
+
 def _phrases_in(node: Node) -> list[str] | None:
     """Its phrases, if it is nothing but a choice among some."""
     if node.kind != "any":
@@ -64,6 +75,7 @@ class _Compiler:
         self.tests: dict[Node, int] = {Node("shape", "capital"): machine.CAPITAL}
         self.sets: dict[tuple[str, ...], int] = {}
         self.place = ""
+        self.regex_places: dict[str, str] = {}  # The first rule that uses each expression.
 
     def emit(self, action: int, argument: int = 0) -> int:
         if len(self.code) >= MAX_INSTRUCTIONS:
@@ -82,6 +94,8 @@ class _Compiler:
             self.emit(machine.PHRASE, self.sets.setdefault(tuple(phrases), len(self.sets)))
         elif node.kind in ("shape", "regex"):
             self.emit(machine.TEST, self.tests.setdefault(node, len(self.tests)))
+            if node.kind == "regex":
+                self.regex_places.setdefault(node.text, self.place)
         elif node.kind == "edge":
             self.emit(machine.START if node.text == "start" else machine.END)
         elif node.kind == "all":
@@ -150,6 +164,12 @@ class Matcher:
             _SHAPES[node.text] if node.kind == "shape" else re.compile(node.text).fullmatch
             for node in compiler.tests
         ]
+        self._regexes = {
+            k: _Regex(node.text, compiler.regex_places[node.text], safe_length(node.text))
+            for node, k in compiler.tests.items()
+            if node.kind == "regex"
+        }
+        self._safe_length = min((each.safe_length for each in self._regexes.values()), default=None)
         endings: dict[str, int] = {}
         first_words: list[set[str]] = [set() for _ in compiler.sets]
         for phrases, root in compiler.sets.items():
@@ -180,13 +200,42 @@ class Matcher:
         self._contends = np.array([rule.is_firm for rule in rules], np.bool_)
         self._describe = functools.lru_cache(1 << 16)(self._describe_word)
 
-    def _describe_word(self, folded: str) -> tuple[str, int, bytes]:
+    def _describe_word(
+        self, folded: str, tests: Sequence[_Test] | None = None
+    ) -> tuple[str, int, bytes]:
         pieces = _pieces(folded)
-        passed = bytes(bool(test(folded)) for test in self._tests)
+        passed = bytes(bool(test(folded)) for test in tests or self._tests)
         return " " + " ".join(pieces), self._first_words.get(pieces[0], 0), passed
 
+    def _describe_all(self, words: Sequence[str]) -> list[tuple[str, int, bytes]]:
+        """Words that are long enough to make a regular expression slow get a time limit."""
+        limit = self._safe_length
+        if limit is None or max(map(len, words), default=-1) <= limit:
+            return list(map(self._describe, words))
+        long, tests = list({word for word in words if len(word) > limit}), list(self._tests)
+        for k, (pattern, place, safe) in self._regexes.items():
+            if max(map(len, long)) > safe:
+                passed = match_with_time_limit(pattern, long, place)
+                tests[k] = dict(zip(long, passed, strict=True)).get
+        return [
+            self._describe_word(word, tests) if len(word) > limit else self._describe(word)
+            for word in words
+        ]
+
+    def require_quick(self) -> None:
+        """Refuse a regular expression that is slow on words made to test it."""
+        for pattern, place, safe in self._regexes.values():
+            if words := [word for word in trial_tokens(pattern) if len(word) > safe]:
+                match_with_time_limit(pattern, words, place)
+
+    def require_quick_on(self, texts: Sequence[str]) -> None:
+        """Refuse a regular expression that is slow on some word of these texts."""
+        for batch in batches(texts if self._regexes else ()):
+            words = Tokeniser().segment(batch).column().values
+            self._describe_all(PLAIN_TRANSFORMS["fold"](words))
+
     def find(self, column: Column, bounds: I64) -> Matches:
-        described = list(map(self._describe, PLAIN_TRANSFORMS["fold"](column.values)))
+        described = self._describe_all(PLAIN_TRANSFORMS["fold"](column.values))
         keys, firsts, passed = ([each[k] for each in described] for k in range(3))
         tests = np.frombuffer(bytearray(b"".join(passed)), np.bool_).reshape(-1, len(self._tests))  # type: ignore[arg-type]
         openings = self._word_opens[np.array(firsts, np.int64)] | (tests @ self._test_opens > 0)

@@ -1,0 +1,89 @@
+"""The regular expressions in rules, matched so that none of them can run for long.
+
+`re` backtracks, and a match cannot be interrupted from another thread. So a token is matched in
+this process only if it is too short to take long, whatever it holds. Longer tokens are matched in
+a child process with a time limit. The `regex` library has timeouts, but it is slower, and its `\\w`
+and `\\s` differ, which would change what saved rules match.
+"""
+
+import bisect
+import functools
+import math
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from re import _parser  # type: ignore[attr-defined]
+from typing import Any
+lazy import json
+lazy import subprocess
+
+from fewlabel.runtime.errors import InputError, quote
+
+_MOST_STEPS = 1e6  # For one token in this process: about 20 ms.
+_LONGEST_TOKEN = 2**20
+_SECONDS, _SECONDS_A_TOKEN = 1.0, 1e-4
+_CHILD = """
+import faulthandler, json, re, sys
+pattern, tokens, seconds = json.load(sys.stdin)
+faulthandler.dump_traceback_later(seconds, exit=True)
+print(json.dumps([bool(found) for found in map(re.compile(pattern).fullmatch, tokens)]))
+"""
+
+
+class SlowRuleError(InputError):
+    """A rule's regular expression ran past the time limit."""
+
+
+def _parts(argument: Any) -> Iterator[Any]:
+    """The patterns directly inside a group, a choice, a repeat or an assertion."""
+    if isinstance(argument, _parser.SubPattern):
+        yield argument
+    elif isinstance(argument, tuple | list):
+        for each in argument:
+            yield from _parts(each)
+
+
+def _ways(pattern: Any, length: int) -> float:
+    """An upper bound on the number of ways that `re` tries on a token of this length."""
+    total = 1.0
+    for operation, argument in pattern:
+        ways = sum(_ways(part, length) for part in _parts(argument)) or 1.0
+        if operation.name.endswith("_REPEAT"):
+            least, most, body = argument
+            width = body.getwidth()[0]
+            turns = min(most, length // width if width else least + length + 1)
+            exponent = min(turns * math.log(ways), 2 * math.log(_MOST_STEPS))
+            ways = math.exp(exponent) * (max(0, turns - least) + 1)
+        total = min(total * ways, 2 * _MOST_STEPS)
+    return total
+
+
+@functools.lru_cache(1024)
+def safe_length(pattern: str) -> int:
+    """The length up to which no token can make this expression slow; -1 if there is none."""
+    tree = _parser.parse(pattern)
+    return bisect.bisect(range(_LONGEST_TOKEN), _MOST_STEPS, key=lambda n: _ways(tree, n)) - 1
+
+
+def match_with_time_limit(pattern: str, tokens: Sequence[str], place: str) -> list[bool]:
+    """Whether the expression matches each token whole. `place` names the rule in a refusal."""
+    seconds = _SECONDS + _SECONDS_A_TOKEN * len(tokens)
+    done = subprocess.run(
+        [sys.executable, "-I", "-S", "-c", _CHILD],
+        input=json.dumps([pattern, tokens, seconds]).encode(),
+        capture_output=True,
+    )
+    if done.stderr.count(b"Timeout ("):
+        raise SlowRuleError(
+            f"{place}: the regular expression {quote(f'/{pattern}/')} takes too long on a word of "
+            f"up to {max(map(len, tokens)):,} characters; rewrite it so that it can match a word "
+            "in only one way, as in /a+/ for /(a+)+/"
+        )
+    done.check_returncode()
+    return list(json.loads(done.stdout))
+
+
+def trial_tokens(pattern: str) -> list[str]:
+    """Runs of the expression's own letters, on which one that backtracks badly is slow."""
+    units = {*pattern, *re.findall(r"\w+", pattern), "a", "A", "0"}
+    return [(unit * 48)[:96] + ending for unit in sorted(units) for ending in ("", "\0", "\n\n")]
