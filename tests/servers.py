@@ -12,10 +12,10 @@ PROGRAM = (Path(sys.executable).parent / "fewlabel",)
 
 
 class Server:
-    def __init__(self, arguments, folder, env=(), command=PROGRAM):
+    def __init__(self, arguments, folder, env=(), command=PROGRAM, port=0):
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         self.process = subprocess.Popen(
-            [*command, *map(os.fspath, arguments), "--port", "0"],
+            [*command, *map(os.fspath, arguments), "--port", str(port)],
             stdout=subprocess.PIPE,
             stderr=self._log,
             cwd=folder,

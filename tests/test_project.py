@@ -5,17 +5,20 @@ import stat
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import openpyxl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from office_files import pdf_file
 from samples import as_columns, as_documents, as_lines, make_questions, make_sentences
 
 import fewlabel
 from fewlabel.active import exporting
 from fewlabel.active.curve import Curve
 from fewlabel.active.opening import open_project, read_test
-from fewlabel.active.session import ConflictError, Options, Session
-from fewlabel.active.store import NotSavedError
+from fewlabel.active.session import Options, Session
+from fewlabel.active.store import ConflictError, NotSavedError
+from fewlabel.features import rule_regex
 from fewlabel.formats.reading import Reading
 from fewlabel.text.judgements import Answer, Piece, add_up
 from fewlabel.web import views
@@ -23,6 +26,7 @@ from fewlabel.web import views
 RECORDS = as_documents(make_sentences(400, seed=1))
 TEST = as_documents(make_sentences(100, seed=2))
 RAW = as_lines({"text": each["text"]} for each in RECORDS)
+ROWS = "text,label,shop\nrất tốt,good,a\nquá tệ,bad,a\nrất tốt,,b\nổn,,a\nổn,,a\ntệ thật,,c\nkém,bad,c\n"
 
 
 def truthful(view, records=RECORDS):
@@ -290,7 +294,8 @@ def test_an_upload_goes_on_past_bad_files_and_can_be_taken_back(opened, write, t
     found = session.import_files(
         [write("bad.docx", "x"), *(tmp_path / name for name in exporting.SPAN_FILES[1:])], Reading()
     )
-    assert found.documents > 100 and found.answers > 5 and len(found.notes) == 5
+    assert found.documents > 100 and found.answers > 5 and len(found.notes) == 6
+    assert found.notes[-1].startswith("texts that repeat another, kept once")
     session.undo_import()
     assert list(session.project.annotated()) == before == list(opened().project.annotated())
     session = opened(write("b.txt", "Xe"))
@@ -450,3 +455,119 @@ def test_the_server_is_guarded_and_refuses_bad_answers(start, write):
     upload = server.client.post("/api/upload", content=b'[["../x.jsonl", 1]]\n{')
     assert upload.json()["notes"][0].startswith(".._x.jsonl:1")
     assert "Nam" not in server.log()
+
+
+def exported(session, path):
+    exporting.export(session, path)
+    heads, *rows = openpyxl.load_workbook(path).active.values
+    return [dict(zip(heads, row, strict=True)) for row in rows]
+
+
+def edit(path, row, **cells):
+    book = openpyxl.load_workbook(path)
+    heads = [cell.value for cell in book.active[1]]
+    for head, value in cells.items():
+        book.active.cell(row + 2, heads.index(head) + 1).value = value
+    book.save(path)
+
+
+def give(session, number, *spans):
+    """Answer with these spans, or with a class."""
+    if session.project.has_classes:
+        spans = [(0, len(session.project.documents[number].text), *spans)]
+    stretches = [span[:2] for span in spans]
+    answer = Answer("edit", number, stretches[0], stretches, list(map(Piece._make, spans)))
+    session.answer(f"key {session.revision}", answer, session.revision)
+
+
+def classes(session):
+    return [each.extra.get("label") for each in session.project.annotated()]
+
+
+def test_the_sheet_of_entities_has_the_answers_as_given(opened, tmp_path):
+    pages = ["Mr Lee met Acme. Holdings came.", "Then Ann Ray left."]
+    pdf_file(path := tmp_path / "a.pdf", pages)
+    session = opened(path, labels=["PER", "ORG"])
+    text = session.project.documents[0].text
+    given = [("Acme. Holdings", "ORG", 1), ("Ann", "PER", 2), ("Ray", "PER", 2)]
+    give(session, 0, *((text.index(w), text.index(w) + len(w), kind) for w, kind, _ in given))
+    for name in ("entities.xlsx", "annotations.xlsx"):
+        rows = exported(opened(), tmp_path / name)
+        answers = [(row["text"], row["label"], row["page"]) for row in rows if not row["score"]]
+        assert answers == given
+        assert {row["file"] for row in rows} == {str(path)}
+        assert not any(row["text"] in ("Acme.", "Holdings") for row in rows)
+
+
+@pytest.mark.parametrize("name", ["annotations.xlsx", "predictions.xlsx"])
+def test_every_row_comes_back_and_corrections_are_taken(opened, write, tmp_path, name):
+    source, sheet = write("a.csv", ROWS), tmp_path / name
+    session = opened(source, classify=True)
+    give(session, 3, "good")
+    give(session, 1, "good")
+    rows = exported(session, sheet)
+    assert [(row["text"], row["shop"]) for row in rows] == [
+        tuple(line.split(",")[::2]) for line in ROWS.splitlines()[1:]
+    ]
+    assert [row["label"] for row in rows[:5]] == ["good"] * 5
+
+    edit(sheet, 1, label="bad")  # Back to what it was at first.
+    edit(sheet, 4, label="bad")  # One of two repeats.
+    edit(sheet, 5, label="other")  # Perhaps a guess, whose score stays.
+    give(session, 0, "bad")  # The sheet is out of date here.
+    before = classes(session)
+    session.import_files([sheet], Reading())
+    assert classes(session) == ["bad", "bad", "bad", "good", "bad", "other", "bad"]
+    session.undo_import()
+    assert classes(session) == before
+
+    session.import_files([sheet], Reading())
+    give(session, 4, "other")
+    session = opened(source, sheet)
+    assert classes(session) == ["bad", "bad", "bad", "good", "other", "other", "bad"]
+    assert all("exported_label" not in each.extra for each in session.project.documents)
+
+
+def test_other_files_correct_rows_or_add_them(opened, write):
+    session = opened(write("a.csv", ROWS), classify=True)
+    give(session, 5, "good")
+    found = session.import_files([write("b.csv", "text,label\ntệ thật,bad\n")], Reading())
+    assert (found.documents, classes(session)[5]) == (0, "bad")
+    found = session.import_files([write("c.csv", "text,shop\nổn,a\nổn,d\n")], Reading())
+    assert (found.documents, session.project.documents[-1].extra) == (1, {"shop": "d"})
+
+
+def test_taking_back_guesses_restores_the_earlier_ones(opened, write):
+    def guesses(name, *span):
+        own = dict(zip(("start", "end", "label", "score"), (*span, 0.9), strict=True))
+        return write(name, as_lines([{"text": "Nam ở Huế", "spans": [own]}]))
+
+    opened(guesses("a.jsonl", 0, 3, "PER"))
+    opened(guesses("b.jsonl", 6, 9, "LOC")).undo_import()
+    assert opened().project.guesses == {0: [Piece(0, 3, "PER")]}
+
+
+def test_a_project_is_private_and_tidy(opened, write, tmp_path):
+    folder = tmp_path / "p"
+    folder.mkdir(mode=0o755)
+    opened(write("a.txt", "Nam"))
+    (folder / ".scratch-left").mkdir()
+    (folder / ".scratch-left" / "upload.txt").write_text("Nam")
+    opened()
+    modes = {each.name: stat.S_IMODE(each.stat().st_mode) for each in (folder, *folder.iterdir())}
+    assert modes == {"p": 0o700, "lock": 0o600, "project.sqlite": 0o600}
+    with pytest.raises(fewlabel.InputError, match="cannot write a project here"):
+        open_project(tmp_path / "missing" / "p")
+
+
+def test_a_slow_rule_never_shuts_a_project(opened, write, monkeypatch):
+    monkeypatch.setattr(rule_regex, "_SECONDS", 0.05)
+    session, slow = opened(write("a.txt", "Nam ở Huế")), "X: [/(a+)+$/]"
+    with pytest.raises(fewlabel.InputError, match="too long"):
+        session.change_rules([], [slow])
+    path = write("b.txt", "a" * 60 + "b")
+    session.store.change_rules([], [slow, "X: [Nam]"], given=False)
+    with pytest.raises(fewlabel.InputError, match="too long"):
+        session.import_files([path], Reading())
+    session.store.take_in(list(fewlabel.read(path)), {}, {}, ["X"], [])
+    assert opened().project.rule_lines() == ["X: [Nam]"]

@@ -22,10 +22,15 @@ def visit(browser):
     context, faults = browser.new_context(viewport={"width": 1200, "height": 760}, locale="en"), []
     context.set_default_timeout(10_000)
 
+    def on_dialog(dialog):
+        if dialog.type != "beforeunload":  # The browser's own question about unsaved marks.
+            faults.append(dialog.message)
+        dialog.accept()
+
     def open_page(server, address=None):
         page = context.new_page()
         page.on("pageerror", lambda error: faults.append(error))
-        page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
+        page.on("dialog", on_dialog)
         page.on("request", lambda each: server.root in each.url or faults.append(each.url))
         page.goto(address or server.address)
         return page

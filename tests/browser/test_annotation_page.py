@@ -2,55 +2,21 @@ import json
 import unicodedata
 
 import pytest
+from gestures import (
+    add_type,
+    click,
+    download,
+    drag,
+    hurry,
+    open_document,
+    press,
+    saved_spans,
+    token,
+)
 from playwright.sync_api import expect
 from samples import as_documents, as_lines, make_questions, make_sentences
 
 import fewlabel
-
-
-def press(page, *keys):
-    for key in keys:
-        page.keyboard.press(key)
-        expect(page.locator("body[aria-busy]")).to_have_count(0)
-
-
-def click(page, target):
-    (page.locator(target) if isinstance(target, str) else target).click()
-    expect(page.locator("body[aria-busy]")).to_have_count(0, timeout=30_000)
-
-
-def add_type(page, name):
-    page.click("#add-type")
-    page.keyboard.insert_text(name)
-    press(page, "Enter")
-    expect(page.locator(".types")).to_contain_text(name)
-
-
-def token(page, number):
-    return page.locator(f'[data-token="{number}"]').first
-
-
-def drag(page, first, last):
-    token(page, first).hover()
-    page.mouse.down()
-    token(page, last).hover()
-    page.mouse.up()
-
-
-def download(page, name):
-    click(page, "[data-tab=files]")
-    with page.expect_download() as started:
-        page.click(f'[data-export="{name}"]')
-    return started.value.path()
-
-
-def saved_spans(folder):
-    return [[span[:3] for span in each.spans or ()] for each in fewlabel.read(folder)]
-
-
-def open_document(page):
-    click(page, "[data-tab=documents]")
-    click(page, page.get_by_role("button", name="Open").first)
 
 
 def answer_truthfully(page, view, records):
@@ -94,6 +60,7 @@ def test_from_an_empty_project_to_a_model(start, visit, write, tmp_path):
         )
     add_type(page, "PER")
     add_type(page, "LOC")
+    hurry(page)
     for _ in range(45):
         view = asked.value.json()
         if view["kind"] != "word":
@@ -293,6 +260,7 @@ def test_classes(start, visit, write):
             ",".join(names),
         )
     )
+    hurry(page)
     for _ in range(24):
         press(page, str(1 + names.index(truth[page.locator(".passage").text_content()])))
     expect(page.locator("#answers")).to_have_text("24")

@@ -1,20 +1,24 @@
 """A project's data and model, as files."""
 
+import bisect
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
+from fewlabel.active.class_rows import EXPORTED
 from fewlabel.active.learning import FINE
 from fewlabel.active.session import Session, State
 from fewlabel.classify.training import train_classifier
 from fewlabel.crf.decoding import Decoding
 from fewlabel.formats.conversion import write
-from fewlabel.formats.project import Project
+from fewlabel.formats.project import Project, with_pages
 from fewlabel.formats.texts import text_of, write_texts
 from fewlabel.runtime.arrays import I32
 from fewlabel.runtime.errors import InputError
 from fewlabel.runtime.files import write_all
 from fewlabel.text.documents import Document, Span
+from fewlabel.text.judgements import Piece, spans_in
 from fewlabel.text.spans import find_spans
 from fewlabel.text.tokens import split
 
@@ -35,18 +39,17 @@ CLASS_FILES = (
 )
 
 
+def _write_rows(records: list[dict[str, Any]], path: Path) -> None:
+    if path.suffix == ".xlsx":
+        records = [record | {EXPORTED: record["label"]} for record in records]
+    write_texts([records], path)
+
+
 def _export_classes(session: Session, project: Project, path: Path) -> None:
     texts = [text_of(document, None) for document in project.annotated()]
     if path.stem == "annotations":
-        write_texts(
-            [
-                [
-                    {"id": each.id, "text": each.text, **each.extra, "label": each.label}
-                    for each in texts
-                ]
-            ],
-            path,
-        )
+        rows = [{"id": t.id, "text": t.text, **t.extra, "label": t.label} for t in texts]
+        _write_rows(rows, path)
         return
     if not project.answers and not project.rules:
         raise InputError("there is nothing to learn from yet; give some texts a class first")
@@ -62,7 +65,7 @@ def _export_classes(session: Session, project: Project, path: Path) -> None:
     records = [record for batch in model.records(texts) for record in batch]
     for record, text in zip(records, texts, strict=True):
         record |= {"label": text.label, "score": None} if text.label else {}
-    write_texts([records], path)
+    _write_rows(records, path)
 
 
 def export(session: Session, path: Path) -> None:
@@ -86,8 +89,13 @@ def export(session: Session, path: Path) -> None:
         write(_completed(project, state, said), path)
 
 
+def _is_unjudged(pieces: list[Piece], start: int, end: int) -> bool:
+    after = bisect.bisect_right(pieces, start, key=lambda piece: piece.end)
+    return after == len(pieces) or end <= pieces[after].start
+
+
 def _completed(project: Project, state: State, said: I32) -> Iterator[Document]:
-    """Each document with the spans of the answers, and the model's around those."""
+    """Each document with the answers' spans as given, and the model's where nobody has judged."""
     workspace, loop, _ = state
     model, segments = loop.trained_on(said, FINE), workspace.segments
     decoding = Decoding(
@@ -102,11 +110,13 @@ def _completed(project: Project, state: State, said: I32) -> Iterator[Document]:
         decoding.span_probabilities(spans, events),
     )
     rows = list(zip(*(each.tolist() for each in columns), strict=True))
-    for document, own in zip(
-        project.documents, split(rows, spans.starts.searchsorted(segments.documents)), strict=False
-    ):
-        found = [
+    by_document = dict(enumerate(split(rows, spans.starts.searchsorted(segments.documents))))
+    known = project.pieces()
+    for number, document in enumerate(project.documents):
+        pieces = known.get(number, [])
+        found = spans_in(document.text, pieces) + [
             Span(a, b, events.tags.type_names[k], document.text[a:b], score)
-            for a, b, k, score in own
+            for a, b, k, score in by_document.get(number, ())
+            if _is_unjudged(pieces, a, b)
         ]
-        yield replace(document, spans=found)
+        yield replace(document, spans=with_pages(document, sorted(found)))

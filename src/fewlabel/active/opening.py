@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from fewlabel.active.importing import import_files, type_name
-from fewlabel.active.session import change_rules
+from fewlabel.active.session import change_rules, require_quick_rules
 from fewlabel.active.store import Store
 from fewlabel.active.workspace import tokeniser_of
 from fewlabel.classify.examples import read_examples, require_labels
@@ -55,6 +55,7 @@ def open_project(
             store.add_types([type_name(name, project.types, project.has_classes)])
         if given:
             old = [number for number, (_, is_given) in project.rules.items() if is_given]
+            require_quick_rules(project, given.lines)
             change_rules(store, old, given.lines, given=True)
         if paths:
             found = import_files(store, paths, reading, tokeniser_of(project))

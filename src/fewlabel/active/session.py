@@ -1,5 +1,6 @@
 """An open project: answers go to the store and the loop, and a thread retrains behind them."""
 
+import hashlib
 import itertools
 import threading
 import time
@@ -10,10 +11,13 @@ from typing import NamedTuple
 from fewlabel.active import importing, questions
 from fewlabel.active.loop import STRATEGIES, Loop
 from fewlabel.active.questions import Part, Question
-from fewlabel.active.store import Store
+from fewlabel.active.store import ConflictError, Store
 from fewlabel.active.workspace import Workspace, tokeniser_of
 from fewlabel.classify.training import require_class_rules
+from fewlabel.features.rule_matching import Matcher
+from fewlabel.features.rule_regex import SlowRuleError
 from fewlabel.features.rule_syntax import NOTHING, parse_rules
+from fewlabel.formats.project import Project
 from fewlabel.formats.reading import Reading
 from fewlabel.runtime.arrays import I64
 from fewlabel.runtime.errors import InputError, log, quote, require_choice
@@ -29,8 +33,8 @@ _CHECK_EVERY = 8
 _PATIENCE_SECONDS = 30
 
 
-class ConflictError(InputError):
-    """Someone else has answered otherwise since the question was shown."""
+class StaleError(InputError):
+    """The request comes from a page that shows another project, or another text."""
 
 
 class Options(NamedTuple):
@@ -52,6 +56,11 @@ class State(NamedTuple):
 
 def rule_set(lines: Sequence[str]) -> RuleSet:
     return RuleSet(list(lines), parse_rules((quote(line), line) for line in lines), [])
+
+
+def stamp_of(text: str) -> str:
+    """Tells a document from another that has its number after an import is taken back."""
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 def _overlap(a: Answer, b: Answer) -> bool:
@@ -77,9 +86,24 @@ class Session:
         self.failure: str | None = None
         self._leases: dict[str, tuple[Question, float]] = {}
         self._is_closed = False
-        self._rebuild(documents=True)
+        try:
+            self._rebuild(documents=True)
+        except SlowRuleError:  # The project must open, and only the page can remove such a rule.
+            self._remove_slow_rules()
+            self._rebuild(documents=True)
         self._trainer = threading.Thread(target=self._keep_learning, daemon=True)
         self._trainer.start()
+
+    def _remove_slow_rules(self) -> None:
+        project = self.project
+        lists = [line for line in project.rule_lines() if line.startswith("@")]
+        for number, (line, _) in project.rules.items():
+            try:
+                matcher = Matcher(rule_set([*lists, line]).rules)
+                matcher.require_quick_on([each.text for each in project.documents])
+            except SlowRuleError as error:
+                log.warning(f"{error}. This rule was removed from the project: {line}")
+                self.store.change_rules([number], [], given=False)
 
     def close(self) -> None:
         with self.lock:
@@ -226,6 +250,25 @@ class Session:
             self._leases[who] = question, time.monotonic() + _LEASE_SECONDS
         return question
 
+    def has_text(self, document: int, stamp: str) -> bool:
+        documents = self.project.documents
+        return document < len(documents) and stamp_of(documents[document].text) == stamp
+
+    def ask_again(self, who: str, asked: Answer) -> Question | None:
+        """The question of an answer or a draft, if it is open. Call it holding `lock`."""
+        if self.state is None or asked.document >= len(self.state.workspace.segments.documents) - 1:
+            return None
+        workspace, loop, _ = self.state
+        question = workspace.question_of(asked, loop.context)
+        if not (question and asked.kind not in (IMPORT, EDIT) and loop.is_open(question)):
+            return None
+        if question.kind == questions.WORD:
+            question = question._replace(parts=loop.uses_of(question.parts[0].first))
+        elif asked.kind == CHECK or loop.held_out[question.parts[0].first]:
+            question = question._replace(kind=CHECK)
+        self._leases[who] = question, time.monotonic() + _LEASE_SECONDS
+        return question
+
     def _require_sound(self, answer: Answer) -> None:
         require_choice("the answer's kind", answer.kind, KINDS)
         state, project = self.state, self.project
@@ -311,16 +354,7 @@ class Session:
                 loop.reopen(question)
             self._follow([answer.document], own)
             self.wait_until_learned()  # Or the guess would be the very answer that was undone.
-            if not (
-                question and answer.kind in (QUESTION, CHECK, WORD, SKIP) and loop.is_open(question)
-            ):
-                return None
-            if question.kind == questions.WORD:
-                question = question._replace(parts=loop.uses_of(question.parts[0].first))
-            elif loop.held_out[question.parts[0].first]:
-                question = question._replace(kind=CHECK)
-            self._leases[who] = question, time.monotonic() + _LEASE_SECONDS
-            return question
+            return self.ask_again(who, answer)
 
     def add_type(self, name: str) -> None:
         with self._rebuilding:
@@ -332,25 +366,39 @@ class Session:
 
     def change_rules(self, removed: Sequence[int], added: Sequence[str]) -> None:
         with self._rebuilding:
+            require_quick_rules(self.project, added)
             with self.lock:
+                own = [line for line, is_given in self.project.rules.values() if not is_given]
+                added = [line for line in added if line not in own]
                 is_firm = change_rules(self.store, removed, added, given=False)
             self._rebuild(features=is_firm)
 
-    def import_files(self, paths: Sequence[PathLike], reading: Reading) -> importing.Imported:
+    def import_files(
+        self, paths: Sequence[PathLike], reading: Reading, folder: str = ""
+    ) -> importing.Imported:
         with self._rebuilding:
             with self.lock:
                 imported = importing.import_files(
-                    self.store, paths, reading, tokeniser_of(self.project), keep_going=True
+                    self.store, paths, reading, tokeniser_of(self.project), True, folder
                 )
             self._rebuild(documents=True)
         return imported
 
-    def undo_import(self) -> None:
+    def undo_import(self, key: str | None = None) -> None:
         with self._rebuilding:
             with self.lock:
-                self.store.undo_import()
+                self.store.undo_import(key)
                 self.state = None
+                self.answers_of.clear()
             self._rebuild(documents=True)
+
+
+def require_quick_rules(project: Project, lines: Sequence[str]) -> None:
+    """Refuse a slow regular expression before it is saved."""
+    lists = [line for line, _ in project.rules.values() if line.startswith("@")]
+    matcher = Matcher(rule_set([*lists, *lines]).rules)
+    matcher.require_quick()
+    matcher.require_quick_on([each.text for each in project.documents])
 
 
 def change_rules(store: Store, removed: Sequence[int], added: Sequence[str], given: bool) -> bool:

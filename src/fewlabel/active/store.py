@@ -1,27 +1,61 @@
 """Changing a project. Each change is on the disk before it is in memory, or acknowledged."""
 
 import contextlib
+import functools
+import hashlib
 import json
 import os
+import secrets
+import shutil
 import sqlite3
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from fewlabel.formats import project as files
-from fewlabel.formats.project import ANSWER_COLUMNS, REMOVAL, UNDO, answer_of
+from fewlabel.formats.project import ANSWER_COLUMNS, REMOVAL, SOURCE, UNDO, answer_of
 from fewlabel.runtime.errors import InputError
 from fewlabel.runtime.files import PathLike
 from fewlabel.text.documents import Document
 from fewlabel.text.judgements import IMPORT, Answer, Piece
 
-_LAST_IMPORT = "last_import"  # Its first document, and its answers.
+_LAST_IMPORT = "last_import"
+_SCRATCH = ".scratch"
+
+
+class LastImport(NamedTuple):
+    """What is needed to name an import and take it back. Older projects have only two fields."""
+
+    first: int  # Its first document.
+    answers: list[int]
+    key: str = ""
+    files: Sequence[str] = ()
+    guesses: Sequence[tuple[int, list[Piece]]] = ()  # Those that it replaced, by document.
+
+
+class ConflictError(InputError):
+    """The project has changed since the page showed what a request is about."""
 
 
 class NotSavedError(InputError):
     """The disk refused a change, and the project is as it was."""
+
+
+def _make_private(folder: Path) -> None:
+    """Create what a project's folder lacks, so that only its owner can read it."""
+    try:
+        if not files.is_project(folder):
+            folder.mkdir(mode=0o700, exist_ok=True)
+            folder.chmod(0o700)  # It may have been there, empty.
+            (folder / files.FILE).touch(mode=0o600)
+        if not (folder / "lock").exists():
+            (folder / "lock").touch(mode=0o600)
+    except OSError as error:
+        raise InputError(
+            f"{folder}: cannot write a project here ({error.strerror}); check the path and the disk"
+        ) from None
 
 
 def _claim(folder: Path) -> sqlite3.Connection:
@@ -50,9 +84,7 @@ class Store:
                 f"{path} is not a project; name a new folder first, and the files to annotate "
                 "after it"
             )
-        folder.mkdir(mode=0o700, exist_ok=True)
-        if not files.is_project(folder):
-            (folder / files.FILE).touch(mode=0o600)
+        _make_private(folder)
         with files.reporting_damage(os.fspath(path)):
             self._lock = _claim(folder)
             self.database = sqlite3.connect(
@@ -62,6 +94,16 @@ class Store:
             if not self.database.execute("SELECT * FROM sqlite_master").fetchone():
                 self.database.executescript(files.SCHEMA)
             self.project = files.load_project(self.database, os.fspath(path))
+        for left in folder.glob(f"{_SCRATCH}*"):  # By a server that was killed.
+            shutil.rmtree(left, ignore_errors=True)
+        if "id" not in self.project.settings:
+            self.set(id=secrets.token_hex(16))
+
+    @functools.cached_property
+    def identity(self) -> str:
+        """The same after a restart, and different for any other project, even a copy of this."""
+        own = self.project.settings["id"], self.folder.resolve(), self.project.has_classes
+        return hashlib.sha256(ascii(own).encode()).hexdigest()[:32]
 
     def close(self) -> None:
         self.database.close()
@@ -81,7 +123,7 @@ class Store:
     def scratch(self) -> Iterator[str]:
         """A folder inside the project, where the text is already."""
         try:
-            with tempfile.TemporaryDirectory(dir=self.folder, prefix=".scratch") as folder:
+            with tempfile.TemporaryDirectory(dir=self.folder, prefix=_SCRATCH) as folder:
                 yield folder
         except OSError as error:
             raise NotSavedError(
@@ -134,6 +176,11 @@ class Store:
     def with_key(self, key: str) -> Answer | None:
         return self._find("key", key)
 
+    def labels_given(self) -> Collection[tuple[int, str | None]]:
+        """Each document with each label that an answer has given it, even one since changed."""
+        rows = self.database.execute(f"SELECT {ANSWER_COLUMNS} FROM answers")
+        return {(each.document, span.label) for each in map(answer_of, rows) for span in each.spans}
+
     def add_answer(self, key: str, answer: Answer, replaces: int | None = None) -> Answer:
         with self._saving():
             answer = self._insert(key, answer, replaces)
@@ -154,30 +201,43 @@ class Store:
                 sorted({**self.project.answers, earlier.id: earlier}.items())
             )
 
+    def _update_guesses(self, guesses: Iterable[tuple[int, list[Piece]]]) -> None:
+        rows = [(json.dumps(own), number) for number, own in guesses]
+        self.database.executemany("UPDATE documents SET guesses = ? WHERE id = ?", rows)
+
     def take_in(
         self,
         documents: Sequence[Document],
         guesses: dict[int, list[Piece]],
         answers: dict[str, Answer],
         types: Sequence[str],
+        names: Sequence[str],
     ) -> None:
         """All of an import, or none. The documents are new; the answers are by their keys."""
         project, dump = self.project, json.JSONEncoder(default=str).encode
+        replaced = [
+            (k, project.guesses.get(k, []))
+            for k, own in guesses.items()
+            if k < len(project.documents) and own != project.guesses.get(k, [])
+        ]
+
+        def extra(each: Document) -> dict[str, Any]:
+            source = {SOURCE: [each.file, each.row, list(each.pages)]} if each.file else {}
+            return {**each.extra, **source}
+
         rows = (
-            (number, dump(each.id), each.text, dump(each.extra))
+            (number, dump(each.id), each.text, dump(extra(each)))
             for number, each in enumerate(documents, len(project.documents))
         )
         last: dict[str, Any] = {}
         with self._saving() as database:
             all_types = self._insert_types(types)
             database.executemany("INSERT INTO documents VALUES (?, ?, ?, ?, '[]')", rows)
-            database.executemany(
-                "UPDATE documents SET guesses = ? WHERE id = ?",
-                [(dump(own), k) for k, own in guesses.items()],
-            )
+            self._update_guesses(guesses.items())
             saved = [self._insert(key, answer) for key, answer in answers.items()]
-            if documents or saved:
-                last = {_LAST_IMPORT: [len(project.documents), [answer.id for answer in saved]]}
+            if documents or saved or replaced:
+                ids, key = [answer.id for answer in saved], secrets.token_hex(8)
+                last = {_LAST_IMPORT: LastImport(len(project.documents), ids, key, names, replaced)}
                 self._insert_settings(last)
         project.types = all_types
         project.documents = [*project.documents, *documents]
@@ -186,22 +246,23 @@ class Store:
         project.answers |= {answer.id: answer for answer in saved}
 
     @property
-    def can_undo_import(self) -> bool:
-        """Not once a person's answer stands on its documents."""
-        last: Any = self.project.settings.get(_LAST_IMPORT)
-        answers = self.project.answers.values()
-        return bool(last) and not any(
-            each.kind != IMPORT and each.document >= last[0] for each in answers
-        )
+    def last_import(self) -> LastImport | None:
+        """The import that can be taken back: none once a person has answered on its documents."""
+        if not (fields := self.project.settings.get(_LAST_IMPORT)):
+            return None
+        last, answers = LastImport(*fields), self.project.answers.values()
+        is_answered = any(each.kind != IMPORT and each.document >= last.first for each in answers)
+        return None if is_answered else last
 
-    def undo_import(self) -> None:
-        """The only change that deletes: the text was never meant to be here."""
-        if not self.can_undo_import:
+    def undo_import(self, key: str | None = None) -> None:
+        """The only change that deletes. With `key`, it must be the import that has this key."""
+        if (last := self.last_import) is None:
             raise InputError(
                 "the last import has been answered or undone; remove its answers first"
             )
-        project = self.project
-        first, imported = project.settings[_LAST_IMPORT]
+        if key not in (None, last.key):
+            raise ConflictError("there has been another import meanwhile; nothing was taken back")
+        project, first, imported = self.project, last.first, last.answers
         with self._saving() as database:
             database.execute("PRAGMA secure_delete = ON")
             database.executemany(
@@ -210,5 +271,6 @@ class Store:
             )
             database.execute("DELETE FROM answers WHERE document >= ?", (first,))
             database.execute("DELETE FROM documents WHERE id >= ?", (first,))
+            self._update_guesses(last.guesses)
             self._insert_settings({_LAST_IMPORT: None})
         vars(project).update(vars(files.load_project(database, os.fspath(self.folder))))

@@ -3,19 +3,20 @@
 Answers are only added. One that is changed or undone is named by a later row's `replaces`.
 """
 
+import bisect
 import contextlib
 import json
 import os
 import sqlite3
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from fewlabel.runtime.errors import InputError
 from fewlabel.runtime.files import PathLike
-from fewlabel.text.documents import Document
+from fewlabel.text.documents import Document, Span
 from fewlabel.text.judgements import Answer, Piece, add_up, gaps_in, spans_in
 
 FILE = "project.sqlite"
@@ -43,6 +44,7 @@ PRAGMA application_id = {APPLICATION};
 PRAGMA user_version = {VERSION};
 COMMIT;
 """
+SOURCE = "fewlabel:source"  # In a document's `extra`: its file, its row, and where its pages start.
 ANSWER_COLUMNS = "kind, document, asked, stretches, spans, word, label, id, who, time"
 
 
@@ -61,6 +63,13 @@ def answer_of(row: tuple[Any, ...]) -> Answer:
         list(map(Piece._make, json.loads(spans))),
         *rest,
     )
+
+
+def with_pages(document: Document, spans: Iterable[Span]) -> list[Span]:
+    return [
+        span._replace(page=bisect.bisect_right(document.pages, span.start) or None)
+        for span in spans
+    ]
 
 
 @dataclass
@@ -97,19 +106,32 @@ class Project:
         lines = self.rule_lines()
         return "\n".join([*lines, ""]) if any(line[0] != "@" for line in lines) else None
 
-    def annotated(self) -> Iterator[Document]:
-        """Each document with what is known of it. A class is the key `label`."""
+    def pieces(self) -> dict[int, list[Piece]]:
+        """What the answers add up to, by document. A row with no class has that of its repeats."""
         answers = defaultdict(list)
         for answer in self.answers.values():
             answers[answer.document].append(answer)
+        found = {number: pieces for number, own in answers.items() if (pieces := add_up(own))}
+        if not self.has_classes:
+            return found
+        by_text = {self.documents[number].text: pieces for number, pieces in found.items()}
+        shared = {
+            k: by_text[each.text] for k, each in enumerate(self.documents) if each.text in by_text
+        }
+        return shared | found
+
+    def annotated(self) -> Iterator[Document]:
+        """Each document with what is known of it. A class is the key `label`."""
+        known = self.pieces()
         for number, document in enumerate(self.documents):
-            pieces, text = add_up(answers.get(number, ())), document.text
+            pieces, text = known.get(number), document.text
             if not pieces:
                 yield document
             elif self.has_classes:
                 yield replace(document, extra={**document.extra, "label": pieces[0].label})
             else:
-                yield replace(document, spans=spans_in(text, pieces), unknown=gaps_in(text, pieces))
+                spans = with_pages(document, spans_in(text, pieces))
+                yield replace(document, spans=spans, unknown=gaps_in(text, pieces))
 
 
 def load_rule_lines(database: sqlite3.Connection) -> dict[int, tuple[str, bool]]:
@@ -132,7 +154,11 @@ def load_project(database: sqlite3.Connection, name: str) -> Project:
     ):
         if guessed != "[]":
             guesses[len(documents)] = list(map(Piece._make, json.loads(guessed)))
-        documents.append(Document(text, json.loads(own_id), extra=json.loads(extra)))
+        cells = json.loads(extra)
+        file, row, pages = cells.pop(SOURCE, (None, None, ()))
+        documents.append(
+            Document(text, json.loads(own_id), extra=cells, file=file, row=row, pages=pages)
+        )
     standing = rows(
         f"SELECT {ANSWER_COLUMNS} FROM answers WHERE kind NOT IN (:undo, :removal) AND id NOT IN "
         "(SELECT replaces FROM answers WHERE replaces IS NOT NULL AND id NOT IN "

@@ -14,8 +14,8 @@ from starlette.types import ASGIApp
 
 from fewlabel.active import exporting
 from fewlabel.active.curve import LEAST_CHECKS, Curve
-from fewlabel.active.session import ConflictError, Session
-from fewlabel.active.store import NotSavedError
+from fewlabel.active.session import Session, StaleError
+from fewlabel.active.store import ConflictError, NotSavedError
 from fewlabel.formats.reading import Reading
 from fewlabel.runtime.errors import InputError, require_choice
 from fewlabel.text.judgements import IMPORT, Answer, Piece
@@ -24,14 +24,25 @@ from fewlabel.web.guard import Guard
 from fewlabel.web.plumbing import make_app, parse, reply
 
 MOST_BYTES, MOST_UPLOAD_BYTES = 2_000_000, 200_000_000
+PROJECT_HEADER = "Fewlabel-Project"  # The page sends the `project` that `progress` gave it.
 
 Name = Annotated[str, msgspec.Meta(min_length=1, max_length=200)]
 Number = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
 
 
+class Draft(msgspec.Struct):
+    """A question that has marks on the page, and no answer yet."""
+
+    kind: str
+    document: Number
+    stamp: str
+    asked: tuple[Number, Number]
+
+
 class Asking(msgspec.Struct):
     who: Name  # A tab.
     check: bool = False
+    drafts: list[Draft] = []  # The first of these that is still open is asked again.
 
 
 class Answering(msgspec.Struct):
@@ -46,6 +57,7 @@ class Answering(msgspec.Struct):
     word: Name | None = None
     label: str | None = None
     replaces: Number | None = None
+    stamp: str | None = None  # Of the text that was shown.
 
 
 class Undoing(msgspec.Struct):
@@ -73,12 +85,20 @@ class Place(msgspec.Struct):
     at: Number = 0
 
 
+class Import(msgspec.Struct):
+    key: str | None = None
+
+
 class Nothing(msgspec.Struct):
     pass
 
 
 def annotation_app(session: Session, curve: Curve, token: str, local: bool) -> ASGIApp:
-    app = make_app("annotate.html", {ConflictError: 409, NotSavedError: 507})
+    app = make_app("annotate.html", {ConflictError: 409, StaleError: 412, NotSavedError: 507})
+
+    def require_same_project(request: Request) -> None:
+        if request.headers.get(PROJECT_HEADER) not in (None, session.store.identity):
+            raise StaleError("another project is open at this address now; reload the page")
 
     def route(kind: Any, locked: bool = True) -> Callable[[Callable[[Any], Any]], None]:
         """All are POSTs, so that no text ever stands in an address."""
@@ -90,6 +110,7 @@ def annotation_app(session: Session, curve: Curve, token: str, local: bool) -> A
                 return result if isinstance(result, Response) else reply(result or {})
 
             async def endpoint(request: Request) -> Response:
+                require_same_project(request)
                 return await run_in_threadpool(work, await request.body())
 
             app.add_route(f"/api/{handle.__name__}", endpoint, ["POST"])
@@ -109,12 +130,21 @@ def annotation_app(session: Session, curve: Curve, token: str, local: bool) -> A
 
     @route(Asking)
     def ask(body: Asking) -> views.View:
+        for draft in body.drafts:
+            if session.has_text(draft.document, draft.stamp) and (
+                again := session.ask_again(
+                    body.who, Answer(draft.kind, draft.document, draft.asked)
+                )
+            ):
+                return views.question_view(session, again)
         return views.question_view(session, session.ask(body.who, body.check))
 
     @route(Answering)
     def answer(body: Answering) -> views.View:
         if body.kind == IMPORT:
             raise InputError("imports come from files")
+        if body.stamp and not session.has_text(body.document, body.stamp):
+            raise StaleError("this document has been removed from the project; reload the page")
         spans = list(map(Piece._make, body.spans))
         given = Answer(
             body.kind,
@@ -131,7 +161,13 @@ def annotation_app(session: Session, curve: Curve, token: str, local: bool) -> A
 
     @route(Undoing)
     def undo(body: Undoing) -> views.View:
-        return views.question_view(session, session.undo(body.id, body.who, body.restore))
+        undone = session.project.answers.get(body.id)
+        row = undone and views.answer_row(session.project, undone) | {
+            "stretches": undone.stretches,
+            "spans": undone.spans,
+        }
+        question = session.undo(body.id, body.who, body.restore)
+        return views.question_view(session, question) | {"undone": row}
 
     @route(Row)
     def reopen(body: Row) -> views.View:
@@ -171,9 +207,9 @@ def annotation_app(session: Session, curve: Curve, token: str, local: bool) -> A
     def add_type(body: Text) -> None:
         session.add_type(body.text)
 
-    @route(Nothing, locked=False)
-    def undo_import(_body: Nothing) -> None:
-        session.undo_import()
+    @route(Import, locked=False)
+    def undo_import(body: Import) -> None:
+        session.undo_import(body.key)
 
     @route(Text, locked=False)
     def export(body: Text) -> Response:
@@ -195,7 +231,8 @@ def annotation_app(session: Session, curve: Curve, token: str, local: bool) -> A
                 name = re.sub(r"[/\\\0]|^\.+$", "_", name)
                 # brat's two files must lie together; two of one name must not.
                 own = Path(folder, str(k) if Path(folder, name).exists() else "", name)
-                own.parent.mkdir(exist_ok=True)
+                own.parent.mkdir(mode=0o700, exist_ok=True)
+                own.touch(mode=0o600)
                 own.write_bytes(data[at : at + size])
                 at += size
                 paths.append(own)
@@ -204,13 +241,12 @@ def annotation_app(session: Session, curve: Curve, token: str, local: bool) -> A
                 for path in paths
                 if not (path.suffix == ".ann" and path.with_suffix(".txt") in paths)
             ]
-            found = session.import_files(paths, Reading())
-        return reply(
-            found._asdict() | {"notes": [note.replace(folder + os.sep, "") for note in found.notes]}
-        )
+            return reply(session.import_files(paths, Reading(), folder + os.sep)._asdict())
 
     async def upload(request: Request) -> Response:
-        return await run_in_threadpool(take_in, await request.body())
+        body = await request.body()  # A browser sees no reply until it has sent all of it.
+        require_same_project(request)
+        return await run_in_threadpool(take_in, body)
 
     app.add_route("/api/upload", upload, ["POST"])
     return Guard(

@@ -10,8 +10,11 @@ import regex
 
 from fewlabel.active import questions
 from fewlabel.active.questions import Part, Question
-from fewlabel.active.session import Session, State, rule_set
+from fewlabel.active.session import Session, State, rule_set, stamp_of
+from fewlabel.active.store import LastImport
+from fewlabel.features.rule_matching import Matcher
 from fewlabel.features.rule_syntax import NOTHING
+from fewlabel.formats.project import Project
 from fewlabel.runtime.errors import InputError
 from fewlabel.text.folding import fold
 from fewlabel.text.judgements import CHECK, IMPORT, QUESTION, SKIP, WORD, Answer, Piece, add_up
@@ -87,6 +90,7 @@ def _passage(session: Session, document: int, low: int, high: int, guess: bool) 
     gaps = [text[a:b] for a, b in zip(ends, [*starts[1:], ends[-1]], strict=True)]
     return {
         "document": document,
+        "stamp": stamp_of(text),
         "name": str(session.project.documents[document].id),
         "tokens": [
             [a, b, text[a:b][:_LONGEST_TEXT], gap]
@@ -202,24 +206,25 @@ def _matches(query: str, *texts: str) -> bool:
     return not query or any(fold(query).casefold() in fold(text).casefold() for text in texts)
 
 
+def answer_row(project: Project, answer: Answer) -> View:
+    """An answer as the list of answers shows it."""
+    document, runs = project.documents[answer.document], answer.stretches or [answer.asked]
+    spans = list(answer.spans) or (
+        [Piece(*answer.asked, answer.label)] if answer.label not in (None, NOTHING) else []
+    )
+    return {
+        "id": answer.id,
+        "kind": answer.kind,
+        "time": answer.time,
+        "document": answer.document,
+        "at": runs[0][0],
+        "name": str(document.id),
+        "runs": _snippet(document.text, runs[0][0], runs[-1][1], spans),
+    }
+
+
 def history_view(session: Session, query: str, skip: int) -> View:
     project = session.project
-
-    def row(answer: Answer) -> View:
-        document, runs = project.documents[answer.document], answer.stretches or [answer.asked]
-        spans = list(answer.spans) or (
-            [Piece(*answer.asked, answer.label)] if answer.label not in (None, NOTHING) else []
-        )
-        shown = _snippet(document.text, runs[0][0], runs[-1][1], spans)
-        return {
-            "id": answer.id,
-            "kind": answer.kind,
-            "time": answer.time,
-            "document": answer.document,
-            "at": runs[0][0],
-            "name": str(document.id),
-            "runs": shown,
-        }
 
     def is_wanted(answer: Answer) -> bool:
         text = project.documents[answer.document].text
@@ -236,7 +241,10 @@ def history_view(session: Session, query: str, skip: int) -> View:
             filter(is_wanted, reversed(project.answers.values())), skip, skip + _LISTED + 1
         )
     )
-    return {"rows": list(map(row, found[:_LISTED])), "more": len(found) > _LISTED}
+    return {
+        "rows": [answer_row(project, each) for each in found[:_LISTED]],
+        "more": len(found) > _LISTED,
+    }
 
 
 def documents_view(session: Session, query: str, skip: int) -> View:
@@ -265,6 +273,7 @@ def hits_view(session: Session, line: str) -> View:
         lists = [each for each in session.project.rule_lines() if each.startswith("@")]
     if not (rules := rule_set([*lists, line]).rules):
         return {"hits": 0, "rows": []}
+    Matcher(rules).require_quick()
     firsts, ends = loop.pool.hits(rules)
     rows = []
     for k in np.unique(
@@ -294,8 +303,19 @@ def rules_view(session: Session) -> View:
     return {"rows": sorted(rows, key=lambda row: bool(row.get("given")))}
 
 
+def _import_view(project: Project, last: LastImport) -> View:
+    documents = project.documents[last.first :]
+    names = last.files or [str(each.id) for each in documents]
+    return {
+        "key": last.key,
+        "name": ", ".join(names[:3]) + ", …" * (len(names) > 3),
+        "documents": len(documents),
+        "answers": len(last.answers),
+    }
+
+
 def progress_view(session: Session) -> View:
-    project, state = session.project, session.state
+    project, state, last = session.project, session.state, session.store.last_import
     kinds = Counter(answer.kind for answer in project.answers.values())
     counts, tokens, labelled = dict.fromkeys(project.types, 0), 0, 0
     if state:
@@ -307,6 +327,7 @@ def progress_view(session: Session) -> View:
         }
         tokens, labelled = len(said), int(uses.sum())
     return {
+        "project": session.store.identity,
         "name": session.store.folder.resolve().name,
         "classes": project.has_classes,
         "types": [{"name": name, "count": number} for name, number in counts.items()],
@@ -317,6 +338,7 @@ def progress_view(session: Session) -> View:
         "labelled": labelled,
         "learning": session.learned < session.changes,
         "failure": session.failure,
-        "can_undo_import": session.store.can_undo_import,
+        "can_undo_import": last is not None,
+        "last_import": last and _import_view(project, last),
         "can_check": bool(state and len(state.checks)),
     }

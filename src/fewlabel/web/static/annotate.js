@@ -2,11 +2,12 @@
 
 import { element, fill, takeToken } from "./common.js";
 import { documentScreen } from "./document.js";
+import { allDrafts, dropDraft } from "./drafts.js";
 import { filesScreen } from "./files.js";
 import { documentsScreen, historyScreen, rulesScreen } from "./lists.js";
 import { drawProgress } from "./progress.js";
 import { questionScreen } from "./question.js";
-import { api, attempt, button, notify, shell } from "./shell.js";
+import { api, attempt, button, isBusy, notify, report, shell } from "./shell.js";
 import { LANGUAGES, language, say } from "./words.js";
 
 const TABS = { ask: questionScreen, history: historyScreen, documents: documentsScreen, rules: rulesScreen, files: filesScreen };
@@ -38,6 +39,7 @@ function drawHeader() {
 shell.go = async (name, options) => {
   const before = shell.screen?.name;
   shell.screen = await SCREENS[name](options);
+  notify(null); // Its buttons would act on the screen that has gone.
   if (shell.screen.name !== before) drawHeader();
   shell.screen.draw();
 };
@@ -54,14 +56,26 @@ async function fetchProgress() {
   if (hasNewTypes && !document.activeElement.matches("input")) shell.screen?.draw();
 }
 
-// A failure here is not worth a notice: whatever the person does next will report it.
-shell.refresh = () => fetchProgress().catch(() => {});
+let isStale = false;
+
+// Other failures here are not worth a notice: whatever the person does next will report them.
+shell.refresh = () => fetchProgress().then(() => {
+  if (isStale) notify(null);
+  isStale = false;
+}, (error) => {
+  if (error.status !== 412 || isStale) return;
+  isStale = true;
+  report(error);
+});
 
 // Keys are known by their place, so any layout works. Those that an input method is using are its own.
 addEventListener("keydown", (event) => {
   if (event.isComposing || event.keyCode === 229 || event.ctrlKey || event.metaKey || event.altKey) return;
   const isPressing = event.target.matches?.("button:focus-visible") && ["Enter", "Space"].includes(event.code);
-  if (!isPressing && !event.target.matches?.("input, select, textarea") && shell.screen?.keys?.(event)) event.preventDefault();
+  if (isPressing && event.repeat) event.preventDefault();
+  if (isPressing || event.target.matches?.("input, select, textarea")) return;
+  // Marks must not move while they are being saved.
+  if (!(isBusy && event.code.startsWith("Arrow")) && shell.screen?.keys?.(event)) event.preventDefault();
 });
 addEventListener("beforeunload", (event) => shell.screen?.isUnsaved?.() && event.preventDefault());
 addEventListener("hashchange", () => {
@@ -73,6 +87,12 @@ addEventListener("hashchange", () => {
 async function start() {
   await fetchProgress();
   document.title = `${shell.progress.name} · fewlabel`;
+  for (const draft of allDrafts().filter((each) => each.kind === "edit")) {
+    const place = { document: draft.document, at: draft.asked[0] };
+    const view = await api("document", place).catch((error) => (error.status === 422 ? null : Promise.reject(error)));
+    if (view?.stamp === draft.stamp) return shell.go("document", place);
+    dropDraft(draft); // Its import has been taken back.
+  }
   await shell.go("ask");
 }
 

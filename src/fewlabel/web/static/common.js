@@ -43,11 +43,11 @@ export class Refusal extends Error {
 }
 
 // A status of 0 means that the server could not be reached.
-export async function request(path, body) {
+export async function request(path, body, headers = {}) {
   const token = localStorage.getItem("token");
   const response = await fetch(path, {
     method: body === undefined ? "GET" : "POST",
-    headers: token ? { Authorization: `Bearer ${token}` } : {},
+    headers: token ? { ...headers, Authorization: `Bearer ${token}` } : headers,
     body: body instanceof Blob ? body : JSON.stringify(body),
   }).catch((error) => {
     throw new Refusal(0, error.message);

@@ -1,10 +1,11 @@
 // The screen with a page of one document, where anything can be corrected.
 
 import { element } from "./common.js";
+import { dropDraft, findDraft, keepDraft } from "./drafts.js";
 import { Editor } from "./editor.js";
-import { undo } from "./question.js";
 import { api, attempt, button, newKey, notify, save, shell, show } from "./shell.js";
 import { editingHints, typeOfKey, typeRow } from "./types.js";
+import { askWhatToUndo, undo } from "./undo.js";
 import { say } from "./words.js";
 
 export async function documentScreen({ document: number, page = null, at = 0, from = "ask" }) {
@@ -12,7 +13,15 @@ export async function documentScreen({ document: number, page = null, at = 0, fr
   const size = view.tokens.length;
   const { classes } = shell.progress;
   const whole = { low: 0, high: size, first: view.focus, end: view.focus + 1, asked: [], className: "passage page long" };
-  const editor = new Editor(view, whole, () => draw());
+  const place = { kind: "edit", document: number, stamp: view.stamp, asked: [view.tokens[0][0], view.tokens.at(-1)[1]] };
+  const draft = findDraft(place);
+  const seen = draft?.seen ?? view.revision;
+  const editor = new Editor(view, whole, () => {
+    if (editor.isChanged) keepDraft({ ...place, seen, ...editor.result() });
+    notify(null); // Its buttons would act on the marks as they were.
+    draw();
+  });
+  if (draft) editor.restore(draft);
   let isNew = true;
 
   const reopen = (changes = {}) => () =>
@@ -22,8 +31,8 @@ export async function documentScreen({ document: number, page = null, at = 0, fr
     const answer = editor.result();
     if (!answer.stretches.length) return then();
     const asked = [answer.stretches[0][0], answer.stretches.at(-1)[1]];
-    const done = () => (editor.vouched.clear(), then());
-    if (await save({ kind: "edit", key: newKey(), seen: view.revision, asked, ...answer }, done)) notify(say("saved"));
+    const done = () => (editor.vouched.clear(), dropDraft(place), then());
+    if (await save({ kind: "edit", key: newKey(), seen, asked, ...answer }, done)) notify(say("saved"));
   }
 
   const choose = (label) => (editor.setLabel(label), classes && commit(reopen()));
@@ -31,11 +40,7 @@ export async function documentScreen({ document: number, page = null, at = 0, fr
   const actions = {
     Enter: () => commit(reopen()),
     Escape: () => commit(() => shell.go(from)),
-    Backspace: async () => {
-      if (!editor.vouched.size) await undo();
-      editor.vouched.clear();
-      await reopen()();
-    },
+    Backspace: () => (editor.vouched.size ? askWhatToUndo(() => (dropDraft(place), reopen()())) : undo(reopen())),
   };
 
   function draw() {
@@ -57,7 +62,7 @@ export async function documentScreen({ document: number, page = null, at = 0, fr
           element("span", { class: "grow" }),
           button(say("back"), "Esc", actions.Escape, { class: "quiet" })),
         !classes && editingHints())));
-    if (isNew) editor.node.querySelector(".chosen").scrollIntoView({ block: "center" });
+    if (isNew) editor.node.querySelector(".chosen, .inside").scrollIntoView({ block: "center" });
     isNew = false;
   }
 

@@ -1,8 +1,7 @@
 // The screen for bringing files in and taking data and the model out.
 
-import { call, element, request } from "./common.js";
-import { remover } from "./lists.js";
-import { api, attempt, button, notify, shell, show } from "./shell.js";
+import { element } from "./common.js";
+import { api, attempt, button, notify, post, shell, show } from "./shell.js";
 import { say } from "./words.js";
 
 export function importCard(then) {
@@ -10,11 +9,27 @@ export function importCard(then) {
     if (!files.length) return;
     notify(say("working"), { choices: [element("span")] });
     const list = JSON.stringify(files.map((file) => [file.name, file.size]));
-    const found = await call("/api/upload", new Blob([list, "\n", ...files]));
+    const found = await api("upload", new Blob([list, "\n", ...files]));
     await shell.refresh();
     await then();
     const summary = say("imported", found.documents, found.answers, found.guesses);
     notify([summary, ...found.notes].join("\n"), { danger: found.notes.length > 0 });
+  }
+
+  // The question names the import, and the server takes back only that one.
+  async function askToUndo() {
+    await shell.refresh();
+    const last = shell.progress.last_import;
+    if (!last) return then();
+    const takeBack = async () => {
+      const failure = await api("undo_import", { key: last.key }).then(() => null, (error) => error);
+      await shell.refresh();
+      await then();
+      if (failure && failure.status !== 409) throw failure;
+      notify(failure ? say("otherImport") : say("importUndone", last.name), { danger: Boolean(failure) });
+    };
+    const choices = [button(say("takeBack"), null, takeBack), button(say("cancel"), null, () => notify(null))];
+    notify(say("undoImportSure", last.name, last.documents, last.answers), { danger: true, choices });
   }
 
   const onchange = () => {
@@ -28,12 +43,12 @@ export function importCard(then) {
   const zone = element("div", { class: "drop", ondragover: hover(true), ondragleave: hover(false), ondrop },
     element("p", { class: "soft" }, say("drop")), button(say("choose"), null, () => input.click(), { class: "main" }), input);
   return element("section", { class: "card stack" }, element("div", { class: "row" }, element("h2", { class: "grow" }, say("import")),
-    shell.progress.can_undo_import && remover(() => api("undo_import").then(shell.refresh).then(then), "undoImport")), zone);
+    shell.progress.can_undo_import && button(say("undoImport"), null, askToUndo, { class: "quiet" })), zone);
 }
 
 async function download(name) {
   notify(say("working"), { choices: [element("span")] });
-  const href = URL.createObjectURL(await (await request("/api/export", { text: name })).blob());
+  const href = URL.createObjectURL(await (await post("export", { text: name })).blob());
   element("a", { href, download: name.replace(/^project/, () => shell.progress.name) }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
   notify(null);

@@ -18,8 +18,8 @@ function opener(row, from) {
   return button(say("show"), null, () => shell.go("document", { document: row.document, at: row.at, from }), { class: "quiet" });
 }
 
-export function remover(remove, title = "remove") {
-  const own = button(say(title), null, async () => {
+function remover(remove) {
+  const own = button(say("remove"), null, async () => {
     if (!own.classList.replace("quiet", "danger")) {
       await remove();
       notify(say("removed"));

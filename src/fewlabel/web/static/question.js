@@ -1,31 +1,20 @@
 // The screen with one question.
 
 import { element } from "./common.js";
-import { Editor } from "./editor.js";
+import { allDrafts, dropDraft, findDraft, keepDraft } from "./drafts.js";
+import { Editor, tokensOf } from "./editor.js";
 import { importCard } from "./files.js";
-import { api, attempt, button, newKey, notify, save, shell, show, typeNames } from "./shell.js";
+import { api, attempt, button, newKey, notify, save, settle, shell, show, typeNames } from "./shell.js";
 import { editingHints, typeOfKey, typeRow } from "./types.js";
+import { askWhatToUndo, undo } from "./undo.js";
 import { say } from "./words.js";
 
 const NO_TYPE = "O";
 
-export async function undo() {
-  if (!shell.saved.length) return null;
-  try {
-    return await api("undo", { who: shell.who, id: shell.saved.at(-1) }).then((view) => (shell.saved.pop(), view));
-  } catch (error) {
-    if (error.status === 409) shell.saved.pop();
-    throw error;
-  } finally {
-    shell.refresh();
-  }
-}
-
 function makeEditor(view, onChange) {
   const [part] = view.parts;
-  const { tokens, first, end } = part;
-  const tokensOf = ([start, stop]) => [tokens.findIndex((token) => token[1] > start), tokens.findLastIndex((token) => token[0] < stop) + 1];
-  const asked = view.stretches?.length ? view.stretches.map(tokensOf) : [[first, end]];
+  const { first, end } = part;
+  const asked = view.stretches?.length ? view.stretches.map((stretch) => tokensOf(part, stretch)) : [[first, end]];
   const editor = new Editor(part, { ...part, end: first + 1, asked, className: "passage" }, onChange);
   editor.dropOtherGuesses();
   return editor;
@@ -42,30 +31,65 @@ function emptyScreen() {
       button(say("export"), null, () => shell.go("files"), { class: "main" }),
       button(say("undo"), "⌫", undoLast, { disabled: !shell.saved.length })))
     : importCard(() => shell.go("ask")));
-  return { name: "ask", draw, keys: (event) => event.code === "Backspace" && (attempt(undoLast), true) };
+  return { name: "ask", draw, keys: (event) => event.code === "Backspace" && (event.repeat || attempt(undoLast), true) };
 }
 
-async function undoLast() {
-  const view = await undo();
-  if (view) await shell.go("ask", view.kind ? { view } : {});
+const undoLast = () => undo((view) => shell.go("ask", view.kind ? { view } : {}));
+
+// A question with unsaved marks comes before any new one.
+async function nextView(check) {
+  const drafts = check ? [] : allDrafts().filter((draft) => draft.kind !== "edit");
+  for (const { replaces } of drafts.filter((draft) => draft.replaces)) {
+    const view = await api("reopen", { id: replaces }).catch((error) => (error.status === 409 ? null : Promise.reject(error)));
+    if (view) return view;
+  }
+  const view = await api("ask", { who: shell.who, check, drafts: drafts.filter((draft) => !draft.replaces) });
+  if (!view.kind || !findDraft(placeOf(view))) drafts.forEach(dropDraft); // All have been answered meanwhile.
+  return view;
+}
+
+function placeOf({ kind, asked, replaces, parts: [{ document, stamp, tokens, first, end }] }) {
+  return { kind, document, stamp, asked: asked ?? [tokens[first][0], tokens[end - 1][1]], replaces };
 }
 
 export async function questionScreen({ view, check = false } = {}) {
-  view ??= await api("ask", { who: shell.who, check });
+  view ??= await nextView(check);
   if (!view.kind) return emptyScreen();
   const [part] = view.parts;
   const { classes } = shell.progress;
   const isWord = view.kind === "word";
-  const editor = makeEditor(view, () => draw());
+  const place = placeOf(view);
+  const draft = findDraft(place);
+  const seen = draft?.seen ?? view.revision;
+  const editor = makeEditor(view, () => {
+    if (editor.isChanged && !classes) keepDraft({ ...place, seen, ...editor.result() });
+    notify(null); // Its buttons would act on the marks as they were.
+    draw();
+  });
+  // A check shows no guess, so one that is undone comes back with its marks.
+  const marks = draft ?? (view.kind === "check" && view.undone);
+  if (marks) editor.restore(marks);
+  editor.isChanged = Boolean(draft);
   let wordLabel = view.label === NO_TYPE ? null : view.label;
   let sent = {}, wasWarned = false;
 
   // The same content keeps its key, so a reply that was lost does not make two answers.
   function send(answer) {
-    const asked = view.asked ?? editor.characters(part.first, part.end);
-    const body = { document: part.document, asked, seen: view.revision, replaces: view.replaces, word: view.word, ...answer };
+    const body = { ...place, seen, word: view.word, ...answer };
     if (sent.text !== JSON.stringify(body)) sent = { text: JSON.stringify(body), key: newKey() };
-    return save({ ...body, key: sent.key }, () => shell.go(view.replaces ? "history" : "ask"));
+    return save({ ...body, key: sent.key }, leave);
+  }
+
+  async function leave() {
+    dropDraft(place);
+    await shell.go(view.replaces ? "history" : "ask");
+    await settle();
+  }
+
+  function takeBack() {
+    const clear = () => (dropDraft(place), shell.go("ask", { view: { ...view, undone: null } }));
+    if (editor.isChanged && !classes) return askWhatToUndo(clear, !view.replaces && undoLast);
+    return !view.replaces && undoLast();
   }
 
   function accept() {
@@ -88,8 +112,8 @@ export async function questionScreen({ view, check = false } = {}) {
   const isWide = () => localStorage.getItem("wide") === "true";
   const actions = {
     Enter: accept,
-    Space: () => (view.replaces ? shell.go("history") : send({ kind: "skip" })),
-    Backspace: () => !view.replaces && undoLast(),
+    Space: () => (view.replaces ? leave() : send({ kind: "skip" })),
+    Backspace: takeBack,
     KeyM: () => (localStorage.setItem("wide", !isWide()), draw()),
     KeyD: () => !classes && shell.go("document", { document: part.document, at: part.tokens[part.first][0] }),
   };
@@ -118,7 +142,7 @@ export async function questionScreen({ view, check = false } = {}) {
         element("div", { class: "row controls" },
           button(say("accept"), "Enter", accept, { class: "main", id: "accept" }),
           button(say(view.replaces ? "cancel" : isWord ? "depends" : "skip"), "Space", actions.Space),
-          !view.replaces && button(say("undo"), "⌫", undoLast, { disabled: !shell.saved.length }),
+          !view.replaces && button(say("undo"), "⌫", takeBack, { disabled: !shell.saved.length && !editor.isChanged }),
           element("span", { class: "grow" }),
           isText && button(say(isWide() ? "less" : "more"), "M", actions.KeyM, { class: "quiet" }),
           !classes && button(say("open"), "D", actions.KeyD, { class: "quiet" }))),

@@ -1,7 +1,9 @@
 // The state that the annotation page's screens share, and how they talk to the server and the person.
 
-import { call, element, fill, hueOf } from "./common.js";
+import { element, fill, hueOf, request } from "./common.js";
 import { say } from "./words.js";
+
+const SETTLE_MS = 250;
 
 export const newKey = () => [...crypto.getRandomValues(new Uint32Array(4))].join("-");
 
@@ -15,7 +17,9 @@ export const shell = {
   refresh: null,
 };
 
-export const api = (name, body = {}) => call(`/api/${name}`, body);
+// Each request names the project that this page shows, and the server refuses it if another is open.
+export const post = (name, body) => request(`/api/${name}`, body, shell.progress ? { "Fewlabel-Project": shell.progress.project } : {});
+export const api = async (name, body = {}) => (await post(name, body)).json();
 export const typeNames = () => shell.progress.types.map((type) => type.name);
 export const hue = (label) => hueOf(typeNames().indexOf(label));
 export const show = (...children) => fill(document.querySelector("main"), ...children);
@@ -23,7 +27,8 @@ export const show = (...children) => fill(document.querySelector("main"), ...chi
 export function button(text, key, action, properties = {}) {
   const onclick = (event) => {
     if (event.detail) event.currentTarget.blur(); // Or Enter would press it again.
-    attempt(() => action(event));
+    // A double-click's second click lands on whatever has taken this button's place.
+    if (event.detail < 2) attempt(() => action(event));
   };
   return element("button", { type: "button", onclick, ...properties }, key && element("kbd", {}, key), text);
 }
@@ -41,11 +46,15 @@ export function notify(text, { danger = false, choices = [] } = {}) {
 }
 
 export function report(error) {
+  if (error.status === 412) return notify(say("stale"), { danger: true, choices: [button(say("reload"), null, () => location.reload())] });
   const known = { 0: "unreachable", 401: "unauthorised", 507: "notSaved" }[error.status];
   notify(known ? say(known) : error.message, { danger: true });
 }
 
-let isBusy = false;
+// An action ends with this if a key that is struck twice would repeat it on something unseen.
+export const settle = () => new Promise((resolve) => setTimeout(resolve, SETTLE_MS));
+
+export let isBusy = false;
 
 // One action at a time: a second Enter must not answer a question that nobody has seen.
 export async function attempt(action) {
