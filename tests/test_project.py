@@ -1,3 +1,4 @@
+import errno
 import itertools
 import json
 import sqlite3
@@ -26,7 +27,8 @@ from fewlabel.web import views
 RECORDS = as_documents(make_sentences(400, seed=1))
 TEST = as_documents(make_sentences(100, seed=2))
 RAW = as_lines({"text": each["text"]} for each in RECORDS)
-ROWS = "text,label,shop\nrất tốt,good,a\nquá tệ,bad,a\nrất tốt,,b\nổn,,a\nổn,,a\ntệ thật,,c\nkém,bad,c\n"
+ROWS = "text,label,shop\nrất tốt,good,a\nquá tệ,bad,a\n"
+ROWS += "rất tốt,,b\nổn,,a\nổn,,a\ntệ thật,,c\nkém,bad,c\n"
 
 
 def truthful(view, records=RECORDS):
@@ -571,3 +573,32 @@ def test_a_slow_rule_never_shuts_a_project(opened, write, monkeypatch):
         session.import_files([path], Reading())
     session.store.take_in(list(fewlabel.read(path)), {}, {}, ["X"], [])
     assert opened().project.rule_lines() == ["X: [Nam]"]
+
+
+@pytest.mark.parametrize("tool", ["doccano", "brat"])
+def test_texts_that_nobody_opened_are_not_answers(opened, write, tool):
+    records = list({each["text"]: each for each in RECORDS if each["spans"]}.values())
+    spans = [
+        [list(span.values()) for span in each["spans"]] * (k < 30) for k, each in enumerate(records)
+    ]
+    pairs = [(each["text"], own) for each, own in zip(records, spans, strict=True)]
+    if tool == "doccano":
+        paths = [write("a.jsonl", as_lines({"text": text, "label": own} for text, own in pairs))]
+    else:
+        paths = [write(f"{k}.txt", text) for k, (text, _) in enumerate(pairs)]
+        for k, (text, own) in enumerate(pairs):
+            write(f"{k}.ann", "".join(f"T{a}\t{t} {a} {b}\t{text[a:b]}\n" for a, b, t in own))
+    found = opened().import_files(paths, Reading())
+    assert (found.documents, found.answers) == (len(records), 30)
+    assert "nobody seems to have opened" in found.notes[0]
+
+
+def test_an_export_to_a_full_disk_is_one_error(opened, write, monkeypatch):
+    def refuse(_handle):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    session = opened(write("a.txt", "Nam"))
+    monkeypatch.setattr("os.fsync", refuse)
+    with pytest.raises(NotSavedError, match="No space"), session.store.scratch() as folder:
+        exporting.export(session, Path(folder, "annotations.jsonl"))
+    assert {each.name for each in session.store.folder.iterdir()} == {"lock", "project.sqlite"}

@@ -6,12 +6,13 @@ Every row is a document, even if its text repeats another's, so that an export g
 from collections import defaultdict, deque
 from collections.abc import Hashable, Sequence
 
+from fewlabel.formats.records import GUESSED
 from fewlabel.formats.texts import Text, class_name, is_prediction, settled
 from fewlabel.text.documents import Document, Span
 
 # A column of exported sheets. It repeats `label`, so an import can tell which rows were edited.
 EXPORTED = "exported_label"
-_NOT_CELLS = (EXPORTED, "sheet")
+_NOT_CELLS = (EXPORTED, GUESSED, "sheet")
 
 
 def as_document(text: Text) -> Document:

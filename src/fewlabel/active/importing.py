@@ -20,10 +20,12 @@ from fewlabel.features.rule_matching import Matcher
 from fewlabel.features.rule_syntax import parse_rules
 from fewlabel.formats.column_documents import read_columns
 from fewlabel.formats.documents import read_documents
+from fewlabel.formats.project import is_project
 from fewlabel.formats.reading import Reading, ending_of
 from fewlabel.formats.records import GUESSED, is_guessed
 from fewlabel.formats.texts import read_texts
 from fewlabel.formats.unlabelled import holds_columns
+from fewlabel.formats.unopened import mark_unopened
 from fewlabel.runtime.errors import InputError, TooBigError, quote
 from fewlabel.runtime.files import PathLike
 from fewlabel.text.alignment import place_spans
@@ -98,6 +100,24 @@ def _answer(number: int, document: Document, spans: list[Piece]) -> Answer:
     known = gaps_in(document.text, document.unknown)
     whole = gaps_in(document.text, gaps_in(document.text, [*known, *(span[:2] for span in spans)]))
     return Answer(IMPORT, number, (0, len(document.text)), whole, spans)
+
+
+def _with_guesses_marked(found: Sequence[Document]) -> list[Document]:
+    """Where a model found nothing there is no score, so the file's other documents must tell."""
+    files = {each.file for each in found if is_guessed(each)}
+    files -= {each.file for each in found if each.spans and not is_guessed(each)}
+    return [
+        replace(each, extra={**each.extra, GUESSED: True}) if each.file in files else each
+        for each in found
+    ]
+
+
+def _mark_unopened(exports: Sequence[list[Document]], repairs: Repairs) -> None:
+    """Take the spans from texts that nobody opened. An export may come as many files, as brat's."""
+    places = [(own, k) for own in exports for k, each in enumerate(own) if not is_guessed(each)]
+    marked = mark_unopened([own[k] for own, k in places], repairs)
+    for (own, k), document in zip(places, marked, strict=True):
+        own[k] = document
 
 
 def _digest(value: object) -> str:
@@ -204,16 +224,13 @@ class _Import:
     def add(self, found: Sequence[Document]) -> None:
         """Add the documents of one file or folder."""
         found, classes = self._with_text(found), self._project.has_classes
-        # Where a model found nothing there is no score, so the file's other documents must tell.
-        guessed_files = {each.file for each in found if is_guessed(each)}
-        guessed_files -= {each.file for each in found if each.spans and not is_guessed(each)}
         # A sheet's corrections are taken once, however often it is imported.
         file_key = _digest([(each.spans, str(each.extra)) for each in found]) if classes else ""
         for number, document in zip(self._place(found), found, strict=True):
             if document.spans is None:
                 continue
             spans = self._spans(document)
-            if is_guessed(document) or document.file in guessed_files:
+            if is_guessed(document):
                 end = len(self.documents[number].text)
                 self.guesses[number] = [span._replace(end=min(span.end, end)) for span in spans]
             elif classes:
@@ -235,7 +252,7 @@ def import_files(
     With `keep_going`, so is a file that cannot be read, with a note. `folder` is the start of the
     paths that is no part of the files' names, as for uploads.
     """
-    project, notes, names = store.project, list[str](), []
+    project, notes, read = store.project, list[str](), list[tuple[PathLike, list[Document]]]()
     found = _Import(store, tokeniser, folder)
     for path in paths:
         try:
@@ -245,8 +262,12 @@ def import_files(
                 raise
             notes.append(str(error))
             continue
+        read.append((path, _with_guesses_marked(documents)))
+    if not project.has_classes:
+        _mark_unopened([own for path, own in read if not is_project(path)], found.repairs)
+    for _, documents in read:
         found.add(documents)
-        names.append(os.path.basename(os.path.abspath(path)))
+    names = [os.path.basename(os.path.abspath(path)) for path, _ in read]
     every, new = found.documents, found.documents[len(project.documents) :]
     require_small_pool(len(every) if project.has_classes else sum(_sizes(every, tokeniser)))
     rules = parse_rules((quote(line), line) for line in project.rule_lines(of_words=False))
