@@ -27,9 +27,9 @@ _BOLDNESS = 1.2
 _PATIENCE = 8  # Passes without a smaller gap before the steps are halved.
 _SETBACKS = 3
 _MOST_UPSET = 0.4
+_LARGEST_VALUE = 1000
 _LEAST_TOKENS = 2048  # Worth a thread.
 _MOMENTUM = 0.7  # A share of Nesterov's, as each problem is only roughly solved.
-_L1_CURVATURE = 0.05  # What an L1 penalty of 1 is taken to be worth near the optimum.
 _PARTIAL_CAUTION = 5  # With partial labels the loss is not convex, and the gap understates.
 
 
@@ -43,6 +43,13 @@ def bytes_needed(data: Dataset) -> int:
     bounds, n_labels = data.batch.bounds, data.layout.n_labels
     rows = int(bounds[-1]) + len(group_sequences(bounds, n_labels)) * n_labels
     return 4 * (VECTORS * data.layout.size + rows * padded(n_labels))
+
+
+def suits(data: Dataset) -> bool:
+    """One step size serves all of a token's features, so a huge value would freeze the others."""
+    values = data.batch.nodes.values
+    largest = max(values.max(initial=0), -values.min(initial=0))
+    return not len(data.batch.edges.rows) and largest <= _LARGEST_VALUE
 
 
 def _square_norm(data: Dataset) -> float:
@@ -73,7 +80,7 @@ class _Ascent:
         if penalty.l2:
             self._cost = min(self._cost, 1 / penalty.l2)
         self._pull = 1 - self._cost * penalty.l2
-        self._curvature = penalty.l2 + _L1_CURVATURE * penalty.l1
+        self._curvature = penalty.curvature
         self._caution = _PARTIAL_CAUTION if data.gold.ids.max() >= n_labels else 1
         root = math.sqrt(self._cost * self._curvature)
         self.momentum = _MOMENTUM * max(0, 1 - root) / (1 + root)

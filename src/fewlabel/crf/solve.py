@@ -6,23 +6,24 @@ from collections.abc import Sequence
 import numpy as np
 
 from fewlabel.crf import ascent
+from fewlabel.crf.curvature import Gauge, gauge_bytes, guessed_metric, has_large_values
+from fewlabel.crf.curvature import usage_of as usage_of
 from fewlabel.crf.devices import CPU, Device
-from fewlabel.crf.likelihood import Dataset, Usage, loss_and_gradient
-from fewlabel.lattice.cpu.gradient import count_rows
+from fewlabel.crf.likelihood import Dataset, loss_and_gradient
 from fewlabel.lattice.cpu.lattice import edge_copies
-from fewlabel.lattice.layout import row_lengths
-from fewlabel.lattice.types import Features, Placed
+from fewlabel.lattice.types import Placed
 from fewlabel.optimize import lbfgs
+from fewlabel.optimize.blocks import BlockVectors
 from fewlabel.optimize.control import Control, Outcome, Penalty, Stopped
-from fewlabel.optimize.vectors import Metric, vector_bytes
-from fewlabel.runtime.arrays import F32, F64, aligned_zeros, padded
+from fewlabel.optimize.vectors import vector_bytes
+from fewlabel.runtime.arrays import F32, aligned_zeros, padded
 from fewlabel.runtime.memory import fits
 
 OPTIMISERS = ("auto", "lbfgs")
 
 
 def _suits_ascent(data: Dataset, penalty: Penalty, optimiser: str) -> bool:
-    return optimiser == "auto" and not len(data.batch.edges.rows) and any(penalty)
+    return optimiser == "auto" and any(penalty) and ascent.suits(data)
 
 
 def lbfgs_bytes(data: Dataset) -> int:
@@ -30,52 +31,19 @@ def lbfgs_bytes(data: Dataset) -> int:
     per_token = 2 * int(data.batch.bounds[-1]) * padded(layout.n_labels)
     index = len(nodes.rows) + len(nodes.values)
     lattice = 4 * (edge_copies(layout) * layout.nodes.offset + per_token + index)
-    return lattice + vector_bytes(layout.size, lbfgs.PAIRS)
+    gauge = gauge_bytes(data) if has_large_values(data) else 0
+    return lattice + gauge + vector_bytes(layout.size, lbfgs.PAIRS)
 
 
 def bytes_needed(data: Dataset, penalty: Penalty, optimiser: str, device: Device = CPU) -> int:
     """Of the host's memory. `solve` refuses a job that is too big for a GPU's."""
     if device is not CPU:
-        return 3 * 4 * data.layout.size  # The weights at the start, at their best, and at the end.
+        weights = 3 * 4 * data.layout.size  # At the start, at their best, and at the end.
+        return weights + (gauge_bytes(data) if has_large_values(data) else 0)
     # The messages of the longest sequence: 7 float32 a label, and a float64.
     messages = int(np.diff(data.batch.bounds).max(initial=0)) * padded(data.layout.n_labels) * 36
     suits = _suits_ascent(data, penalty, optimiser)
     return messages + (ascent.bytes_needed(data) if suits else lbfgs_bytes(data))
-
-
-def _counts(features: Features, n_rows: int) -> F64:
-    counts = count_rows(features.rows, n_rows)
-    if not len(features.values):
-        return np.array((counts, counts), np.float64)
-    squares = np.bincount(features.rows, np.square(features.values, dtype=float), n_rows)
-    return np.array((counts, squares), np.float64)
-
-
-def usage_of(data: Dataset) -> Usage:
-    layout, batch = data.layout, data.batch
-    edges = _counts(batch.edges, layout.edges.n_rows // layout.n_labels - 1)
-    return Usage(_counts(batch.nodes, layout.nodes.n_rows), edges, int(batch.bounds[-1]))
-
-
-def _curvatures(usage: F64) -> F64:
-    """A guess at each row's second derivative: it grows with the count, but labels get surer."""
-    counts, squares = usage
-    return 0.3 * np.where(counts > 0, squares, 1) / np.maximum(1, counts) ** 0.7
-
-
-def _metric(data: Dataset, penalty: Penalty) -> Metric:
-    layout, usage = data.layout, data.usage or usage_of(data)
-    edges = np.concatenate(([0.3 * usage.tokens**0.3], _curvatures(usage.edges))).repeat(
-        layout.n_labels
-    )
-    nodes = _curvatures(usage.nodes)
-    # No weight lies between the tables or after them, and an infinite curvature keeps that so.
-    gap, margin = layout.nodes.offset - layout.edges.end, layout.size - layout.nodes.end
-    curvatures = np.concatenate((edges, [np.inf], nodes, [np.inf]))
-    lengths = np.concatenate(
-        (row_lengths(layout.edges), [gap], row_lengths(layout.nodes), [margin])
-    )
-    return Metric((1 / (max(penalty.l2, 0.01) + curvatures)).astype(np.float32), lengths)
 
 
 def summed_terms(
@@ -162,9 +130,29 @@ def solve(
         passes = outcome.passes
         if outcome.objective < objective_at(data, penalty, origin, control.threads):
             start = outcome.weights
-    device.require_room(data.batch, data.layout, vector_bytes(data.layout.size, lbfgs.PAIRS))
-    start = data.prior if start is None else start
-    vectors = device.vectors(start, _metric(data, penalty), penalty, lbfgs.PAIRS, control.threads)
-    loss = _whole_loss(data, penalty, terms, control.threads, device)
-    outcome = lbfgs.minimise(loss, vectors, penalty, control, passes)
+    return _descend(data, penalty, control, start, device, terms, passes)
+
+
+def _descend(
+    data: Dataset,
+    penalty: Penalty,
+    control: Control,
+    start: F32 | None,
+    device: Device,
+    terms: Sequence[lbfgs.Loss],
+    passes: int,
+) -> Outcome:
+    """By L-BFGS, counting on from `passes`."""
+    layout, threads, pairs = data.layout, control.threads, lbfgs.PAIRS
+    device.require_room(data.batch, layout, vector_bytes(layout.size, pairs))
+    usage = data.usage or usage_of(data)
+    guess = guessed_metric(layout, usage, penalty)
+    vectors = device.vectors(data.prior if start is None else start, guess, penalty, pairs, threads)
+    remeasure = None
+    if has_large_values(data):
+        gauge = Gauge(data, penalty, device.lattice(data.batch, layout, threads), guess)
+        vectors = blocked = BlockVectors(vectors, gauge.blocks, gauge.measure, penalty, device)
+        remeasure = blocked.remeasure
+    loss = _whole_loss(data, penalty, terms, threads, device)
+    outcome = lbfgs.minimise(loss, vectors, penalty, control, passes, usage.tokens, remeasure)
     return outcome._replace(weights=device.fetch(outcome.weights))

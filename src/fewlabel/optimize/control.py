@@ -17,12 +17,17 @@ class Penalty(NamedTuple):
     def value(self, absolute_sum: float, square_sum: float) -> float:
         return self.l1 * absolute_sum + self.l2 * square_sum / 2
 
+    @property
+    def curvature(self) -> float:
+        """The second derivative, counting what an L1 penalty is worth near the optimum."""
+        return self.l2 + 0.05 * self.l1
+
 
 class Stopped(enum.StrEnum):
     GAP = "converged: the estimated duality gap is within the tolerance"
     GRADIENT = "converged: the gradient shows that the optimum is within the tolerance"
     PLATEAU = "converged: the objective has stopped falling, and the optimiser's model agrees"
-    PRECISION = "converged: no step lowers the objective at this precision"
+    PRECISION = "stalled: rounding hides any further fall, so the tolerance is not confirmed"
     STALLED = "stalled: the objective stopped falling, and L-BFGS does not fit in memory"
     MAX_PASSES = "reached the limit on passes"
     DEV = "early stopping: the score on the dev set stopped improving"

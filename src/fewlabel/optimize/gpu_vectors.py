@@ -178,3 +178,7 @@ class GpuVectors:
             _combine, 4, float(own), *factors, len(of_steps), has_l1
         )
         return float(sums[3])
+
+    @card.guarded
+    def set_metric(self, diagonal: F32) -> None:
+        self._vectors[0].metric.copy_(card.upload(diagonal))

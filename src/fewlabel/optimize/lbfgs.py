@@ -21,6 +21,8 @@ PAIRS = 6
 _ARMIJO = 1e-4
 _TRIALS = 20
 _WINDOW = 10
+_FAILURES = 5  # Line searches in a row.
+_ROUNDING, _MOST_ROUNDING = 2e-7, 2e-4  # Of each term of the loss.
 
 
 class _History:
@@ -60,58 +62,115 @@ class _History:
         return -scale, -of_steps, scale * alphas
 
 
+class _Descent:
+    """A point, the way to it, and the line search that leads on."""
+
+    def __init__(self, loss: Loss, vectors: Vectors, passes: int, terms: int) -> None:
+        self._loss, self._vectors, self._terms = loss, vectors, terms
+        self.passes, self.history = passes, _History(vectors.pairs)
+        self.rounding = _ROUNDING
+        self.restart()
+        self.falls = [0.0]  # The whole fall after each step.
+
+    def _evaluate(self, length: float) -> tuple[float, float]:
+        penalty, predicted = self._vectors.advance(length)
+        self.passes += 1
+        loss = self._loss(self._vectors.trial, self._vectors.loss_gradient)
+        return float(penalty + loss), predicted
+
+    def restart(self) -> None:
+        self.history.order.clear()
+        self.value = self._evaluate(0)[0]
+        self.products = self._vectors.accept(0, 0)
+
+    @property
+    def noise(self) -> float:
+        """How far rounding may put a value of the objective out."""
+        return self.rounding * (self._terms + abs(self.value))
+
+    def step(self, trials: int) -> bool:
+        """Search along the direction. Returns whether the point moved."""
+        length = 1.0
+        for _ in range(trials):
+            value, predicted = self._evaluate(length)
+            fall = self.value - value
+            # Near the optimum, rounding swamps the values long before it does the gradients.
+            hidden = -self.noise < predicted < 0 and fall > -self.noise
+            if hidden or (fall > 0 and fall >= -_ARMIJO * predicted):
+                slot = self.history.claim_slot()
+                self.products = self._vectors.accept(slot, self.history.used)
+                self.history.record(slot, self.products)
+                if hidden:  # The mean of the slopes at the step's two ends.
+                    fall = -predicted - self.products.s_y[slot] / 2
+                self.value = value
+                self.falls.append(self.falls[-1] + fall)
+                return True
+            if abs(predicted) < self.noise / 100:
+                break
+            # To the foot of the parabola through what is known, within bounds.
+            foot = predicted / (2 * (fall + predicted)) if fall < -predicted else 0
+            length *= min(0.5, max(0.1, foot))
+        return False
+
+
 def minimise(
-    loss: Loss, vectors: Vectors, penalty: Penalty, control: Control, passes: int = 0
+    loss: Loss,
+    vectors: Vectors,
+    penalty: Penalty,
+    control: Control,
+    passes: int = 0,
+    terms: int = 0,
+    remeasure: Callable[[], None] | None = None,
 ) -> Outcome:
     """Minimise `loss + penalty` from `vectors.point`, counting evaluations on from `passes`.
 
-    The weights that it reports are on the device of `vectors`.
+    The loss is a sum of so many float32 `terms`. `remeasure` brings the metric of `vectors` up to
+    date. The weights that it reports are on the device of `vectors`.
     """
-    history = _History(vectors.pairs)
-    values = [vectors.advance(0)[0] + loss(vectors.trial, vectors.loss_gradient)]
-    products = vectors.accept(0, 0)
-    passes += 1
+    descent = _Descent(loss, vectors, passes, terms)
+    failures = measured_at = lowest_at = 0
+    lowest = math.inf
     while True:
-        value = values[-1]
-        slope = vectors.combine(*history.direction(products))
-        gap, converged = _distance(values, slope, products, penalty)
-        gap /= max(abs(value), 1e-6)
-        reason = control.interruption(Progress(passes, vectors.point, value, gap))
-        if gap <= control.tolerance or reason:
-            stopped = converged if gap <= control.tolerance else reason
-            return Outcome(vectors.point, value, passes, stopped or converged)
+        value, steps = descent.value, len(descent.falls) - 1
+        slope = vectors.combine(*descent.history.direction(descent.products))
+        # A slow run needs a long look back. So does a measured metric, to span two measurements.
+        window = max(3 * _WINDOW, steps // 3) if remeasure else max(_WINDOW, steps // 3 - 20)
+        distance, converged = _distance(descent, window, slope, penalty)
+        gap = distance / max(abs(value), 1e-6)
+        if value < lowest:
+            lowest, lowest_at = value, steps
+        is_lost_in_noise = steps > 2 * lowest_at + 50 or distance < descent.noise / 1e4
+        reason = control.interruption(Progress(descent.passes, vectors.point, value, gap))
+        if gap <= control.tolerance:
+            reason = converged
+        elif failures == _FAILURES or is_lost_in_noise:
+            reason = reason or Stopped.PRECISION
+        if reason:
+            return Outcome(vectors.point, value, descent.passes, reason)
 
-        length = 1.0
-        for _ in range(min(_TRIALS, control.max_passes - passes) if slope < 0 else 0):
-            trial, predicted = vectors.advance(length)
-            trial += loss(vectors.trial, vectors.loss_gradient)
-            passes += 1
-            if trial < value and trial <= value + _ARMIJO * predicted:
-                slot = history.claim_slot()
-                products = vectors.accept(slot, history.used)
-                history.record(slot, products)
-                values.append(trial)
-                break
-            if abs(predicted) < 1e-9 * abs(value):
-                break
-            # To the foot of the parabola through what is known, within bounds.
-            foot = (
-                -predicted / (2 * (trial - value - predicted)) if trial > value + predicted else 0
-            )
-            length *= min(0.5, max(0.1, foot))
-        if values[-1] == value and passes < control.max_passes:
-            if not history.order:
-                return Outcome(vectors.point, value, passes, Stopped.PRECISION)
-            history.order.clear()
+        if slope < 0 and descent.step(min(_TRIALS, control.max_passes - descent.passes)):
+            failures = 0
+        else:
+            failures += 1
+            descent.history.order.clear()
+            if failures > 1:  # Even the steepest way led up: large scores round more coarsely.
+                descent.rounding = min(10 * descent.rounding, _MOST_ROUNDING)
+        is_due = failures or steps - measured_at >= window // 2
+        if remeasure and is_due and descent.passes < control.max_passes:
+            remeasure()
+            descent.restart()
+            measured_at = steps
 
 
 def _distance(
-    values: list[float], slope: float, products: Products, penalty: Penalty
+    descent: _Descent, window: int, slope: float, penalty: Penalty
 ) -> tuple[float, Stopped]:
     """How far the optimum may be, by the better of two tests."""
-    bound = products.g_g / (2 * penalty.l2) if penalty.l2 else math.inf if products.g_g else 0
-    if len(values) <= _WINDOW:
+    g_g = descent.products.g_g
+    bound = g_g / (2 * penalty.l2) if penalty.l2 else math.inf if g_g else 0
+    if len(descent.falls) <= window:
         return bound, Stopped.GRADIENT
-    # The error falls by a steady factor, so what is left is a multiple of the last window's fall.
-    estimate = max(3 * (values[-1 - _WINDOW] - values[-1]), -_WINDOW * slope / 2)
+    # What is left is a multiple of the last window's fall.
+    falls = descent.falls[-1 - window :]
+    estimate = max(3 * (max(falls) - min(falls)), -_WINDOW * slope / 2)
     return (bound, Stopped.GRADIENT) if bound <= estimate else (estimate, Stopped.PLATEAU)

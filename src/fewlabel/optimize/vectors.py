@@ -189,6 +189,9 @@ class Vectors(Protocol):
     def combine(self, own: float, of_steps: F64, of_turns: F64) -> float:
         """Set the direction to `steps' a + D (own g + turns' b)`. Returns its slope."""
 
+    def set_metric(self, diagonal: F32) -> None:
+        """Replace D. Products that were taken with the old one no longer hold."""
+
 
 class CpuVectors:
     """See `Vectors`. With no `start`, the point is 0."""
@@ -231,3 +234,6 @@ class CpuVectors:
         factors = np.array([of_steps, of_turns], np.float32)
         arguments = (factors, float32(own), self._penalty.l1 > 0, self._direction)
         return float(self._sum(lambda *ends: _combine(self._state, *arguments, *ends)))
+
+    def set_metric(self, diagonal: F32) -> None:
+        self._state.metric[:] = diagonal
