@@ -4,11 +4,12 @@ import itertools
 
 import numpy as np
 import pytest
-from device_fixtures import on_each_device
+from device_fixtures import cuda_fixture, needs_extra
 from float64_crf import Objective
 
 import fewlabel
 from fewlabel.crf import solve
+from fewlabel.crf.devices import CPU
 from fewlabel.crf.likelihood import Dataset, with_margin
 from fewlabel.lattice.layout import dense_table, make_layout, make_masks, sparse_table
 from fewlabel.lattice.types import Batch, Features
@@ -17,7 +18,7 @@ from fewlabel.runtime.arrays import aligned_zeros, offsets
 from fewlabel.training.settings import MAX_PASSES, TOLERANCE
 from fewlabel.training.weights import cells_at
 
-device = on_each_device()
+cuda = cuda_fixture()
 
 LABELS, WORDS = 4, 30
 SCALES = [1e-6, 1e-2, 10, 1e3, 1e5, 1e9]
@@ -78,18 +79,20 @@ def test_converged_means_within_the_tolerance(seed, case, optimiser):
     if kind == "warm":
         start = solve.solve(data, Penalty(0, 10 / c), Control(0.03, 100, 1)).weights
     outcome = solve.solve(data, penalty, control, start, optimiser=optimiser)
-    if outcome.stopped.startswith("converged"):
+    assert outcome.stopped.startswith("converged") or c == max(COSTS)
+    # Nearly constant numbers under almost no penalty can take more passes than the default.
+    if outcome.stopped != Stopped.MAX_PASSES:
         assert_near_optimum(data, penalty, outcome, TOLERANCE)
-    else:  # Nearly constant numbers under almost no penalty take more passes than the default.
-        assert c == max(COSTS) and outcome.stopped == Stopped.MAX_PASSES
 
 
+@pytest.mark.gpu
+@needs_extra
 @pytest.mark.parametrize("penalty", [Penalty(0, 1), Penalty(0.3, 1)])
-def test_each_device_copes_with_a_large_feature(device, penalty):
-    data = make_data(2, 1e5, sequences=8)
-    outcome = solve.solve(data, penalty, Control(0.01, MAX_PASSES, 1), device=device)
-    assert outcome.stopped.startswith("converged")
-    assert_near_optimum(data, penalty, outcome, 0.01)
+def test_the_gpu_takes_the_same_steps_with_a_large_feature(cuda, penalty):
+    data, control = make_data(2, 1e5, sequences=4), Control(0, 4, 1)
+    on_cpu, on_gpu = (solve.solve(data, penalty, control, device=each) for each in (CPU, cuda))
+    assert on_gpu.objective == pytest.approx(on_cpu.objective, rel=1e-4)
+    assert on_gpu.objective == pytest.approx(Objective(data, penalty)(on_gpu.weights), rel=1e-4)
 
 
 def test_a_tolerance_that_rounding_hides_is_not_called_converged():

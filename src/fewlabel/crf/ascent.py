@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from fewlabel.crf.likelihood import Dataset
+from fewlabel.crf.likelihood import Dataset, largest_value
 from fewlabel.lattice.cpu import dual
 from fewlabel.lattice.cpu.chain import Chain, make_matrices
 from fewlabel.lattice.layout import free_masks
@@ -47,9 +47,7 @@ def bytes_needed(data: Dataset) -> int:
 
 def suits(data: Dataset) -> bool:
     """One step size serves all of a token's features, so a huge value would freeze the others."""
-    values = data.batch.nodes.values
-    largest = max(values.max(initial=0), -values.min(initial=0))
-    return not len(data.batch.edges.rows) and largest <= _LARGEST_VALUE
+    return not len(data.batch.edges.rows) and largest_value(data) <= _LARGEST_VALUE
 
 
 def _square_norm(data: Dataset) -> float:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fewlabel.crf.likelihood import Dataset, Usage
+from fewlabel.crf.likelihood import Dataset, Usage, largest_value
 from fewlabel.lattice.cpu.gradient import Occurrences, count_rows, node_gradient, transpose
 from fewlabel.lattice.layout import live_flags, row_lengths
 from fewlabel.lattice.types import NO_VALUES, Features, Lattice, Layout, Placed, Table
@@ -55,8 +55,7 @@ def guessed_metric(layout: Layout, usage: Usage, penalty: Penalty) -> Metric:
 
 
 def has_large_values(data: Dataset) -> bool:
-    values = data.batch.nodes.values
-    return bool(len(values)) and max(values.max(), -values.min()) > _LARGE
+    return largest_value(data) > _LARGE
 
 
 def gauge_bytes(data: Dataset) -> int:

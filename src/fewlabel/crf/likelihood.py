@@ -25,6 +25,12 @@ class Dataset(NamedTuple):
     usage: Usage | None = None  # Of text that is held elsewhere, in place of that of the batch.
 
 
+def largest_value(data: Dataset) -> float:
+    """The size of the largest value of a node feature."""
+    values = data.batch.nodes.values
+    return float(max(values.max(initial=1), -values.min(initial=0)))
+
+
 def with_margin(data: Dataset, margin: float) -> Dataset:
     """Softmax-margin: in log Z, each label that the gold ones rule out scores `margin` more."""
     if not margin:

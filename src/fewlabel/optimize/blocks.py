@@ -56,7 +56,7 @@ class BlockVectors:
         return np.matvec(self._inverses, whole)[self._blocks.live]
 
     def _sums(self, trial: F64) -> F64:
-        penalty = self._penalty.value(np.abs(trial).sum(), trial @ trial)
+        penalty = self._penalty.value(np.abs(trial).sum(), float(trial @ trial))
         return np.array((penalty, (trial - self._point) @ self._steepest))
 
     def remeasure(self) -> None:
@@ -84,7 +84,7 @@ class BlockVectors:
         self._steepest = gradient + np.where(point, l1 * np.sign(point), (-gradient).clip(-l1, l1))
         found, scaled = self._inner.accept(slot, used), self._scaled(self._steepest)
         return found._replace(
-            g_d_g=found.g_d_g + self._steepest @ scaled,
+            g_d_g=found.g_d_g + float(self._steepest @ scaled),
             y_d_g=found.y_d_g + self._turns[:used] @ scaled,
             y_d_y=found.y_d_y + self._turns[:used] @ self._scaled(self._turns[slot]),
         )

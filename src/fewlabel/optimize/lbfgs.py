@@ -134,7 +134,9 @@ def minimise(
         value, steps = descent.value, len(descent.falls) - 1
         slope = vectors.combine(*descent.history.direction(descent.products))
         # A slow run needs a long look back. So does a measured metric, to span two measurements.
-        window = max(3 * _WINDOW, steps // 3) if remeasure else max(_WINDOW, steps // 3 - 20)
+        window = max(5 * _WINDOW, steps // 3) if remeasure else max(_WINDOW, steps // 3 - 20)
+        if failures == _FAILURES:  # No more steps will come to fill the window.
+            window = min(window, max(_FAILURES, steps // 3))
         distance, converged = _distance(descent, window, slope, penalty)
         gap = distance / max(abs(value), 1e-6)
         if value < lowest:
