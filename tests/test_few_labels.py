@@ -172,11 +172,11 @@ def test_a_rule_on_pairs():
     assert model.probability([["a", "b"]], [["P", "Q"]])[0] > 0.7
 
 
-def test_a_rule_that_matches_nothing_is_reported_and_harms_nothing(caplog):
+def test_a_soft_rule_that_matches_nothing_is_reported_and_harms_nothing(caplog):
     plain, padded = (
-        fewlabel.train(rules=RULES + more, unlabelled=RAW) for more in ("", "CAT: Garfield\n")
+        fewlabel.train(rules=RULES + more, unlabelled=RAW) for more in ("", "CAT 70%: Garfield\n")
     )
-    assert "the rules:3: 'CAT: Garfield' matches nothing" in caplog.text
+    assert "the rules:3: 'CAT 70%: Garfield' matches nothing" in caplog.text
     assert padded.nbest(RAW[:20], 2) == plain.nbest(RAW[:20], 2)
 
 
@@ -276,7 +276,7 @@ def test_an_interruption_still_gives_a_model():
     ("options", "message"),
     [
         ({"rules": RULES}, "--rules and --unlabelled"),
-        ({"rules": "X: Garfield\n", "unlabelled": RAW}, "no rule matches"),
+        ({"rules": "X 70%: Garfield\n", "unlabelled": RAW}, "no rule matches"),
         ({"rules": "vi-legl", "unlabelled": RAW}, "the packs are vi-legal"),
         ({"rules": RULES, "unlabelled": "absent"}, "absent: No such file"),
         ({"data": TEST, "method": "ge"}, "needs --rules"),

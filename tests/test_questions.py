@@ -15,6 +15,8 @@ from fewlabel.crf.decoding import Decoding
 from fewlabel.formats.objects import corpus_from_objects
 from fewlabel.text.schemes import SCHEMES
 from fewlabel.text.tokeniser import Tokeniser
+from fewlabel.training.options import TrainOptions
+from fewlabel.training.spec import ModelSpec
 
 POOL, TEST = make_sentences(400, seed=1), make_sentences(150, seed=2)
 LABELS = ["B-LOC", "B-PER", "I-LOC", "I-PER", "O"]
@@ -22,8 +24,13 @@ LABELS = ["B-LOC", "B-PER", "I-LOC", "I-PER", "O"]
 
 def loop_of(sentences, strategy="auto"):
     corpus = corpus_from_objects(sentences, None)
-    source = Source.of(corpus.tokens, Tokeniser(), "default", False, None, 0)
-    return Loop(source.pool(SCHEMES["iob2"], LABELS, None), strategy), np.array(
+    source = Source.of(
+        corpus.tokens,
+        ModelSpec.of_preset("default", SCHEMES["iob2"], Tokeniser()),
+        TrainOptions(),
+        False,
+    )
+    return Loop(source.pool(LABELS, None), strategy), np.array(
         list(map(LABELS.index, corpus.labels.cells())), np.int32
     )
 

@@ -112,3 +112,22 @@ def test_nothing_learns_from_them_as_empty_or_is_scored_against_them(write, capl
     with_them, without = (fewlabel.simulate(data, data, **options) for data in (export, done))
     assert with_them["tokens"] == without["tokens"]
     assert with_them["rounds"][0]["f1"] == without["rounds"][0]["f1"]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_texts_that_were_opened_in_a_random_order(seed):
+    documents = labelled(100, seed) + unopened(500, seed + 9)
+    random.Random(seed).shuffle(documents)
+    assert raw_positions(documents) == [k for k, each in enumerate(documents) if not each.spans]
+    assert raw_positions(labelled(400, seed, empty=0.7)) == []
+
+
+@pytest.mark.parametrize("is_shuffled", [False, True])
+def test_training_takes_them_as_raw_text(is_shuffled, caplog):
+    done, test = labelled(60, 0), labelled(100, 2)
+    export = done + unopened(300, 1)
+    if is_shuffled:
+        random.Random(0).shuffle(export)
+    model = fewlabel.train(list(map(doccano, export)))
+    assert "raw text" in model.report["used"] and "taken as raw text" in caplog.text
+    assert fewlabel.evaluate(model, test).f1 >= fewlabel.evaluate(fewlabel.train(done), test).f1

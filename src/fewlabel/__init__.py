@@ -6,6 +6,7 @@ lazy from importlib import metadata
 lazy from fewlabel import metrics as metrics
 lazy from fewlabel import scorers as scorers
 lazy from fewlabel.active.simulation import simulate
+lazy from fewlabel.api import train
 lazy from fewlabel.classify.classifier import Classifier
 lazy from fewlabel.classify.evaluation import evaluate_classifier
 lazy from fewlabel.classify.training import train_classifier
@@ -19,7 +20,6 @@ lazy from fewlabel.loading import load
 lazy from fewlabel.runtime.errors import InputError, TooBigError
 lazy from fewlabel.text.documents import Document, Span
 lazy from fewlabel.training.rule_tools import check_rules, suggest_rules
-lazy from fewlabel.training.train import train
 
 __all__ = [
     "CRF",

@@ -84,7 +84,7 @@ class Curve:
         for answer in answers:
             own[answer.document].append(answer)
         for document, each in own.items():
-            workspace.paint(loop, said, document, each)
+            loop.answers.record(said, workspace.segments, document, each)
         said[checked] = loop.unknown
         lines = [*rules, *(answer.rule for answer in answers if answer.rule)]
         return loop.trained_on(said, rules=rule_set(lines).rules)
@@ -141,7 +141,11 @@ class Curve:
         bounds, tokens = take_runs(batch.bounds, sequences)
         for size in _sizes(len(given)):
             used = [*imported, *given[:size]]
-            key = (batch.bounds.tobytes(), *(each.id for each in used))
+            key = (
+                state.loop.pool.needs_teaching,
+                batch.bounds.tobytes(),
+                *(each.id for each in used),
+            )
             if (path := self._paths.get(key)) is None:
                 path = (
                     self._model(state, used, hidden, rules)

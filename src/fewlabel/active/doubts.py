@@ -67,7 +67,7 @@ def _name_likeness(now: Situation) -> F32:
 
 def _doubts(now: Situation) -> F32:
     batch, ids = now.pool.batch, now.masks.ids
-    if now.pool.prior is None and not has_two_labels(ids, len(now.model.labels)):
+    if not now.pool.has_rules and not has_two_labels(ids, len(now.model.labels)):
         return _name_likeness(now)
     doubt = np.zeros(len(now.pool), np.float32)
     cuts = cut_evenly(batch.bounds, len(doubt) // _CHUNK_TOKENS)

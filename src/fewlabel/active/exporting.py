@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from fewlabel.active.class_rows import EXPORTED
-from fewlabel.active.learning import FINE
+from fewlabel.active.pool import FINE
 from fewlabel.active.session import Session, State
 from fewlabel.classify.training import train_classifier
 from fewlabel.crf.decoding import Decoding
@@ -21,6 +21,9 @@ from fewlabel.text.documents import Document, Span
 from fewlabel.text.judgements import Piece, spans_in
 from fewlabel.text.spans import find_spans
 from fewlabel.text.tokens import split
+from fewlabel.training.data import LocalBackend
+from fewlabel.training.inputs import gather_inputs
+from fewlabel.training.train import train
 
 SPAN_FILES = (
     "annotations.jsonl",
@@ -84,7 +87,8 @@ def export(session: Session, path: Path) -> None:
     ):
         raise InputError("there is nothing to learn from yet; answer some questions first")
     elif path.suffix == ".model":
-        state.loop.export(said).save(path)
+        options = replace(session.options.training, data=session.store.folder)
+        train(gather_inputs(options), LocalBackend()).save(path)
     else:
         write(_completed(project, state, said), path)
 
@@ -97,7 +101,7 @@ def _is_unjudged(pieces: list[Piece], start: int, end: int) -> bool:
 def _completed(project: Project, state: State, said: I32) -> Iterator[Document]:
     """Each document with the answers' spans as given, and the model's where nobody has judged."""
     workspace, loop, _ = state
-    model, segments = loop.trained_on(said, FINE), workspace.segments
+    model, segments = loop.trained_on(said, loop.rules, FINE), workspace.segments
     decoding = Decoding(
         model, loop.pool.batch, loop.pool.tokens.place, loop.masks._replace(ids=said)
     )

@@ -1,36 +1,37 @@
-"""The text that questions are drawn from, with its features found once for every retraining."""
+"""The text that questions are drawn from, with its features built once for every retraining."""
 
+import abc
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from fewlabel.crf.parameters import Parameters, legal_moves
-from fewlabel.features import clusters
-from fewlabel.features.encoder import Encoder, with_vectors
-from fewlabel.features.rule_matching import Matcher
+from fewlabel.crf.parameters import Parameters
+from fewlabel.features.encoder import Encoder
 from fewlabel.features.rule_syntax import NOTHING, Rule
-from fewlabel.features.template import Template, preset_template
-from fewlabel.lattice.layout import make_layout
-from fewlabel.lattice.types import NO_VALUES, Batch, Layout
-from fewlabel.runtime.arrays import F32, I32, I64, owners
+from fewlabel.formats.unlabelled import unknown_labels
+from fewlabel.lattice.types import Batch, Masks
+from fewlabel.runtime.arrays import F32, I32, I64, aligned_zeros, owners
 from fewlabel.runtime.errors import TooBigError
-from fewlabel.runtime.files import PathLike
-from fewlabel.runtime.threads import thread_count
 from fewlabel.semi.hits import ANYWHERE, position_sets
 from fewlabel.semi.rule_features import favour, rule_lead, with_rules
 from fewlabel.semi.rule_files import RuleSet
 from fewlabel.semi.weak_labels import span_prior
-from fewlabel.text.schemes import Scheme
-from fewlabel.text.tokeniser import Tokeniser
-from fewlabel.text.tokens import Tokens, spread_sample
-from fewlabel.training.cluster_trial import CLUSTERS
-from fewlabel.training.defaults import PRESET_COSTS
-from fewlabel.training.prepare import index_features
-from fewlabel.training.weights import Shape, dense_tables
+from fewlabel.text.tokens import Tokens
+from fewlabel.training.answers import Answers, find_matches, project_clusters
+from fewlabel.training.encoder import RULE_TOKENS, teach_encoder, with_encoder
+from fewlabel.training.fit import Fitter, UsedRowsFitter
+from fewlabel.training.label_counts import count_labels
+from fewlabel.training.methods import Trainer
+from fewlabel.training.options import RAW_LIMIT, TrainOptions
+from fewlabel.training.spec import ModelSpec
+from fewlabel.training.supervision import Labels
+from fewlabel.training.training_set import TrainingSet, build_training_set
+from fewlabel.training.weights import with_dense_layout
 
 MAX_TOKENS = 20_000_000
-_CLUSTERED_TOKENS = 2_000_000
-_OUTSIDE_LEAD = 2.0  # Beside rules, lest all that they do not match be guessed at random.
+ROUGH, FINE = 0.05, 0.002  # Tolerances: enough to choose questions by, and enough to score.
+_MOST_PASSES = 100
+_OUTSIDE_LEAD = 2.0  # So that the tokens that no rule matches are not guessed at random.
 
 
 def require_small_pool(size: int) -> None:
@@ -41,18 +42,14 @@ def require_small_pool(size: int) -> None:
         )
 
 
-def dense_layout(n_rows: int, scheme: Scheme, labels: Sequence[str]) -> Layout:
-    tables = dense_tables(Shape(n_rows, 0, len(labels), True))
-    return make_layout(*tables, legal_moves(scheme, labels, True))
+class Pool(abc.ABC):
+    """Tokens to ask about, their features, and a way to train on the answers about them."""
 
+    has_rules = False  # Whether a model can guess before any answer.
+    needs_teaching = False  # Whether `teach` has work to do.
 
-@dataclass(frozen=True)
-class Pool:
-    tokens: Tokens
-    batch: Batch
-    model: Parameters  # With no weights.
-    c: float
-    firm_rules: Sequence[Rule] = ()  # The features show where these match.
+    def __init__(self, tokens: Tokens, batch: Batch, model: Parameters) -> None:
+        self.tokens, self.batch, self.model = tokens, batch, model  # The model has no weights.
 
     def __len__(self) -> int:
         return len(self.tokens)
@@ -61,29 +58,72 @@ class Pool:
     def sequence_of(self) -> I32:
         return owners(self.batch.bounds)
 
-    @functools.cached_property
-    def prior(self) -> F32 | None:
-        """What is believed before any answer."""
-        if not self.firm_rules:
-            return None
-        model = self.model
-        weights = rule_lead(model, self.firm_rules) + span_prior(model)
-        outside = position_sets(model.scheme, model.labels, NOTHING)[ANYWHERE]
-        favour(model, weights, "Ubias", outside, _OUTSIDE_LEAD)
-        return weights
+    @abc.abstractmethod
+    def with_labels(self, labels: Sequence[str]) -> Pool: ...
 
-    def with_labels(self, labels: Sequence[str]) -> Pool:
-        layout = dense_layout(len(self.model.nodes), self.model.scheme, labels)
-        return replace(self, model=replace(self.model, labels=labels, layout=layout))
+    @abc.abstractmethod
+    def hits(self, rules: Sequence[Rule]) -> tuple[I64, I64]:
+        """Return the first token and the end of each match."""
+
+    @abc.abstractmethod
+    def batch_of(self, tokens: Tokens) -> Batch:
+        """Return the features of other text."""
+
+    def teach(self) -> None:
+        """Do the slow part of training that no answer changes. Others may `fit` meanwhile."""
+        self.needs_teaching = False
+
+    @abc.abstractmethod
+    def fit(self, masks: Masks, tolerance: float, start: Parameters | None = None) -> Parameters:
+        """Train on the answers, starting from an earlier model of this pool if one is given."""
+
+
+class TokenPool(Pool):
+    """It trains with `train`'s own method `auto`, and stops before that method's last stage."""
+
+    def __init__(self, data: TrainingSet, spec: ModelSpec, options: TrainOptions) -> None:
+        super().__init__(data.tokens, data.batch, data.model)
+        self._data, self._spec, self._options, model = data, spec, options, data.model
+        firm = [rule for rule in data.rules.rules if rule.is_firm] if data.rules else []
+        self.has_rules = self.needs_teaching = bool(firm)
+        self._prior: F32 | None = None
+        if firm:  # Until `teach` has run, the rules are believed as they stand.
+            self._prior = rule_lead(model, firm) + span_prior(model)
+            outside = position_sets(model.scheme, model.labels, NOTHING)[ANYWHERE]
+            favour(model, self._prior, "Ubias", outside, _OUTSIDE_LEAD)
+
+    def with_labels(self, labels: Sequence[str]) -> TokenPool:
+        model = with_dense_layout(self.model, labels=labels)
+        counts = self._data.counts._replace(labels=frozenset(labels))
+        return TokenPool(replace(self._data, model=model, counts=counts), self._spec, self._options)
 
     def hits(self, rules: Sequence[Rule]) -> tuple[I64, I64]:
-        """The first token and the end of each match."""
-        found = Matcher(rules).find(self.tokens.columns[0], self.tokens.bounds)
-        return found.firsts, found.ends
+        return find_matches(self.tokens, rules)
 
     def batch_of(self, tokens: Tokens) -> Batch:
-        """The features of other text."""
         return self.model.batch(tokens)
+
+    def teach(self) -> None:
+        if not self.needs_teaching:
+            return
+        fitter = Fitter(self._options, self._spec.c)
+        trainer = Trainer(self._data.sample(RAW_LIMIT), fitter, Labels(0), has_labels=True)
+        if trainer.has_teacher:
+            prior = trainer.rule_prior()
+            if self.model.encoder and prior is not None:
+                prior = teach_encoder(replace(trainer, data=self._data.sample(RULE_TOKENS)), prior)
+            self._prior = prior
+        self.needs_teaching = False
+
+    def fit(self, masks: Masks, tolerance: float, start: Parameters | None = None) -> Parameters:
+        n_labels, prior = len(self.model.labels), self._prior
+        if n_labels == 1 or (masks.ids == n_labels).all():
+            weights = aligned_zeros(self.model.layout.size) if prior is None else prior
+            return replace(self.model, weights=weights)
+        options = replace(self._options, tolerance=tolerance, max_passes=_MOST_PASSES)
+        fitter, answers = UsedRowsFitter(options, self._spec.c), Answers(masks, self._spec.margin)
+        trainer = Trainer(self._data, fitter, answers, True, start.weights if start else None)
+        return replace(self.model, weights=trainer.supervised(prior))
 
 
 @dataclass(frozen=True)
@@ -91,54 +131,26 @@ class Source:
     """The part of a pool that is slow to make, and that no rule or type changes."""
 
     tokens: Tokens
-    tokeniser: Tokeniser
-    template: Template
-    c: float
-    encoder: Encoder | None
+    spec: ModelSpec
+    options: TrainOptions
+    encoded: tuple[Encoder, F32] | None  # An encoder, and its vectors for the tokens.
 
     @classmethod
-    def of(
-        cls,
-        tokens: Tokens,
-        tokeniser: Tokeniser,
-        preset: str,
-        clustered: bool,
-        encoder: PathLike | None,
-        seed: int,
-    ) -> Source:
+    def of(cls, tokens: Tokens, spec: ModelSpec, options: TrainOptions, clusters: bool) -> Source:
         require_small_pool(len(tokens))
-        template = preset_template(preset)
-        template.require_columns(len(tokens.columns))
-        if clustered:
-            sample = tokens.take(spread_sample(tokens.bounds, _CLUSTERED_TOKENS))
-            if entries := clusters.learn_clusters(sample.columns[0], sample.bounds, seed):
-                lines = clusters.template_lines(CLUSTERS)
-                template = template.extended(lines, **{CLUSTERS: entries})
-        fitted = None
-        if encoder:
-            fitted, vectors = Encoder.fit(str(encoder), tokens)
-            tokens = with_vectors(tokens, template.width, vectors)
-        return cls(tokens, tokeniser, template, PRESET_COSTS[preset], fitted)
+        spec.template.require_columns(len(tokens.columns))
+        spec = project_clusters(spec, tokens, options.seed) if clusters else spec
+        encoded = Encoder.fit(str(options.encoder), tokens) if options.encoder else None
+        return cls(tokens, spec, options, encoded)
 
-    def pool(self, scheme: Scheme, labels: Sequence[str], rules: RuleSet | None) -> Pool:
-        template = self.template
-        firm = [rule for rule in rules.rules if rule.is_firm] if rules else []
-        if rules and firm:
-            template = with_rules(template, rules.lines)
-        if self.encoder:
-            template = template.extended([self.encoder.template_line(template.width)])
-        indexed = index_features(self.tokens, template, 1, thread_count(None))
-        nodes, edges = indexed.nodes.vocabulary, indexed.edges.vocabulary
-        model = Parameters(
-            labels,
-            scheme,
-            True,
-            template,
-            nodes,
-            edges,
-            dense_layout(len(nodes), scheme, labels),
-            NO_VALUES,
-            tokeniser=self.tokeniser,
-            encoder=self.encoder,
-        )
-        return Pool(self.tokens, indexed.batch, model, self.c, firm)
+    def pool(self, labels: Sequence[str], rules: RuleSet | None) -> TokenPool:
+        spec = self.spec
+        if rules and any(rule.is_firm for rule in rules.rules):
+            spec = replace(spec, template=with_rules(spec.template, rules.lines))
+        else:
+            rules = None
+        text = count_labels(spec, None, unknown_labels(self.tokens), rules, partial=False)
+        fitter = UsedRowsFitter(replace(self.options, weights="dense"), spec.c)
+        data = build_training_set(spec, text, fitter, labels)
+        data = with_encoder(data, *self.encoded) if self.encoded else data
+        return TokenPool(data, spec, self.options).with_labels(labels)

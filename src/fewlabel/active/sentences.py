@@ -33,7 +33,7 @@ def in_order(now: Situation, measure: Callable[[Decoding], F64] | None) -> Itera
     """The open sentences, highest first. With no measure, or nothing learned yet, at random."""
     bounds = now.pool.batch.bounds
     order = now.rng.permutation(np.flatnonzero(~np.logical_and.reduceat(now.closed, bounds[:-1])))
-    if measure and (now.known.any() or now.pool.prior is not None):
+    if measure and (now.known.any() or now.pool.has_rules):
         order = order[np.argsort(-measure(decoding_of(now))[order], kind="stable")]
     for first, end in zip(bounds[order].tolist(), bounds[order + 1].tolist(), strict=True):
         yield Part(first, first, end, end)

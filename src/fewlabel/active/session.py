@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from fewlabel.active import importing, questions
 from fewlabel.active.loop import STRATEGIES, Loop
+from fewlabel.active.pool import Pool
 from fewlabel.active.questions import Part, Question
 from fewlabel.active.store import ConflictError, Store
 from fewlabel.active.workspace import Workspace, tokeniser_of
@@ -25,12 +26,14 @@ from fewlabel.runtime.files import PathLike
 from fewlabel.runtime.threads import thread_count
 from fewlabel.semi.rule_files import RuleSet
 from fewlabel.text.judgements import CHECK, EDIT, IMPORT, KINDS, QUESTION, SKIP, WORD, Answer
-from fewlabel.training.settings import CONTEXT
+from fewlabel.training.answers import late_types, project_labels
+from fewlabel.training.options import CONTEXT, TrainOptions
 
 _PLANNED = 30  # Questions, for all who are answering until the next retraining ends.
 _LEASE_SECONDS = 120
 _CHECK_EVERY = 8
 _PATIENCE_SECONDS = 30
+_QUICK_TO_TEACH = 20_000  # Tokens.
 
 
 class StaleError(InputError):
@@ -44,6 +47,10 @@ class Options(NamedTuple):
     checks: bool = True
     threads: int = 0
     seed: int = 0
+
+    @property
+    def training(self) -> TrainOptions:
+        return TrainOptions(encoder=self.encoder, threads=self.threads, seed=self.seed)
 
 
 class State(NamedTuple):
@@ -80,6 +87,7 @@ class Session:
         )
         self.store, self.project, self.options = store, store.project, options
         self.lock, self._rebuilding = threading.Condition(), threading.Lock()
+        self._teaching = threading.Lock()
         self.state: State | None = None
         self.answers_of: dict[int, list[Answer]] = defaultdict(list)
         self.changes = self.learned = 0  # How many there have been, and how many the model knows.
@@ -152,25 +160,22 @@ class Session:
         if not project.documents:
             return
         workspace = (
-            old.workspace
-            if old and not documents
-            else Workspace.of(project, options.encoder, options.seed)
+            old.workspace if old and not documents else Workspace.of(project, options.training)
         )
         if not len(workspace.segments):
             return
-        labels = workspace.labels(project.types)
+        labels = project_labels(project)
         if old and not (documents or features):
             pool, checks = old.loop.pool.with_labels(labels), old.checks
         else:
-            pool = workspace.source.pool(
-                workspace.scheme, labels, rule_set(project.rule_lines(of_words=False))
-            )
+            pool = workspace.source.pool(labels, rule_set(project.rule_lines(of_words=False)))
             checks = workspace.check_order()[: None if options.checks else 0]
+        if len(pool) <= _QUICK_TO_TEACH:
+            pool.teach()
         loop = Loop(
             pool, options.strategy, options.context, options.seed, thread_count(options.threads)
         )
-        if workspace.scheme.has_spans:
-            loop.late_types = {kind: since for kind, since in project.types.items() if since}
+        loop.answers.late_types = {} if project.has_classes else late_types(project)
         loop.held_out[workspace.tokens_in(workspace.with_twins(checks))] = True
         with self.lock:
             self.state = State(workspace, loop, checks)
@@ -181,6 +186,20 @@ class Session:
             for answer in self.project.answers.values():
                 self.answers_of[answer.document].append(answer)
             self._follow(list(self.answers_of), self.project.answers.values())
+        if pool.needs_teaching:
+            threading.Thread(target=self._teach, args=(pool,), daemon=True).start()
+
+    def _teach(self, pool: Pool) -> None:
+        """Let the rules teach a large pool while questions are being answered."""
+        with self._teaching:
+            if self.state is None or self.state.loop.pool is not pool:
+                return
+            try:
+                pool.teach()
+            except (InputError, MemoryError) as error:  # The rules still serve as they stand.
+                log.warning(f"the rules could not teach the model ({error})")
+        with self.lock:
+            self._changed()
 
     def _follow(
         self, documents: Iterable[int], closed: Iterable[Answer], rules: bool = True
@@ -189,9 +208,11 @@ class Session:
         if self.state:
             workspace, loop, _ = self.state
             for document in documents:
-                workspace.paint(loop, loop.said, document, self.answers_of[document])
+                loop.answers.record(
+                    loop.said, workspace.segments, document, self.answers_of[document]
+                )
             for answer in closed:
-                workspace.date(loop, answer)
+                loop.answers.record_date(workspace.segments, answer)
                 if answer.kind not in (IMPORT, EDIT) and (
                     question := workspace.question_of(answer, loop.context)
                 ):

@@ -8,9 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from fewlabel.active import learning
 from fewlabel.active.loop import STRATEGIES, Loop
-from fewlabel.active.pool import Source
+from fewlabel.active.pool import FINE, Source
 from fewlabel.active.questions import WORD, Question
 from fewlabel.features.rule_syntax import NOTHING, parse_rules
 from fewlabel.formats.labelled import Data, labelled_items, read_labelled, require_reading_acts
@@ -26,9 +25,9 @@ from fewlabel.text.judgements import word_rule
 from fewlabel.text.scoring import score_labels
 from fewlabel.text.spans import find_spans
 from fewlabel.text.tokens import Column, Corpus
-from fewlabel.training import defaults
-from fewlabel.training.gold import mended, read_gold
-from fewlabel.training.settings import CONTEXT
+from fewlabel.training.labels import read_gold, repaired
+from fewlabel.training.options import CONTEXT, TrainOptions
+from fewlabel.training.spec import ModelSpec, choose_spec, suitable_preset
 
 _TOKENS_A_RETRAINING = 0.1  # As a share of those labelled so far; a page retrains more often still.
 _LEAST_BATCH = 20
@@ -153,24 +152,24 @@ def simulate(
     train, test = labelled_items(train, None), labelled_items(test, None)
     require_reading_acts([*train, *test], how)
     given = None if rules is None else load_word_rules(rules, how.encoding)
-    choices = defaults.Choices(None, None, None, None, "auto", None, None)
-    recipe = defaults.complete(read_labelled(train, None, how, repairs), choices, repairs)
-    held_out = read_labelled(test, None, how, repairs).corpus(recipe.tokeniser, repairs)
+    options = TrainOptions(encoder=encoder, threads=threads, seed=seed)
+    data, notes = read_labelled(train, None, how, repairs), Repairs()
+    spec, corpus = choose_spec(options, None, None, data, lambda cut: data.corpus(cut, notes))
+    held_out = read_labelled(test, None, how, repairs).corpus(spec.tokeniser, repairs)
     repairs.report()
-    if recipe.preset is None or recipe.corpus is None:
+    notes.report()
+    if spec.preset is None:
         raise InputError("questions are about words, and this data lists features; give its text")
-    corpus = _filled(
-        mended(recipe.corpus, recipe.scheme) if recipe.scheme.has_spans else recipe.corpus
-    )
-    gold, words = read_gold(corpus, recipe.scheme, constrained=True), corpus.tokens.columns[0]
+    scheme = spec.scheme
+    corpus = _filled(repaired(corpus, scheme) if scheme.has_spans else corpus)
     # The learner is told which labels there are, as a person knows what they look for.
-    if preset is None:
-        fielded = recipe.scheme.has_spans and NOTHING not in gold.labels
-        preset = defaults.suitable_preset(words, fielded)
-        preset = defaults.richer_preset(preset, words) if is_auto else preset
-    clustered = is_auto if clusters is None else clusters
-    source = Source.of(corpus.tokens, recipe.tokeniser, preset, clustered, encoder, seed)
-    pool = source.pool(recipe.scheme, gold.labels, given)
+    gold = read_gold(corpus, scheme, constrained=True)
+    has_fields = scheme.has_spans and NOTHING not in gold.labels
+    preset = preset or suitable_preset(corpus.tokens.columns[0], has_fields, few_labels=is_auto)
+    spec = ModelSpec.of_preset(preset, scheme, spec.tokeniser)
+    source = Source.of(corpus.tokens, spec, options, is_auto if clusters is None else clusters)
+    pool = source.pool(gold.labels, given)
+    pool.teach()
     if given:
         _require_acting_rules(given, pool.model.span_windows.tags.type_names)
     loop = Loop(pool, strategy, context, seed, thread_count(threads))
@@ -194,11 +193,11 @@ def simulate(
             if person.labelled < goal or goal == len(pool):
                 break
             continue  # One long sentence has overrun this round's share.
-        loop.learn(tolerance=learning.FINE)
+        loop.learn(tolerance=FINE)
         predicted = Column(
             loop.model.lattice(test_batch).best_paths(None, 1).labels[0], gold.labels
         )
-        scores = score_labels(held_out.labels, predicted, test_batch.bounds, recipe.scheme)
+        scores = score_labels(held_out.labels, predicted, test_batch.bounds, scheme)
         results.append(
             {
                 "labelled": person.labelled / len(pool),

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fewlabel.active import learning
 from fewlabel.active.pool import Pool
 from fewlabel.active.questions import STRETCH, Question, Situation
 from fewlabel.active.sentences import decoding_of, in_order, normalised_confidence
@@ -53,7 +52,7 @@ class TwoModels:
     def _best(self, model: Parameters, masks: Masks | None) -> I32:
         return model.lattice(self._pool.batch).best_paths(masks, 1).labels[0]
 
-    def fit(self, masks: Masks, tolerance: float, seed: int, threads: int) -> Parameters:
+    def fit(self, masks: Masks, tolerance: float, start: Parameters) -> Parameters:
         """Ends a round, and gives the next one's CRF1."""
         pool, ids = self._pool, masks.ids
         if self._first is not None:
@@ -61,11 +60,9 @@ class TwoModels:
             new = answered & (self._labelled == self._unknown)
             # Decoded around the answers, so that the two parts make a legal whole.
             self._labelled[new] = self._best(self._first, masks)[new]
-            second = learning.fit(
-                pool, masks._replace(ids=self._labelled), tolerance, seed, threads
-            )
+            second = pool.fit(masks._replace(ids=self._labelled), tolerance)
             guesses = self._best(second, None)
             agreed = _by_sentence(pool, np.logical_and, guesses == self._best(self._first, None))
             ids = np.where(agreed & ~answered, guesses, self._labelled)
-        self._first = learning.fit(pool, masks._replace(ids=ids), tolerance, seed, threads)
+        self._first = pool.fit(masks._replace(ids=ids), tolerance, start)
         return self._first

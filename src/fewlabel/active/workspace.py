@@ -1,28 +1,25 @@
 """A project's documents as a pool, and the way between their characters and its tokens."""
 
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from fewlabel.active import questions
-from fewlabel.active.loop import Loop
 from fewlabel.active.pool import Source
 from fewlabel.active.questions import Part, Question
 from fewlabel.active.text_pool import TextSource
-from fewlabel.features.rule_syntax import NOTHING
 from fewlabel.formats.project import Project
-from fewlabel.runtime.arrays import I32, I64, U64, ranges
-from fewlabel.runtime.files import PathLike
-from fewlabel.semi.hits import AFTER
+from fewlabel.runtime.arrays import I64, U64, ranges
 from fewlabel.text.alignment import cover
-from fewlabel.text.judgements import IMPORT, Answer, Piece, add_up
-from fewlabel.text.schemes import PLAIN, SCHEMES, Scheme
+from fewlabel.text.judgements import Answer
 from fewlabel.text.strings import fingerprints
 from fewlabel.text.tokeniser import Segments, Tokeniser, whole_texts
 from fewlabel.text.tokens import Tokens
-from fewlabel.training import defaults
+from fewlabel.training.answers import SCHEME, project_segments
+from fewlabel.training.options import TrainOptions
+from fewlabel.training.spec import ModelSpec, suitable_preset
 
 _MOST_CHECKS = 300
 _CHECKED_SHARE = 10  # At most one sequence in so many is kept for checks.
@@ -39,39 +36,20 @@ def tokeniser_of(project: Project) -> Tokeniser:
 class Workspace:
     segments: Segments
     source: Source | TextSource
-    scheme: Scheme
     preset: str | None = None
 
     @classmethod
-    def of(cls, project: Project, encoder: PathLike | None, seed: int) -> Workspace:
-        texts = [document.text for document in project.documents]
+    def of(cls, project: Project, options: TrainOptions) -> Workspace:
         if project.has_classes:
-            return cls(whole_texts(texts), TextSource.of(texts, encoder), PLAIN)
+            texts = [document.text for document in project.documents]
+            return cls(whole_texts(texts), TextSource.of(texts, options))
         tokeniser = tokeniser_of(project)
-        segments = tokeniser.segment(texts)
-        imported = [
-            run
-            for answer in project.answers.values()
-            if answer.kind == IMPORT and answer.spans
-            for run in cover(segments, answer.document, answer.spans)
-        ]
-        segments = segments.unbroken(*np.array(imported, np.int64).reshape(-1, 2).T)
+        segments = project_segments(project, tokeniser)
         words = segments.column()
-        preset = project.settings.get("preset") or defaults.richer_preset(
-            defaults.suitable_preset(words, False), words
-        )
+        preset = project.settings.get("preset") or suitable_preset(words, False, few_labels=True)
         tokens = Tokens(segments.bounds, [words], lambda _token: "the project")
-        return cls(
-            segments,
-            Source.of(tokens, tokeniser, preset, True, encoder, seed),
-            SCHEMES["iob2"],
-            preset,
-        )
-
-    def labels(self, types: Iterable[str]) -> list[str]:
-        if not self.scheme.has_spans:
-            return list(types) or [NOTHING]
-        return [NOTHING, *(f"{letter}-{kind}" for kind in types for letter in "BI")]
+        spec = ModelSpec.of_preset(preset, SCHEME, tokeniser)
+        return cls(segments, Source.of(tokens, spec, options, clusters=True), preset)
 
     def document_of(self, token: int) -> int:
         return int(self.segments.documents.searchsorted(token, side="right")) - 1
@@ -91,30 +69,6 @@ class Workspace:
             if first < end
             else None
         )
-
-    def paint(self, loop: Loop, said: I32, document: int, answers: Sequence[Answer]) -> None:
-        """Write what a document's answers say of its tokens."""
-        low, high = self.segments.documents[document : document + 2]
-        said[low:high] = loop.unknown
-        pieces: list[Piece] = add_up(answers)
-        numbers, bounds = loop.pool.model.label_numbers, self.segments.bounds
-        placed = (
-            list(zip(cover(self.segments, document, pieces), pieces, strict=True)) if pieces else []
-        )
-        for (first, end), piece in sorted(placed, key=lambda pair: pair[1].label is not None):
-            if piece.label is None or not self.scheme.has_spans:
-                said[first:end] = numbers[piece.label or NOTHING]
-            elif first < end:
-                said[first:end] = numbers[f"I-{piece.label}"]
-                # A span that a person draws over a sentence's end is learned as two.
-                crossed = bounds[bounds.searchsorted(first) : bounds.searchsorted(end)]
-                said[first] = said[crossed] = numbers[f"B-{piece.label}"]
-                if end < high and said[end] == loop.unknown:
-                    said[end] = loop.set_of(piece.label, AFTER)
-
-    def date(self, loop: Loop, answer: Answer) -> None:
-        for first, end in cover(self.segments, answer.document, answer.stretches):
-            loop.dates[first:end] = np.maximum(loop.dates[first:end], answer.id)
 
     @functools.cached_property
     def _hashes(self) -> U64:

@@ -29,6 +29,15 @@ class Outcome(NamedTuple):
     report: dict[str, Any]
 
 
+def supervised_svm(
+    texts: Texts, scales: F32, which: I64, classes: I64, n_classes: int, seed: int
+) -> Linear:
+    """The first stage of training: an SVM on the labelled texts `which`."""
+    scales = informed_scales(texts, scales, which, np.eye(n_classes, dtype=np.float32)[classes])
+    costs = np.full(len(which), _COST, np.float32)
+    return train_svm(texts, scales, which, classes, n_classes, costs, seed)
+
+
 @dataclass(frozen=True)
 class Learner:
     texts: Texts
@@ -47,8 +56,7 @@ class Learner:
         return train_svm(self.texts, scales, which, classes, self.n_classes, costs, self.seed)
 
     def supervised(self, which: I64, classes: I64) -> Linear:
-        certain = np.eye(self.n_classes, dtype=np.float32)[classes]
-        return self._fit(informed_scales(self.texts, self.scales, which, certain), which, classes)
+        return supervised_svm(self.texts, self.scales, which, classes, self.n_classes, self.seed)
 
     def _opinion(self, which: I64, classes: I64, whole: Linear | None) -> F32:
         """Of the unlabelled texts: that of the whole model, of each view, and of the rules."""

@@ -22,6 +22,20 @@ def _hits(texts: Texts, n_rules: int) -> tuple[I64, I64]:
     return owners(texts.starts)[places].astype(np.int64), texts.rows[places].astype(np.int64)
 
 
+def trusted_classes(
+    rules: Sequence[Rule], names: Sequence[str], texts: Texts, which: I64, classes: I64
+) -> list[int]:
+    """For each rule, its class; or -1 if it is not firm, or the texts `which` contradict it."""
+    own, numbers = _hits(texts, len(rules))
+    known, found = np.full(len(texts.starts) - 1, -1), []
+    known[which] = classes
+    for k, rule in enumerate(rules):
+        name, given = type_named(rule.label, names), known[own[numbers == k]]
+        wanted = names.index(name) if rule.is_firm and name in names else -1
+        found.append(wanted if (given == wanted).sum() >= rule.low * (given >= 0).sum() else -1)
+    return found
+
+
 def deciding_classes(
     rules: Sequence[Rule], names: Sequence[str], texts: Texts, classes: I64
 ) -> list[int]:
@@ -29,17 +43,14 @@ def deciding_classes(
 
     `classes` are those of the first texts. A rule that these contradict is left to the model.
     """
-    own, numbers = _hits(texts, len(rules))
-    found = []
-    for k, rule in enumerate(rules):
-        wanted, matched = names.index(type_named(rule.label, names)), own[numbers == k]
-        given = classes[matched[matched < len(classes)]]
-        is_trusted = rule.is_firm and (given == wanted).sum() >= rule.low * len(given)
-        found.append(wanted if is_trusted and len(matched) < _ENOUGH_TO_LEARN else -1)
-        if not len(matched) and not rule.is_firm:
+    hits = np.bincount(_hits(texts, len(rules))[1], minlength=len(rules))
+    for rule, matches in zip(rules, hits, strict=True):
+        if not matches and not rule.is_firm:
             log.warning(
                 f"{rule.place}: this rule is not firm and matches no text, so has no effect"
             )
+    trusted = trusted_classes(rules, names, texts, np.arange(len(classes)), classes)
+    found = np.where(hits < _ENOUGH_TO_LEARN, trusted, -1).tolist()
     return found if max(found, default=-1) >= 0 else []
 
 

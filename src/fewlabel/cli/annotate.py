@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from fewlabel.cli import options
 from fewlabel.runtime.errors import log
-from fewlabel.training.settings import CONTEXT
+from fewlabel.training.options import CONTEXT
 lazy from fewlabel.active.curve import Curve
 lazy from fewlabel.active.opening import open_project, read_test
 lazy from fewlabel.active.session import Options, Session

@@ -74,7 +74,7 @@ def inspect(
             (print_json if as_json else _print_model)(describe_model(model, top or 5))
         else:
             options.refuse_given("for a classifier", top=top)
-            classes = model.classes if as_json else ", ".join(model.classes)
+            classes = model.classes if as_json else ", ".join(model.names)
             (print_json if as_json else _print_facts)({**model.report, "classes": classes})
     else:
         options.refuse_given("for a data file", top=top)

@@ -9,7 +9,7 @@ import fewlabel
 from fewlabel.cli import options
 from fewlabel.cli.display import print_json, print_table
 from fewlabel.runtime.errors import InputError, require_choice
-from fewlabel.training.settings import CONTEXT
+from fewlabel.training.options import CONTEXT
 lazy from fewlabel.active.loop import STRATEGIES
 lazy from fewlabel.active.plot import plot_curves, require_picture
 lazy from fewlabel.formats.overwriting import require_not_input

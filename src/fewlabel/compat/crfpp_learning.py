@@ -28,8 +28,8 @@ from fewlabel.runtime.errors import InputError, log, quote
 from fewlabel.runtime.files import write_atomically
 from fewlabel.runtime.threads import thread_count
 from fewlabel.text import strings
-from fewlabel.training.gold import read_gold
-from fewlabel.training.prepare import Indexed, index_features, prepare
+from fewlabel.training.features import Indexed, blank_model, index_features
+from fewlabel.training.labels import read_gold
 from fewlabel.training.weights import dense_tables
 
 _REACH = 8  # CRF++ reads no row further than this.
@@ -158,7 +158,7 @@ def learn(options: argparse.Namespace, say: Say, interrupted: Callable[[], bool]
         if options.algorithm == "CRF-L1"
         else Penalty(0, 1 / options.cost)
     )
-    data, model = prepare(
+    data, model = blank_model(
         indexed,
         gold,
         dense_tables(indexed.shape(len(gold.labels))),

@@ -8,8 +8,8 @@ import numpy as np
 from fewlabel.lattice.layout import SPARE, dense_table, sparse_table, thrifty_table
 from fewlabel.lattice.types import Table
 from fewlabel.runtime.arrays import F64, I64
-from fewlabel.training.gold import Gold
-from fewlabel.training.prepare import Indexed
+from fewlabel.training.features import Indexed
+from fewlabel.training.labels import Gold
 from fewlabel.training.weights import cells_at, distinct, labelled_pairs
 
 # With few labels whole rows are quicker, and up to this many weights their room matters little.

@@ -23,8 +23,8 @@ from fewlabel.runtime.arrays import F32
 from fewlabel.runtime.errors import InputError
 from fewlabel.runtime.threads import thread_count
 from fewlabel.text.tokens import Corpus
-from fewlabel.training.gold import read_gold
-from fewlabel.training.prepare import index_features, prepare
+from fewlabel.training.features import blank_model, index_features
+from fewlabel.training.labels import read_gold
 
 _LEARNERS = {"ap": PERCEPTRON, "pa": PASSIVE_AGGRESSIVE, "arow": AROW}
 
@@ -112,7 +112,7 @@ def learn(corpus: Corpus, holdout: Corpus | None, job: Job) -> CrfsuiteModel:
     gold = read_gold(corpus, order=list)
     indexed = index_features(corpus.tokens, TRANSITIONS_ONLY, 1, 1)
     penalty = Penalty(settings.get("c1", 0), 2 * settings.get("c2", 0))
-    data, model = prepare(
+    data, model = blank_model(
         indexed,
         gold,
         crfsuite_tables(indexed, gold, settings),

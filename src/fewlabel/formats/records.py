@@ -62,7 +62,7 @@ class RecordReader:
                 ) from None
 
     def _span(self, item: Any, place: str) -> list[Span]:
-        if isinstance(item, list) and len(item) == 3:
+        if isinstance(item, list | tuple) and len(item) == 3:
             item = dict(zip(("start", "end", "label"), item, strict=True))
         found = item if isinstance(item, dict) else {}
         start, end = (_whole(_first_of(found, side, f"{side}_offset")) for side in ("start", "end"))

@@ -3,7 +3,8 @@
 doccano and brat write such a text exactly as they write one with no entities. Learned as "no
 entities", they teach a model to find nothing. A tool's own flag decides where there is one.
 Otherwise a run of empty texts is unopened if it is too long to be chance, unless its words show
-that it holds no entities.
+that it holds no entities. Where texts were opened in a random order there are no long runs, and the
+words of all the empty texts together decide.
 """
 
 import itertools
@@ -27,6 +28,7 @@ _APPROVAL = "annotation_approver"
 # longer than independence predicts, and the words must agree unless the run is far beyond it.
 _UNLIKELY, _IMPOSSIBLE = 1e-3, 1e-12
 _SHORTEST_RUN, _SHORTEST_SURE_RUN = 3, 20
+_LEAST_SCATTERED, _SCATTERED_SHARE = 40, 0.33
 _LEAST_EXPECTED_HITS = 8
 _SAMPLE_CHARACTERS = 100_000
 _WORD = re.compile(rf"[^\W{UNSPACED}]+|\S")
@@ -161,6 +163,16 @@ def _is_unopened(length: int, chance: float, share: float | None, labelled: int)
     return share is None or length > 3 * labelled or share > (0.1 if is_most else 0.2)
 
 
+def _scattered(documents: Sequence[Document], trusted: Sequence[int]) -> list[int]:
+    """The empty texts among `trusted`, if they are many and seem to be full of entities."""
+    empty = [k for k in trusted if _is_empty(documents[k])]
+    filled = [documents[k] for k in trusted if documents[k].spans]
+    if not filled or len(empty) < max(_LEAST_SCATTERED, len(filled) / 2):
+        return []
+    share = _EntityCounter(filled).share([documents[k] for k in empty])
+    return empty if share is not None and share > _SCATTERED_SHARE else []
+
+
 def _unopened(documents: Sequence[Document]) -> list[int]:
     found, undecided = list[int](), list[list[int]]()
     for group in _groups(documents):
@@ -180,6 +192,7 @@ def _unopened(documents: Sequence[Document]) -> list[int]:
             share = counter.share([documents[k] for k in run])
             if _is_unopened(len(run), chance, share, len(labelled)):
                 found += run
+    found += _scattered(documents, sorted({*itertools.chain(*undecided)} - {*found}))
     return sorted(k for k in found if not documents[k].extra.get(_APPROVAL))
 
 

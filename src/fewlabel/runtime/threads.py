@@ -1,5 +1,6 @@
 """Work on all cores, with results that do not depend on how many there are."""
 
+import contextvars
 import functools
 import os
 import queue
@@ -76,7 +77,8 @@ def stream_map[Item, Result](
             pending.put(failure)
         pending.put(None)
 
-    threading.Thread(target=feed, daemon=True).start()
+    # In this context, so that the files that it opens count as this command's inputs.
+    threading.Thread(target=contextvars.copy_context().run, args=(feed,), daemon=True).start()
     try:
         while (future := pending.get()) is not None:
             yield future.result()

@@ -148,6 +148,7 @@ class Expectations:
         n_labels: int,
         entropy: float = 0,
     ) -> None:
+        self.table = goal_table(goals)  # Of all the goals, with or without tokens.
         goals = [goal for goal in goals if goal.size]
         self._lattice, self._entropy = lattice, entropy
         self._shares, self._targets = Shares(goals, n_tokens, n_labels), Targets(goal_table(goals))

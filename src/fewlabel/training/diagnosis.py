@@ -16,7 +16,7 @@ from fewlabel.runtime.files import PathLike
 from fewlabel.text.schemes import PLAIN, Scheme, recognise
 from fewlabel.text.spans import find_spans
 from fewlabel.text.tokens import Corpus
-from fewlabel.training.gold import respelled, vague_tokens
+from fewlabel.training.labels import partial_tokens, respelled
 
 _RARE = 5
 _LONG = 2000
@@ -97,7 +97,7 @@ def describe_data(path: PathLike, reading: Reading) -> dict[str, Any]:
         counts = Counter(dict(zip(labels.values, labels.counts().tolist(), strict=True)))
         found |= {"scheme": scheme.name, "labels": dict(counts.most_common())}
         if scheme.has_spans:
-            vague = vague_tokens(labels)
+            vague = partial_tokens(labels)
             tags = scheme.tags(labels.values)
             spans = find_spans(tags, labels.ids, grid.cells.bounds)
             types = Counter(

@@ -15,7 +15,7 @@ from fewlabel.text.documents import Repairs
 from fewlabel.text.schemes import recognise
 from fewlabel.text.tokeniser import Tokeniser
 from fewlabel.text.tokens import Corpus
-from fewlabel.training.settings import RAW_LIMIT
+from fewlabel.training.options import RAW_LIMIT
 
 _TOPIC_TOKENS = 200_000
 

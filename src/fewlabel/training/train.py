@@ -1,225 +1,136 @@
-"""`fewlabel.train`."""
+"""One training run from start to end: read the inputs, build the features, run the method."""
 
-import contextlib
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
-from fewlabel.crf import solve
+import numpy as np
+
 from fewlabel.crf.devices import open_device
-from fewlabel.crf.model import Model, load
-from fewlabel.features.template import Template, parse_template, preset_template, read_template
-from fewlabel.formats.labelled import Data, as_list, read_labelled
-from fewlabel.formats.project import Project, is_project, read_project
-from fewlabel.formats.reading import Reading
+from fewlabel.crf.model import Model
+from fewlabel.crf.parameters import Parameters
 from fewlabel.lattice.layout import weight_count
-from fewlabel.optimize.control import Penalty, Progress
-from fewlabel.runtime.errors import InputError, require_choice
-from fewlabel.runtime.files import PathLike
-from fewlabel.runtime.threads import thread_count
-from fewlabel.semi.rule_files import Sources, with_project_rules
-from fewlabel.text.documents import Repairs
-from fewlabel.training import defaults
-from fewlabel.training.fitting import Fitter
-from fewlabel.training.plan import METHODS, Plan
-from fewlabel.training.settings import MAX_PASSES, PATIENCE, TOLERANCE
-from fewlabel.training.weights import KINDS
-lazy from fewlabel.cluster.connection import connect
-lazy from fewlabel.cluster.residents import Residents
-lazy from fewlabel.training.cluster_plan import ClusterPlan
+from fewlabel.runtime.jit import stopwatch
+from fewlabel.semi.rule_features import RULES, with_rules
+from fewlabel.training.data import Backend
+from fewlabel.training.fit import Fitter
+from fewlabel.training.inputs import Inputs, Text, read_dev
+from fewlabel.training.label_counts import LabelCounts, report_unmatched
+from fewlabel.training.methods import Trainer
+from fewlabel.training.options import SELF_TRAINING_LIMIT
+from fewlabel.training.spec import ModelSpec
+from fewlabel.training.supervision import Labels
+lazy from fewlabel.training.answers import project_clusters
+lazy from fewlabel.training.encoder import train_with_encoder
+lazy from fewlabel.training.firm_rules import with_untaught_rules
+lazy from fewlabel.training.word_clusters import CLUSTERS, clusters_help, with_clusters
+
+# Much raw text gives millions of features a weight below this, which is dropped.
+_MUCH_RAW_TEXT, _NEGLIGIBLE_WEIGHT = 50_000, 0.003
 
 
-def _given_template(
-    template: PathLike | None, preset: str | None, encoding: str | None
-) -> Template | None:
-    if template is not None and preset is not None:
-        raise InputError("found both a template and a preset; give one of them")
-    if isinstance(template, str) and "\n" in template:
-        return parse_template(template, "the template")
-    if template is not None:
-        return read_template(template, encoding)
-    return None if preset is None else preset_template(preset)
+def train(inputs: Inputs, backend: Backend) -> Model:
+    options, rules, init = inputs.options, inputs.rules, inputs.init
+    device = open_device(options.device)
+
+    # Read the inputs.
+    text = backend.read(inputs)
+    options.require_effect(bool(rules), bool(rules and rules.constraints), bool(text.raw))
+    fitter = Fitter(options, text.spec.c, device, read_dev(options, text.spec))
+    counts = backend.count(rules, _raw_limit(inputs))
+    if rules:
+        report_unmatched(counts, rules, inputs.has_own_rules)
+
+    # Build the features.
+    spec = _with_learned_features(inputs, text, counts, fitter)
+    data = backend.index(spec, fitter, inputs.project_labels)
+
+    # Gather the supervision, and let the method fit it.
+    start = data.model.weights_from(init.parameters) if init else None
+    trainer = Trainer(data, fitter, Labels(spec.margin), counts.labelled_tokens > 0, start)
+    with stopwatch() as seconds:
+        if options.encoder:
+            model = train_with_encoder(trainer, init)
+        else:
+            model = replace(data.model, weights=trainer.run())
+    report = {**fitter.report, "seconds": seconds(), **_describe(inputs, text, counts, model)}
+
+    # Make the model ready to save.
+    if counts.raw_tokens >= _MUCH_RAW_TEXT:
+        model.weights[np.abs(model.weights) < _NEGLIGIBLE_WEIGHT] = 0
+    if rules and rules.rules:
+        model = with_untaught_rules(model.compacted(), rules, counts)
+    return Model(replace(model, habits=_data_traits(inputs, text)).compacted(), report)
 
 
-def _require_ranges(c: float | None, **others: float) -> None:
-    if c is not None and not c >= 1e-12:
-        raise InputError(f"c is {c}; give a number above 0, or inf for no L2 penalty")
-    for name, value in others.items():
-        if not 0 <= value < math.inf:
-            raise InputError(f"{name} is {value}; give a number that is 0 or more")
+def _raw_limit(inputs: Inputs) -> int | None:
+    options = inputs.options
+    if options.method != "auto" or inputs.rules or options.distil:
+        return options.raw_limit
+    if options.encoder:
+        return 0  # The raw text then serves only for word clusters.
+    return SELF_TRAINING_LIMIT if options.raw_limit is None else options.raw_limit
 
 
-def _with_answers(items: list[Any], projects: dict[Path, Project]) -> list[Any]:
-    """Without the projects that have only rules."""
-    for path, project in projects.items():
-        if project.has_classes:
-            raise InputError(
-                f"{path}: this project gives texts a class; use `fewlabel classify train`"
-            )
-        if not (project.rules_text() or project.has_labels):
-            raise InputError(
-                f"{path}: this project has no answer and no rule yet; give some with `fewlabel "
-                "annotate`"
-            )
-    return [item for item in items if not is_project(item) or projects[Path(item)].has_labels]
-
-
-@contextlib.contextmanager
-def _placed(plan: Plan, scheduler: str | None) -> Iterator[Plan]:
-    if scheduler is None:
-        yield plan
-        return
-
-    with connect(scheduler) as client:
-        yield ClusterPlan(**vars(plan), shards=Residents(client))
-
-
-def train(
-    data: Data | None = None,
-    labels: Iterable[Sequence[str]] | None = None,
-    *,
-    rules: Sources | None = None,
-    unlabelled: Data | None = None,
-    method: str = "auto",
-    encoder: PathLike | None = None,
-    distil: bool = False,
-    raw_limit: int | None = None,
-    penalty: str = "auto",
-    pseudo_labels: str = "confident",
-    template: PathLike | None = None,
-    preset: str | None = None,
-    c: float | None = None,
-    l1: float = 0.0,
-    margin: float | None = None,
-    min_count: int = 1,
-    weights: str = "auto",
-    scheme: str = "auto",
-    partial: bool = False,
-    split: str | None = None,
-    init: Model | PathLike | None = None,
-    dev: Data | None = None,
-    patience: int = PATIENCE,
-    tolerance: float = TOLERANCE,
-    max_passes: int = MAX_PASSES,
-    optimiser: str = "auto",
-    device: str = "cpu",
-    scheduler: str | None = None,
-    threads: int | None = None,
-    seed: int = 0,
-    format: str = "auto",
-    encoding: str | None = None,
-    label_column: str | None = None,
-    text_column: str | None = None,
-    offsets: str = "auto",
-    label_map: PathLike | None = None,
-    watch: Callable[[Progress], bool | None] | None = None,
-) -> Model:
-    """Train a tagger. The options are those of `fewlabel train`.
-
-    `data` is one or more files or folders; or documents, as objects or dicts; or sequences of rows
-    such as `("Huế", "B-LOC")`; or sequences of tokens with `labels` beside them. `template` is a
-    path or, if it has a line break, the text.
-
-    `watch` is called after each pass, and ends training by returning True.
-    """
-    _require_ranges(
-        c,
-        l1=l1,
-        margin=margin or 0,
-        min_count=min_count,
-        patience=patience,
-        tolerance=tolerance,
-        max_passes=max_passes,
-        seed=seed,
-        raw_limit=raw_limit or 0,
-    )
-    for option, value, allowed in (
-        ("weights", weights, KINDS),
-        ("the optimiser", optimiser, solve.OPTIMISERS),
-        ("the method", method, METHODS),
-        ("the penalty", penalty, ("auto", "kl", "l2")),
-        ("pseudo-labels", pseudo_labels, ("confident", "soft")),
-    ):
-        require_choice(option, value, allowed)
-    if scheduler is not None and (encoder or device != "cpu" or weights == "observed"):
-        raise InputError(
-            "--scheduler goes with none of --encoder, --device cuda and --weights observed"
-        )
-    items = [] if data is None else as_list(data)
-    if projects := {Path(item): read_project(item) for item in items if is_project(item)}:
-        items = _with_answers(items, projects)
-        settings = next(iter(projects.values())).settings
-        split = split or settings.get("split")
-        preset = preset or (
-            None if template or init else settings.get("preset", settings.get("chosen_preset"))
-        )
-        if method != "supervised":
-            rules, unlabelled = with_project_rules(projects, rules), unlabelled or list(projects)
-    reading = Reading(format, encoding, label_column, text_column, offsets, label_map)
-    hardware, given = open_device(device), _given_template(template, preset, encoding)
-    earlier = init if init is None or isinstance(init, Model) else load(init, encoding=encoding)
-    plan = Plan(
-        method,
-        rules,
-        unlabelled,
-        None if encoder is None else str(encoder),
-        distil,
-        raw_limit,
-        penalty,
-        pseudo_labels,
-        bool(projects),
-    )
-    choices, repairs = defaults.Choices(given, preset, c, margin, scheme, split, earlier), Repairs()
-    with _placed(plan, scheduler) as plan:
-        inputs = plan.read(items, labels, choices, reading, repairs)
-        recipe, held_out = inputs.recipe, None
-        if dev is not None:
-            held_out = read_labelled(dev, None, reading, repairs).corpus(recipe.tokeniser, repairs)
+def _with_learned_features(
+    inputs: Inputs, text: Text, counts: LabelCounts, fitter: Fitter
+) -> ModelSpec:
+    """Under `auto`, add word clusters and the rules' matches to the features."""
+    spec, options, rules = text.spec, inputs.options, inputs.rules
+    if rules:
+        spec = replace(spec, template=spec.template.without(RULES))
+    if options.method != "auto":
+        return spec
+    if text.raw and text.raw.tokens.columns:
+        spec = plain = replace(spec, template=spec.template.without(CLUSTERS))
+        if inputs.projects:  # Chosen questions are no fair sample to try the clusters on.
+            spec = project_clusters(plain, text.raw.tokens, options.seed)
+        else:
+            texts = [each.tokens for each in (text.raw, text.labelled) if each]
+            spec = with_clusters(plain, texts, options.seed)
             if (
-                not held_out.tokens.attributes
-                and len(held_out.tokens.columns) < recipe.template.width
+                text.labelled
+                and not rules
+                and not clusters_help(plain, spec, text.labelled, fitter)
             ):
-                raise InputError(
-                    f"{held_out.tokens.place(0)}: found fewer columns than in the training data"
-                )
-        repairs.report()
+                spec = plain
+    if rules and counts.rule_hits.any():
+        spec = replace(spec, template=with_rules(spec.template, rules.lines))
+    return spec
 
-        fitter = Fitter(
-            Penalty(l1, 1 / recipe.c),
-            tolerance,
-            max_passes,
-            optimiser,
-            hardware,
-            thread_count(threads),
-            seed,
-            watch,
-            held_out,
-            max(1, patience),
-            partial,
-        )
-        kind = "dense" if weights == "auto" and not recipe.preset else weights
-        model, facts = plan.carry_out(inputs, fitter, min_count, kind, earlier)
-    tokens = (recipe.corpus or inputs.raw).tokens  # type: ignore[union-attr]
-    report = {
-        **fitter.report,
-        **facts,
-        "preset": recipe.preset,
-        "c": recipe.c if math.isfinite(recipe.c) else "inf",  # JSON has no infinity.
-        "l1": l1,
-        "margin": recipe.margin,
-        "scheme": recipe.scheme.name,
-        **plan.labelled_size(recipe),
+
+def _describe(inputs: Inputs, text: Text, counts: LabelCounts, model: Parameters) -> dict[str, Any]:
+    options, spec = inputs.options, text.spec
+    sources = {
+        "rules": inputs.rules,
+        "raw text": counts.raw_tokens,
+        "clusters": text.raw and CLUSTERS in model.template.word_lists,
+        "encoder": options.encoder,
+    }
+    used = [name for name, is_used in sources.items() if is_used]
+    return {
+        "method": options.method if used else "supervised",
+        "used": used,
+        "preset": spec.preset,
+        "c": spec.c if math.isfinite(spec.c) else "inf",  # JSON has no infinity.
+        "l1": options.l1,
+        "margin": spec.margin,
+        "scheme": spec.scheme.name,
+        "sequences": counts.labelled_sequences,
+        "tokens": counts.labelled_tokens,
         "labels": len(model.labels),
         "features": len(model.nodes) + len(model.edges),
         "weights": weight_count(model.layout.nodes) + weight_count(model.layout.edges),
     }
-    words = (str(word).strip() for column in tokens.columns[:1] for word in column.values)
-    habits = {
-        "columns": len(tokens.columns),
+
+
+def _data_traits(inputs: Inputs, text: Text) -> dict[str, Any]:
+    """What `tag` and `eval` need to know in order to read files like the training data."""
+    columns = next(each for each in (text.labelled, text.raw) if each).tokens.columns
+    words = (str(word).strip() for column in columns[:1] for word in column.values)
+    return {
+        "columns": len(columns),
         "spaced_tokens": any(" " in word for word in words),
-        "label_column": label_column,
-        "partial": partial,
+        "label_column": inputs.options.label_column,
+        "partial": inputs.options.partial,
     }
-    return Model(replace(model, habits=habits).compacted(), report)

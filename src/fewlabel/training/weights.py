@@ -1,14 +1,15 @@
 """Which weights a model gets: one for every feature and label, or only for the pairs seen."""
 
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fewlabel.lattice.layout import SPARE, dense_table, thrifty_table
+from fewlabel.crf.parameters import Parameters, legal_moves
+from fewlabel.lattice.layout import SPARE, dense_table, make_layout, thrifty_table
 from fewlabel.lattice.types import Batch, Features, Masks, Table
 from fewlabel.runtime.arrays import I64, Integers, owners, ranges
 
-KINDS = ("auto", "dense", "observed")
 # Up to this many, a preset's weights are dense: more accurate, and no slower.
 _MOST_DENSE = 60_000_000
 
@@ -49,6 +50,15 @@ def dense_tables(shape: Shape) -> tuple[Table, Table]:
         (n_edges + 1) * n_labels, n_labels, np.arange(0 if transitions else n_labels**2)
     )
     return edges, dense_table(n_nodes, n_labels)
+
+
+def with_dense_layout(model: Parameters, **changes: Any) -> Parameters:
+    """Return the model with these fields changed, and room for every feature with every label."""
+    model = replace(model, **changes)
+    has_transitions = model.template.plain_transitions is not None
+    shape = Shape(len(model.nodes), len(model.edges), len(model.labels), has_transitions)
+    moves = legal_moves(model.scheme, model.labels, model.constrained)
+    return replace(model, layout=make_layout(*dense_tables(shape), moves))
 
 
 def observed_tables(batch: Batch, gold: Masks, shape: Shape) -> tuple[Table, Table]:

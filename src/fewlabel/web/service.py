@@ -11,6 +11,7 @@ from starlette.types import ASGIApp
 from fewlabel.classify.classifier import Classifier
 from fewlabel.crf.extraction import Extractor
 from fewlabel.crf.model import Model, given_spans
+from fewlabel.formats.texts import class_string
 from fewlabel.runtime.errors import InputError, TooBigError
 from fewlabel.runtime.threads import run_shards
 from fewlabel.text.documents import Document, batches
@@ -51,7 +52,7 @@ class Service:
     def __init__(self, model: Model | Classifier, threads: int) -> None:
         self.model, self._threads = model, threads
         self.kind = "tagger" if isinstance(model, Model) else "classifier"
-        self.types = model.types if isinstance(model, Model) else model.classes
+        self.types = model.types if isinstance(model, Model) else model.names
         self.is_quick = not (
             model.parameters if isinstance(model, Model) else model.featuriser
         ).encoder
@@ -86,7 +87,10 @@ class Service:
     def classify(self, texts: Sequence[str]) -> list[Class]:
         if isinstance(self.model, Model):
             raise InputError("this model finds spans; use /extract or /tag")
-        return [Class(*each) for each in self.model.classify(texts, self._threads)]
+        return [
+            Class(class_string(label), score)
+            for label, score in self.model.classify(texts, self._threads)
+        ]
 
     def warm_up(self) -> None:
         """Load the kernels now, and not while the first caller waits."""

@@ -21,11 +21,11 @@ class Gold(NamedTuple):
     masks: Masks
 
 
-def vague_tokens(labels: Column) -> Flags:
+def partial_tokens(labels: Column) -> Flags:
     return np.array([alternatives(cell) != [cell] for cell in labels.values])[labels.ids]
 
 
-def judged_part(corpus: Corpus) -> Corpus:
+def known_part(corpus: Corpus) -> Corpus:
     """Without the sequences that nothing is known of."""
     known = np.array([cell != UNKNOWN for cell in corpus.labels.values])[corpus.labels.ids]
     return corpus.take(np.flatnonzero(np.bincount(owners(corpus.tokens.bounds), known)))
@@ -39,7 +39,7 @@ def respelled(corpus: Corpus, scheme: Scheme) -> tuple[Column, I64]:
     labels, bounds = corpus.labels, corpus.tokens.bounds
     tags, sequence = scheme.tags(labels.values), owners(bounds)
     roles = legal_roles(scheme, tags, labels.ids, bounds)
-    vague = np.bincount(sequence, vague_tokens(labels), len(bounds)) > 0
+    vague = np.bincount(sequence, partial_tokens(labels), len(bounds)) > 0
     changed = np.flatnonzero((roles != tags.roles[labels.ids]) & ~vague[sequence])
     numbers, ids = {label: k for k, label in enumerate(labels.values)}, labels.ids.copy()
     for token in changed.tolist():
@@ -48,7 +48,7 @@ def respelled(corpus: Corpus, scheme: Scheme) -> tuple[Column, I64]:
     return Column(ids, list(numbers)), changed
 
 
-def mended(corpus: Corpus, scheme: Scheme) -> Corpus:
+def repaired(corpus: Corpus, scheme: Scheme) -> Corpus:
     """`respelled`, with a warning."""
     if not len(corpus.labels.ids):
         return corpus
@@ -89,7 +89,7 @@ def read_gold(
 ) -> Gold:
     """`order` puts the labels in order, given them as they first appear; `further` are added.
 
-    If it is `constrained`, the corpus has been `mended`.
+    If it is `constrained`, the corpus has been `repaired`.
     """
     column, place = corpus.labels, corpus.tokens.place
     partial, constrained = partial or scheme.has_spans, constrained and scheme.has_spans

@@ -23,7 +23,7 @@ from fewlabel.runtime.memory import available_bytes, describe_bytes, fits
 from fewlabel.text.schemes import PLAIN, Scheme
 from fewlabel.text.tokens import Tokens
 from fewlabel.training import weights as kinds
-from fewlabel.training.gold import Gold
+from fewlabel.training.labels import Gold
 
 
 class Side(NamedTuple):
@@ -98,7 +98,7 @@ def _heaviest(indexed: Indexed, n_labels: int) -> str:
     return max(found)[1]
 
 
-def prepare(
+def blank_model(
     indexed: Indexed,
     gold: Gold,
     tables: tuple[Table, Table],

@@ -1,7 +1,8 @@
-"""Evidence that is spread over shards: one vocabulary, and terms that are their sums."""
+"""Training data that is split among shards: one vocabulary, and losses summed over the shards."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,18 +10,21 @@ from fewlabel.cluster.residents import Residents
 from fewlabel.crf.likelihood import Dataset, Usage
 from fewlabel.features.vocabulary import Vocabulary
 from fewlabel.lattice.layout import free_masks
-from fewlabel.lattice.types import NO_FEATURES, Batch, Layout
+from fewlabel.lattice.types import NO_FEATURES, Batch
 from fewlabel.optimize.lbfgs import Loss
 from fewlabel.runtime.arrays import F32, F64, I64, U64, offsets, padded
 from fewlabel.runtime.jit import kernel, unsigned
 from fewlabel.runtime.threads import run_shards
 from fewlabel.semi.expectation import SIZE, Targets
+from fewlabel.semi.rule_files import RuleSet
 from fewlabel.semi.weak_labels import WordHabits, word_habits
 from fewlabel.text import strings
 from fewlabel.text.hash_table import number_keys
 from fewlabel.text.tokens import Column, join_columns
-from fewlabel.training.evidence import WEAK, Stage
-from fewlabel.training.shard import with_features
+from fewlabel.training.fit import Fitter
+from fewlabel.training.label_counts import LabelCounts
+from fewlabel.training.training_set import Supervision
+from fewlabel.training.weights import with_dense_layout
 
 
 @kernel
@@ -58,38 +62,37 @@ def merge_features(found: Sequence[tuple[U64, I64]], min_count: int) -> Merged:
     return Merged(keys[order], np.split(rows[numbers], cuts), named)
 
 
-class Spread:
-    """See `Evidence`. Shards are summed in their own order, wherever each of them lives."""
+class DistributedData:
+    """See `TrainingData`. Shards are summed in a fixed order, whichever worker holds each."""
 
     def __init__(
         self,
         shards: Residents,
-        found: Sequence[Sequence[tuple[U64, I64]]],
-        min_count: int,
-        threads: int,
+        features: Sequence[Sequence[tuple[U64, I64]]],
+        rules: RuleSet | None,
+        counts: LabelCounts,
+        fitter: Fitter,
     ) -> None:
-        self._shards, self._threads = shards, threads
-        sides = [merge_features(own, min_count) for own in zip(*found, strict=True)]
-        names = shards.call("names", lambda k: ([side.named[k] for side in sides],))
-        outlines = shards.call(
-            "keep", lambda k: ([side.rows[k] >= 0 for side in sides],), remember=True
-        )
+        self._shards, self._threads, self.rules, self.counts = shards, fitter.threads, rules, counts
+        sides = [
+            merge_features(own, fitter.options.min_count) for own in zip(*features, strict=True)
+        ]
+        names = shards.call("names", lambda k: tuple(side.named[k] for side in sides))
+        models = shards.call("keep", lambda k: tuple(side.rows[k] >= 0 for side in sides), True)
         known = []
         for side, own in zip(sides, zip(*names, strict=True), strict=True):
             rows = np.concatenate(
                 [rows[named] for rows, named in zip(side.rows, side.named, strict=True)]
             )
             known.append(Vocabulary(side.keys, strings.concatenate(own).take(np.argsort(rows))))
-        sizes = {
-            name: sum(getattr(each, name) for each in outlines) for name in ("n_labelled", "n_raw")
-        }
-        self.outline = outlines[0]._replace(model=with_features(outlines[0].model, *known), **sizes)
+        self.model = with_dense_layout(models[0], nodes=known[0], edges=known[1])
         self._nodes, self._edges = ([own[own >= 0] for own in side.rows] for side in sides)
-        self._has_habits: set[bool] = set()
+        for firm in (True, False) if counts.rule_hits.any() else ():
+            self._share_word_stats(firm)
 
     def _tables(self, k: int) -> tuple[list[tuple[I64, int, int, int]], int]:
         """Each table's rows and width, and offsets here and in shard k; and the size there."""
-        layout: Layout = self.outline.model.layout
+        layout = self.model.layout
         width, edges = layout.n_labels, np.append(0, self._edges[k] + 1)
         offset = padded(len(edges) * width**2)
         size = padded(offset + len(self._nodes[k]) * width) + layout.size - padded(layout.nodes.end)
@@ -109,7 +112,7 @@ class Spread:
             for k, part in enumerate(parts):
                 for (rows, width, here, there), known in zip(
                     self._tables(k)[0],
-                    (self.outline.model.edges, self.outline.model.nodes),
+                    (self.model.edges, self.model.nodes),
                     strict=True,
                 ):
                     low, high = (
@@ -119,10 +122,8 @@ class Spread:
 
         run_shards(add_block, self._threads, self._threads)
 
-    def _share_habits(self, firm: bool) -> None:
-        """What is presumed outside depends on how words are used in the whole text."""
-        if firm in self._has_habits:
-            return
+    def _share_word_stats(self, firm: bool) -> None:
+        """Which tokens are presumed outside depends on how the whole text uses their words."""
         found = self._shards.call("word_counts", lambda _k: (firm,))
         words = join_columns([Column(np.arange(len(own), dtype=np.int32), own) for own, _ in found])
         counts = np.zeros((words.size, found[0][1].shape[1]))
@@ -130,41 +131,42 @@ class Spread:
         whole = word_habits(words.values, counts)
         own = np.split(words.ids, offsets([len(own) for own, _ in found])[1:-1])
         self._shards.call(
-            "set_habits",
+            "set_word_stats",
             lambda k: (firm, WordHabits(*(flags[own[k]] for flags in whole))),
             remember=True,
         )
-        self._has_habits.add(firm)
 
     def _usage(self, parts: Sequence[Usage]) -> Usage:
-        model = self.outline.model
+        model = self.model
         nodes, edges = np.zeros((2, len(model.nodes))), np.zeros((2, len(model.edges)))
         for k, part in enumerate(parts):
             nodes[:, self._nodes[k]] += part.nodes
             edges[:, self._edges[k]] += part.edges
         return Usage(nodes, edges, sum(part.tokens for part in parts))
 
-    def problem(self, stage: Stage) -> tuple[Dataset, list[Loss]]:
-        shards, layout = self._shards, self.outline.model.layout
-        if stage.labels == WEAK or stage.background:
-            self._share_habits(stage.labels == WEAK)
+    def _for_shard(self, k: int, source: Any) -> Any:
+        """A source of supervision, with any teacher's weights cut down to one shard's features."""
+        has_teacher = hasattr(source, "teacher")
+        return (
+            replace(source, teacher=self._weights_of(k, source.teacher)) if has_teacher else source
+        )
 
-        def own_stage(k: int) -> tuple[Stage]:
-            return (
-                stage
-                if stage.teacher is None
-                else stage._replace(teacher=self._weights_of(k, stage.teacher)),
-            )
-
+    def objective(
+        self, masks: Supervision[Dataset], *others: Supervision[Loss]
+    ) -> tuple[Dataset, list[Loss]]:
+        shards, layout, sources = self._shards, self.model.layout, (masks, *others)
         shards.forget("begin", "measure")
-        usages, tables = zip(*shards.call("begin", own_stage, remember=True), strict=True)
+        begun = shards.call("begin", lambda k: tuple(self._for_shard(k, s) for s in sources), True)
+        usages, tables = zip(*begun, strict=True)
+        has_goals = tables[0] is not None
+        tables = tables if has_goals else (np.empty((0, SIZE + 1)),) * len(tables)
         sizes, table = np.array([each[:, SIZE] for each in tables]), tables[0].copy()
         table[:, SIZE] = sizes.sum(axis=0)
         targets, parts = Targets(table), sizes / np.maximum(1, table[:, SIZE])
 
         def loss(weights: F32, gradient: F32) -> float:
             value, slopes = 0.0, np.zeros(len(table))
-            if stage.has_goals:
+            if has_goals:
                 shares = np.zeros_like(parts)
                 shards.forget("measure")
                 shares[sizes > 0] = np.concatenate(
@@ -174,7 +176,7 @@ class Spread:
             found = shards.call(
                 "gradient",
                 lambda k: (
-                    None if stage.has_goals else self._weights_of(k, weights),
+                    None if has_goals else self._weights_of(k, weights),
                     (slopes * parts[k])[sizes[k] > 0],
                 ),
             )
@@ -182,9 +184,8 @@ class Spread:
             return value + sum(own for own, _ in found)
 
         nothing = Batch(np.zeros(1, np.int64), NO_FEATURES._replace(starts=np.zeros(1, np.int64)))
-        return Dataset(nothing, free_masks(layout.n_labels), layout, usage=self._usage(usages)), [
-            loss
-        ]
+        dataset = Dataset(nothing, free_masks(layout.n_labels), layout, usage=self._usage(usages))
+        return dataset, [loss]
 
     def label_totals(self, weights: F32) -> F64:
         return np.sum(
