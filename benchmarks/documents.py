@@ -9,8 +9,8 @@ import unicodedata
 from harness import HERE, PEERS, heading, ours, ratio, row, run
 
 import fewlabel
-from fewlabel.formats.column_documents import read_columns
 from fewlabel.formats.reading import Reading
+from fewlabel.formats.tokens.column_documents import read_columns
 
 PEER = (PEERS / "python", HERE / "peers" / "crfsuite_extract.py")
 

@@ -27,7 +27,7 @@ import fewlabel
 from fewlabel.crf.devices import CPU, Device, open_device
 from fewlabel.crf.likelihood import Dataset, loss_and_gradient
 from fewlabel.crf.solve import objective_at
-from fewlabel.formats.columns import Reading, read_corpus
+from fewlabel.formats.tokens.columns import Reading, read_corpus
 from fewlabel.lattice.layout import make_masks
 from fewlabel.optimize.control import Penalty
 from fewlabel.runtime.threads import thread_count

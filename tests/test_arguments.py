@@ -9,7 +9,7 @@ from fewlabel import Document, InputError
 from fewlabel.formats.arguments import given_text, paths_and_texts
 from fewlabel.formats.reading import Reading
 from fewlabel.formats.unlabelled import read_unlabelled
-from fewlabel.semi.rule_files import load_rules
+from fewlabel.rules.files import load_rules
 
 JUDGMENT = "Bị cáo Nam khai nhận hành vi. " * 200 + "SECRET số 12.0001"
 RULE = "PER: Ông [<Capital>]"

@@ -9,8 +9,8 @@ from samples import as_columns, make_sentences
 
 from fewlabel import InputError, TooBigError
 from fewlabel.formats import source
-from fewlabel.formats.columns import ColumnFile, grid_corpus, read_corpus
 from fewlabel.formats.reading import Reading
+from fewlabel.formats.tokens.columns import ColumnFile, grid_corpus, read_corpus
 from fewlabel.text.tokens import join_corpora, split
 
 SENTENCES = [*make_sentences(12, seed=3), [('"', "O"), (";", "O"), ("Huế", "B-LOC")]]

@@ -13,7 +13,7 @@ import fewlabel
 from fewlabel import InputError
 from fewlabel.compat import CRFPP
 from fewlabel.crf.loading import read_parameters
-from fewlabel.formats import double_array
+from fewlabel.formats.models import double_array
 from fewlabel.text.strings import as_array, encode, pack
 
 HERE = GOLDEN / "crfpp"

@@ -18,7 +18,7 @@ from sklearn.model_selection import GridSearchCV
 import fewlabel
 from fewlabel import CRF, metrics, scorers
 from fewlabel.compat import pycrfsuite
-from fewlabel.formats import crfsuite_model
+from fewlabel.formats.models import crfsuite_model
 from fewlabel.text.strings import as_array
 
 HERE = GOLDEN / "crfsuite"

@@ -14,7 +14,7 @@ from office_files import excel_file, pdf_file, word_file
 
 import fewlabel
 from fewlabel import Document, InputError, Span, TooBigError
-from fewlabel.formats import office
+from fewlabel.formats.documents import office
 
 TEXTS = ["Ông Nam, ở Huế; đi", 'Bị cáo:\r\n"Lan"']
 

@@ -14,8 +14,8 @@ from samples import TEMPLATE, as_columns, labels_of, make_sentences, respell, wo
 import fewlabel
 from fewlabel import InputError
 from fewlabel.crf.devices import CPU
-from fewlabel.semi.expectation import KL, KL_PART, L2, Expectations, Goal
-from fewlabel.semi.self_training import SoftLabels
+from fewlabel.crf.expectation import KL, KL_PART, L2, Expectations, Goal
+from fewlabel.crf.self_training import SoftLabels
 
 device = on_each_device()
 RULES = "PER: ông [<Capital>+]\nLOC: ở [<Capital>+]\n"

@@ -8,12 +8,12 @@ from test_columns import read
 
 import fewlabel
 from fewlabel import InputError
-from fewlabel.cluster.slicing import cut_file
+from fewlabel.api.data_report import describe_data
 from fewlabel.crf.tagging import GridTagger, tag_files
-from fewlabel.formats.columns import ColumnFile
+from fewlabel.distributed.slicing import cut_file
 from fewlabel.formats.reading import Reading
-from fewlabel.formats.tagged import Style
-from fewlabel.training.diagnosis import describe_data
+from fewlabel.formats.tokens.columns import ColumnFile
+from fewlabel.formats.tokens.tagged import Style
 
 SENTENCES = make_sentences(40, seed=5)
 # A header, the form of its rows, and what stands between sentences.

@@ -14,8 +14,8 @@ from samples import TEMPLATE, labels_of, make_sentences, respell, spans_of, word
 
 import fewlabel
 from fewlabel import InputError
+from fewlabel.api.loading import any_model_of
 from fewlabel.crf.loading import read_parameters
-from fewlabel.loading import any_model_of
 from fewlabel.runtime.files import write_atomically
 from fewlabel.text.strings import as_array
 

@@ -16,7 +16,7 @@ from openpyxl.comments import Comment
 
 import fewlabel
 from fewlabel import InputError, TooBigError
-from fewlabel.formats import office, office_zip
+from fewlabel.formats.documents import office, office_zip
 
 BODY, SHEET = "word/document.xml", "xl/worksheets/sheet1.xml"
 

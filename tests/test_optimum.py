@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 import pytest
 from device_fixtures import cuda_fixture, needs_extra
+from fewlabel.training.settings import MAX_PASSES, TOLERANCE
 from float64_crf import Objective
 
 import fewlabel
@@ -15,7 +16,6 @@ from fewlabel.lattice.layout import dense_table, make_layout, make_masks, sparse
 from fewlabel.lattice.types import Batch, Features
 from fewlabel.optimize.control import Control, Penalty, Stopped
 from fewlabel.runtime.arrays import aligned_zeros, offsets
-from fewlabel.training.settings import MAX_PASSES, TOLERANCE
 from fewlabel.training.weights import cells_at
 
 cuda = cuda_fixture()

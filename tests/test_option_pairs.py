@@ -9,8 +9,8 @@ from samples import as_lines, make_questions
 
 import fewlabel
 from fewlabel import InputError
-from fewlabel.active.opening import open_project
-from fewlabel.semi.rule_files import load_rules, with_project_rules
+from fewlabel.project.opening import open_project
+from fewlabel.rules.files import load_rules, with_project_rules
 
 PAIRS = make_questions(90, seed=0)
 FEW = [(text, label if k < 18 else None) for k, (text, label) in enumerate(PAIRS[:60])]

@@ -14,13 +14,13 @@ from office_files import pdf_file
 from samples import as_columns, as_documents, as_lines, make_questions, make_sentences
 
 import fewlabel
-from fewlabel.active import exporting
-from fewlabel.active.curve import Curve
-from fewlabel.active.opening import open_project, read_test
-from fewlabel.active.session import Options, Session
-from fewlabel.active.store import ConflictError, NotSavedError
-from fewlabel.features import rule_regex
 from fewlabel.formats.reading import Reading
+from fewlabel.project import exporting
+from fewlabel.project.curve import Curve
+from fewlabel.project.opening import open_project, read_test
+from fewlabel.project.session import Options, Session
+from fewlabel.project.store import ConflictError, NotSavedError
+from fewlabel.rules import safe_regex as rule_regex
 from fewlabel.text.judgements import Answer, Piece, add_up
 from fewlabel.web import views
 
@@ -151,7 +151,7 @@ def test_the_curve_is_scored_on_checks_that_it_never_learned(opened, write, monk
     curve.update()
     answered = [each for each in session.project.answers.values() if each.kind != "skip"]
     assert curve.size == sum(each.kind == "check" for each in answered) >= 5
-    assert (loop.said[kept] < loop.unknown).any() and not any(
+    assert (loop.label_ids[kept] < loop.unknown).any() and not any(
         (said[kept] < loop.unknown).any() for said in learned
     )
     assert curve.points[-1]["answers"] == len(answered) - curve.size

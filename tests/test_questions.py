@@ -12,7 +12,7 @@ from fewlabel.active.loop import STRATEGIES, Loop
 from fewlabel.active.pool import Source
 from fewlabel.active.questions import WORD
 from fewlabel.crf.decoding import Decoding
-from fewlabel.formats.objects import corpus_from_objects
+from fewlabel.formats.tokens.objects import corpus_from_objects
 from fewlabel.text.schemes import SCHEMES
 from fewlabel.text.tokeniser import Tokeniser
 from fewlabel.training.options import TrainOptions

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 import fewlabel
 from fewlabel import InputError
-from fewlabel.features import rule_regex
-from fewlabel.features.rule_matching import Matcher
-from fewlabel.semi.rule_files import load_rules
+from fewlabel.rules import safe_regex as rule_regex
+from fewlabel.rules.files import load_rules
+from fewlabel.rules.matching import Matcher
 from fewlabel.text.tokeniser import Tokeniser
 from fewlabel.text.tokens import Column, flatten
 

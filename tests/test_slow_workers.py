@@ -7,8 +7,8 @@ import threading
 import dask
 import pytest
 
-from fewlabel.cluster import connection
-from fewlabel.cluster.residents import Residents
+from fewlabel.distributed import connection
+from fewlabel.distributed.worker_shards import WorkerShards
 
 
 @pytest.fixture
@@ -25,7 +25,7 @@ def cluster():
 
 def test_a_worker_that_is_stopped_for_a_while_is_waited_for(cluster):
     with connection.connect(cluster.scheduler_address) as client:
-        residents = Residents(client)
+        residents = WorkerShards(client)
         residents.settle([str])
         (worker,) = cluster.workers.values()
         os.kill(worker.pid, signal.SIGSTOP)

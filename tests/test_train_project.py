@@ -6,7 +6,7 @@ from samples import as_lines, make_questions
 from test_project import RAW, RECORDS, TEST, answer_some, opened  # noqa: F401
 
 import fewlabel
-from fewlabel.active import exporting
+from fewlabel.project import exporting
 from fewlabel.text.judgements import Answer, Piece
 
 RULES = "PER: ông [<Capital>+]\nLOC: ở [<Capital>+]\n"
@@ -71,7 +71,7 @@ def test_a_large_pool_is_taught_while_questions_are_asked(open_page, write, monk
     quick = open_page(write("a.jsonl", RAW), rules=[RULES])
     quick.wait_until_learned()
     expected = quick.state.loop.model.weights
-    monkeypatch.setattr("fewlabel.active.session._QUICK_TO_TEACH", 0)
+    monkeypatch.setattr("fewlabel.project.session._QUICK_TO_TEACH", 0)
     slow = open_page()
     with slow.lock:
         assert slow.lock.wait_for(lambda: slow.learned >= 2, 60)

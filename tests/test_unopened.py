@@ -7,9 +7,9 @@ import pytest
 
 import fewlabel
 from fewlabel import Document, Span
+from fewlabel.formats.annotations.unopened import mark_unopened
 from fewlabel.formats.labelled import read_labelled
 from fewlabel.formats.reading import Reading
-from fewlabel.formats.unopened import mark_unopened
 from fewlabel.text.documents import Repairs
 
 NAMES = [first + last for first in ("Al", "Be", "Car", "Do", "El") for last in ("na", "ric", "ton")]

@@ -19,7 +19,7 @@ from fewlabel import Document, InputError, Span
 from fewlabel.cli import crf_learn, crf_test
 from fewlabel.cli.main import app
 from fewlabel.compat import pycrfsuite
-from fewlabel.formats import excel_writer
+from fewlabel.formats.tables import excel_writer
 from fewlabel.runtime import files
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's file features")

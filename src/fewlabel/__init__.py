@@ -6,7 +6,10 @@ lazy from importlib import metadata
 lazy from fewlabel import metrics as metrics
 lazy from fewlabel import scorers as scorers
 lazy from fewlabel.active.simulation import simulate
-lazy from fewlabel.api import train
+lazy from fewlabel.api.extraction import extract
+lazy from fewlabel.api.loading import load
+lazy from fewlabel.api.rules import check_rules, suggest_rules
+lazy from fewlabel.api.training import train
 lazy from fewlabel.classify.classifier import Classifier
 lazy from fewlabel.classify.evaluation import evaluate_classifier
 lazy from fewlabel.classify.training import train_classifier
@@ -14,12 +17,9 @@ lazy from fewlabel.classify.tri_training import TriTrainingClassifier
 lazy from fewlabel.compat.sklearn_crfsuite import CRF
 lazy from fewlabel.crf.evaluation import evaluate
 lazy from fewlabel.crf.model import Model
-lazy from fewlabel.extracting import extract
 lazy from fewlabel.formats.conversion import convert, read, write
-lazy from fewlabel.loading import load
 lazy from fewlabel.runtime.errors import InputError, TooBigError
 lazy from fewlabel.text.documents import Document, Span
-lazy from fewlabel.training.rule_tools import check_rules, suggest_rules
 
 __all__ = [
     "CRF",

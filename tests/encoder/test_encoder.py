@@ -15,10 +15,10 @@ from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
 import fewlabel
 from fewlabel import InputError
-from fewlabel.active import exporting
-from fewlabel.active.opening import open_project
-from fewlabel.active.session import Options, Session
 from fewlabel.features import encoder
+from fewlabel.project import exporting
+from fewlabel.project.opening import open_project
+from fewlabel.project.session import Options, Session
 
 WORDS = [f"w{''.join(random.Random(k).choices('abcdefgh', k=6))}" for k in range(200)]
 LABELS = dict(zip(WORDS, ["O", "O", "B-X", "B-Y"] * 50, strict=True))

@@ -1,1 +1,1 @@
-"""Asking only what is worth asking: the loop, its simulation, and projects."""
+"""Active learning: choosing the questions to ask, and simulating a person who answers them."""

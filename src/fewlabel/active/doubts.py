@@ -11,7 +11,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fewlabel.active.questions import STRETCH, WORD, WORD_USES, Question, Situation, has_two_labels
+from fewlabel.active.questions import STRETCH, WORD, WORD_USES, LoopState, Question, has_two_labels
 from fewlabel.lattice.types import Features
 from fewlabel.runtime.arrays import F32, F64, I64, cut_evenly
 from fewlabel.runtime.jit import float32, kernel
@@ -54,7 +54,7 @@ def _worth(features: Features, tokens: I64, doubt: F32, masses: F32, counts: F32
         out[k] = doubt[tokens[k]] * total
 
 
-def _name_likeness(now: Situation) -> F32:
+def _name_likeness(now: LoopState) -> F32:
     """Stands in for doubt until some entity is known: a capital that opens no sentence is best."""
     words = now.pool.tokens.columns[0]
     likeness = [
@@ -65,7 +65,7 @@ def _name_likeness(now: Situation) -> F32:
     return doubt * now.rng.uniform(0.5, 1, len(doubt)).astype(np.float32)
 
 
-def _doubts(now: Situation) -> F32:
+def _doubts(now: LoopState) -> F32:
     batch, ids = now.pool.batch, now.masks.ids
     if not now.pool.has_rules and not has_two_labels(ids, len(now.model.labels)):
         return _name_likeness(now)
@@ -85,7 +85,7 @@ def _doubts(now: Situation) -> F32:
     return doubt
 
 
-def _word_questions(now: Situation, doubt: F32, most: int) -> Iterator[Question]:
+def _word_questions(now: LoopState, doubt: F32, most: int) -> Iterator[Question]:
     """About the words whose uses hold the most doubt, if no answer has covered one yet."""
     words = now.pool.tokens.columns[0]
     masses = np.bincount(words.ids, doubt, words.size)
@@ -98,7 +98,7 @@ def _word_questions(now: Situation, doubt: F32, most: int) -> Iterator[Question]
             yield Question(WORD, tuple(now.around(use, use + 1) for use in shown))
 
 
-def doubtful_stretches(now: Situation, budget: int) -> Iterator[Question]:
+def doubtful_stretches(now: LoopState, budget: int) -> Iterator[Question]:
     features, doubt = now.pool.batch.nodes, _doubts(now)
     doubt[now.closed] = 0
     known = np.flatnonzero(now.known)

@@ -7,16 +7,16 @@ import numpy as np
 
 from fewlabel.active import doubts, sentences, ssal
 from fewlabel.active.pool import ROUGH, Pool
-from fewlabel.active.questions import WORD, WORD_USES, Part, Question, Situation, has_two_labels
+from fewlabel.active.questions import WORD, WORD_USES, LoopState, Part, Question, has_two_labels
 from fewlabel.crf.parameters import Parameters
-from fewlabel.features.rule_syntax import Rule
 from fewlabel.lattice.types import Masks
+from fewlabel.rules.syntax import Rule
 from fewlabel.runtime.arrays import I32
 from fewlabel.runtime.errors import require_choice
 from fewlabel.training.answers import TokenAnswers
 from fewlabel.training.options import CONTEXT
 
-STRATEGIES: dict[str, Callable[[Situation, int], Iterator[Question]]] = {
+STRATEGIES: dict[str, Callable[[LoopState, int], Iterator[Question]]] = {
     "auto": doubts.doubtful_stretches,
     "random": sentences.by_measure(None),
     "tte": sentences.by_measure(sentences.total_token_entropy),
@@ -55,7 +55,7 @@ class Loop:
         self.has_opinions = pool.has_rules  # Whether the model's guesses mean anything.
 
     @property
-    def said(self) -> I32:
+    def label_ids(self) -> I32:
         """For each token, the number of its label; `unknown`; or that of a set of labels."""
         return self.answers.ids
 
@@ -64,20 +64,22 @@ class Loop:
         words = self.pool.tokens.columns[0].ids[part.low : part.high]
         return part.first - part.low, part.end - part.low, words.tobytes()
 
-    def trained_on(self, said: I32, rules: Sequence[Rule], tolerance: float = ROUGH) -> Parameters:
+    def trained_on(
+        self, label_ids: I32, rules: Sequence[Rule], tolerance: float = ROUGH
+    ) -> Parameters:
         """Train a model afresh on other answers than the loop's own."""
-        return self.pool.fit(self.answers.masks(said, rules), tolerance)
+        return self.pool.fit(self.answers.masks(label_ids, rules), tolerance)
 
-    def learn(self, said: I32 | None = None, tolerance: float = ROUGH) -> None:
-        """Retrain. `said` is a copy of the labels, for when answers may come meanwhile."""
-        said = self.said if said is None else said
-        self.model = self._fit(self.answers.masks(said, self.rules), tolerance, self.model)
-        self.has_opinions = self.pool.has_rules or has_two_labels(said, self.unknown)
+    def learn(self, label_ids: I32 | None = None, tolerance: float = ROUGH) -> None:
+        """Retrain. `label_ids` is a copy of the labels, for when answers may come meanwhile."""
+        label_ids = self.label_ids if label_ids is None else label_ids
+        self.model = self._fit(self.answers.masks(label_ids, self.rules), tolerance, self.model)
+        self.has_opinions = self.pool.has_rules or has_two_labels(label_ids, self.unknown)
 
     def _choose(self, budget: int, masks: Masks, strategy: str) -> deque[Question] | None:
         """None if it met only questions that were asked before, about the same words elsewhere."""
         closed = (masks.ids < self.unknown) | self._passed | self.held_out
-        now = Situation(
+        now = LoopState(
             self.pool,
             self.model,
             masks,
@@ -99,9 +101,9 @@ class Loop:
                     break
         return None if repeats and not chosen else chosen
 
-    def plan(self, budget: int, said: I32 | None = None, strategy: str | None = None) -> None:
+    def plan(self, budget: int, label_ids: I32 | None = None, strategy: str | None = None) -> None:
         """Choose the next questions, which ask for about `budget` tokens in all."""
-        masks = self.masks._replace(ids=self.said if said is None else said)
+        masks = self.masks._replace(ids=self.label_ids if label_ids is None else label_ids)
         while (chosen := self._choose(budget, masks, strategy or self.strategy)) is None:
             pass
         self._queue = chosen
@@ -110,7 +112,7 @@ class Loop:
         part = question.parts[0]
         if question.kind == WORD:
             return self.pool.tokens.columns[0].ids[part.first] not in self._asked_words
-        is_known = (self.said[part.first : part.end] < self.unknown).all()
+        is_known = (self.label_ids[part.first : part.end] < self.unknown).all()
         return not is_known and self._key(part) not in self._asked
 
     def ask(self, avoid: Callable[[Question], bool] = lambda _question: False) -> Question | None:
@@ -146,4 +148,4 @@ class Loop:
         return tuple(Part.around(bounds, use, use + 1, self.context) for use in uses[:WORD_USES])
 
     def answer(self, first: int, labels: I32) -> None:
-        self.said[first : first + len(labels)] = labels
+        self.label_ids[first : first + len(labels)] = labels

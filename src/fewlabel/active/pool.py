@@ -7,15 +7,13 @@ from dataclasses import dataclass, replace
 
 from fewlabel.crf.parameters import Parameters
 from fewlabel.features.encoder import Encoder
-from fewlabel.features.rule_syntax import NOTHING, Rule
 from fewlabel.formats.unlabelled import unknown_labels
 from fewlabel.lattice.types import Batch, Masks
+from fewlabel.rules.files import RuleSet
+from fewlabel.rules.hits import ANYWHERE, position_sets
+from fewlabel.rules.syntax import NOTHING, Rule
 from fewlabel.runtime.arrays import F32, I32, I64, aligned_zeros, owners
 from fewlabel.runtime.errors import TooBigError
-from fewlabel.semi.hits import ANYWHERE, position_sets
-from fewlabel.semi.rule_features import favour, rule_lead, with_rules
-from fewlabel.semi.rule_files import RuleSet
-from fewlabel.semi.weak_labels import span_prior
 from fewlabel.text.tokens import Tokens
 from fewlabel.training.answers import Answers, find_matches, project_clusters
 from fewlabel.training.encoder import RULE_TOKENS, teach_encoder, with_encoder
@@ -23,9 +21,11 @@ from fewlabel.training.fit import Fitter, UsedRowsFitter
 from fewlabel.training.label_counts import count_labels
 from fewlabel.training.methods import Trainer
 from fewlabel.training.options import RAW_LIMIT, TrainOptions
+from fewlabel.training.rule_features import favour, rule_lead, with_rules
 from fewlabel.training.spec import ModelSpec
 from fewlabel.training.supervision import Labels
 from fewlabel.training.training_set import TrainingSet, build_training_set
+from fewlabel.training.weak_labels import span_prior
 from fewlabel.training.weights import with_dense_layout
 
 MAX_TOKENS = 20_000_000

@@ -14,9 +14,9 @@ STRETCH, WORD = "stretch", "word"
 WORD_USES = 3  # Shown in a question about a word.
 
 
-def has_two_labels(said: I32, unknown: int) -> bool:
+def has_two_labels(label_ids: I32, unknown: int) -> bool:
     """Until then, a model has nothing to tell apart."""
-    known = said[said != unknown]
+    known = label_ids[label_ids != unknown]
     return bool(len(known) and known.min() < known.max())
 
 
@@ -51,7 +51,7 @@ class Question(NamedTuple):
         return sum(high - low for low, high in {(part.low, part.high) for part in self.parts})
 
 
-class Situation(NamedTuple):
+class LoopState(NamedTuple):
     """A copy of the loop's state, so that answers may come while questions are chosen."""
 
     pool: Pool

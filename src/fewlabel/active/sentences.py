@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from fewlabel.active.questions import STRETCH, Part, Question, Situation
+from fewlabel.active.questions import STRETCH, LoopState, Part, Question
 from fewlabel.crf.decoding import Decoding
 from fewlabel.runtime.arrays import F64
 
 
-def decoding_of(now: Situation) -> Decoding:
+def decoding_of(now: LoopState) -> Decoding:
     return Decoding(now.model, now.pool.batch, now.pool.tokens.place, now.masks)
 
 
@@ -29,7 +29,7 @@ def normalised_confidence(decoding: Decoding) -> F64:
     return least_confidence(decoding) / np.diff(decoding.bounds)
 
 
-def in_order(now: Situation, measure: Callable[[Decoding], F64] | None) -> Iterator[Part]:
+def in_order(now: LoopState, measure: Callable[[Decoding], F64] | None) -> Iterator[Part]:
     """The open sentences, highest first. With no measure, or nothing learned yet, at random."""
     bounds = now.pool.batch.bounds
     order = now.rng.permutation(np.flatnonzero(~np.logical_and.reduceat(now.closed, bounds[:-1])))
@@ -41,5 +41,5 @@ def in_order(now: Situation, measure: Callable[[Decoding], F64] | None) -> Itera
 
 def by_measure(
     measure: Callable[[Decoding], F64] | None,
-) -> Callable[[Situation, int], Iterator[Question]]:
+) -> Callable[[LoopState, int], Iterator[Question]]:
     return lambda now, _budget: (Question(STRETCH, (part,)) for part in in_order(now, measure))

@@ -11,15 +11,16 @@ import numpy as np
 from fewlabel.active.loop import STRATEGIES, Loop
 from fewlabel.active.pool import FINE, Source
 from fewlabel.active.questions import WORD, Question
-from fewlabel.features.rule_syntax import NOTHING, parse_rules
-from fewlabel.formats.labelled import Data, labelled_items, read_labelled, require_reading_acts
+from fewlabel.formats.arguments import Data
+from fewlabel.formats.labelled import labelled_items, read_labelled, require_reading_acts
 from fewlabel.formats.reading import Reading
+from fewlabel.rules.files import RuleSet, Sources, load_word_rules
+from fewlabel.rules.hits import type_named
+from fewlabel.rules.syntax import NOTHING, parse_rules
 from fewlabel.runtime.arrays import I32
 from fewlabel.runtime.errors import InputError, count, log, quote, require_choice
 from fewlabel.runtime.files import PathLike
 from fewlabel.runtime.threads import thread_count
-from fewlabel.semi.hits import type_named
-from fewlabel.semi.rule_files import RuleSet, Sources, load_word_rules
 from fewlabel.text.documents import Repairs
 from fewlabel.text.judgements import word_rule
 from fewlabel.text.scoring import score_labels

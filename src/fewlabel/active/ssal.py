@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from fewlabel.active.pool import Pool
-from fewlabel.active.questions import STRETCH, Question, Situation
+from fewlabel.active.questions import STRETCH, LoopState, Question
 from fewlabel.active.sentences import decoding_of, in_order, normalised_confidence
 from fewlabel.crf.parameters import Parameters
 from fewlabel.lattice.types import Masks
@@ -19,7 +19,7 @@ def _by_sentence(pool: Pool, combine: np.ufunc, flags: Flags) -> Flags:
     return combine.reduceat(flags, pool.batch.bounds[:-1])[pool.sequence_of]
 
 
-def _trusted_tokens(now: Situation) -> Flags:
+def _trusted_tokens(now: LoopState) -> Flags:
     """Those of the spans, and the tokens outside any, that the model is sure enough of."""
     decoding, events = decoding_of(now), now.model.span_windows
     path = decoding.best_paths().labels[0]
@@ -31,7 +31,7 @@ def _trusted_tokens(now: Situation) -> Flags:
     return sureness > _TRUSTED
 
 
-def unsure_parts(now: Situation, _budget: int) -> Iterator[Question]:
+def unsure_parts(now: LoopState, _budget: int) -> Iterator[Question]:
     """In the sentences that LC2 picks, whatever the model does not label itself."""
     unsure = ~(_trusted_tokens(now) | _by_sentence(now.pool, np.logical_or, now.closed))
     for whole in in_order(now, normalised_confidence):

@@ -14,14 +14,14 @@ from fewlabel.classify.rule_teacher import as_batch
 from fewlabel.classify.scaling import plain_scales
 from fewlabel.classify.svm import Texts
 from fewlabel.crf.parameters import Parameters
-from fewlabel.features.rule_matching import Matcher
-from fewlabel.features.rule_syntax import Rule
 from fewlabel.features.template import TRANSITIONS_ONLY
 from fewlabel.features.vocabulary import NO_VOCABULARY, Vocabulary
 from fewlabel.lattice.layout import make_layout
 from fewlabel.lattice.types import NO_VALUES, Batch, Lattice, Masks
+from fewlabel.rules.files import RuleSet
+from fewlabel.rules.matching import Matcher
+from fewlabel.rules.syntax import Rule
 from fewlabel.runtime.arrays import F32, I64, aligned_zeros, owners
-from fewlabel.semi.rule_files import RuleSet
 from fewlabel.text.schemes import PLAIN
 from fewlabel.text.tokens import Tokens
 from fewlabel.training.options import TrainOptions

@@ -10,8 +10,8 @@ from fewlabel.classify import keys as kinds
 from fewlabel.classify.svm import Texts
 from fewlabel.classify.words import Words, cut_words
 from fewlabel.features.encoder import TextEncoder
-from fewlabel.features.rule_matching import Matcher
-from fewlabel.features.rule_syntax import Rule, parse_rules
+from fewlabel.rules.matching import Matcher
+from fewlabel.rules.syntax import Rule, parse_rules
 from fewlabel.runtime.arrays import F32, I32, I64, U64, owners
 from fewlabel.runtime.errors import quote
 from fewlabel.runtime.files import PathLike

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from fewlabel.classify.svm import Texts
-from fewlabel.features.rule_syntax import Rule
+from fewlabel.rules.hits import type_named
+from fewlabel.rules.syntax import Rule
 from fewlabel.runtime.arrays import F32, I64, owners
 from fewlabel.runtime.errors import log
-from fewlabel.semi.hits import type_named
 
 _ENOUGH_TO_LEARN = 20  # Matching texts.
 

@@ -6,16 +6,16 @@ import numpy as np
 
 from fewlabel.classify.svm import Texts
 from fewlabel.crf import solve
+from fewlabel.crf.expectation import Expectations
 from fewlabel.crf.likelihood import Dataset
-from fewlabel.features.rule_syntax import Rule
 from fewlabel.lattice.cpu.lattice import CpuLattice
 from fewlabel.lattice.layout import make_layout, make_masks
 from fewlabel.lattice.types import Batch, Features
 from fewlabel.optimize.control import Control, Penalty
+from fewlabel.rules.hits import type_named
+from fewlabel.rules.syntax import Rule
 from fewlabel.runtime.arrays import F32, I64, offsets, owners
-from fewlabel.semi.expectation import Expectations
-from fewlabel.semi.goals import share_goal
-from fewlabel.semi.hits import type_named
+from fewlabel.training.goals import share_goal
 from fewlabel.training.weights import Shape, dense_tables
 
 _COST = 10.0

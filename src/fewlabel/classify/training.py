@@ -26,17 +26,17 @@ from fewlabel.classify.firm_rules import deciding_classes
 from fewlabel.classify.scaling import plain_scales
 from fewlabel.classify.svm import Linear
 from fewlabel.classify.voting import VOTES
-from fewlabel.features.rule_syntax import Rule
 from fewlabel.formats.arguments import Data
-from fewlabel.formats.texts import Class, Text, class_string
+from fewlabel.formats.tables.texts import Class, Text, class_string
+from fewlabel.rules.files import Sources, load_word_rules, with_project_rules
+from fewlabel.rules.hits import type_named
+from fewlabel.rules.syntax import Rule
 from fewlabel.runtime.arrays import padded
 from fewlabel.runtime.errors import InputError, TooBigError, count, log, quote, require_choice
 from fewlabel.runtime.files import PathLike
 from fewlabel.runtime.jit import stopwatch
 from fewlabel.runtime.memory import describe_bytes, fits
 from fewlabel.runtime.threads import thread_count
-from fewlabel.semi.hits import type_named
-from fewlabel.semi.rule_files import Sources, load_word_rules, with_project_rules
 lazy from fewlabel.classify.rule_teacher import RuleTeacher
 lazy from fewlabel.classify.tri_method import tri_train
 

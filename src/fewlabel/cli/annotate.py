@@ -9,10 +9,10 @@ from typer import Argument, Option
 from fewlabel.cli import options
 from fewlabel.runtime.errors import log
 from fewlabel.training.options import CONTEXT
-lazy from fewlabel.active.curve import Curve
-lazy from fewlabel.active.opening import open_project, read_test
-lazy from fewlabel.active.session import Options, Session
 lazy from fewlabel.formats.reading import Reading
+lazy from fewlabel.project.curve import Curve
+lazy from fewlabel.project.opening import open_project, read_test
+lazy from fewlabel.project.session import Options, Session
 lazy from fewlabel.web import plumbing
 lazy from fewlabel.web.annotation import annotation_app
 lazy from fewlabel.web.guard import is_loopback

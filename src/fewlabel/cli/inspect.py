@@ -6,14 +6,14 @@ from typer import Argument, Option
 
 from fewlabel.cli import options
 from fewlabel.cli.display import print_json, print_table, printable
+lazy from fewlabel.api.data_report import describe_data
+lazy from fewlabel.api.loading import any_model_of
 lazy from fewlabel.crf.inspection import describe_model
 lazy from fewlabel.crf.loading import is_model_file
 lazy from fewlabel.crf.model import Model
-lazy from fewlabel.formats.container import is_container
+lazy from fewlabel.formats.models.container import is_container
 lazy from fewlabel.formats.reading import Reading
 lazy from fewlabel.formats.source import read_array
-lazy from fewlabel.loading import any_model_of
-lazy from fewlabel.training.diagnosis import describe_data
 
 
 def _print_facts(facts: dict[str, Any]) -> None:

@@ -12,7 +12,7 @@ from fewlabel.runtime.errors import count
 lazy from fewlabel.crf.model import load
 lazy from fewlabel.formats.reading import Reading
 lazy from fewlabel.formats.reading_options import require_options_apply
-lazy from fewlabel.semi.rule_files import pack_names, pack_text
+lazy from fewlabel.rules.files import pack_names, pack_text
 
 app = Typer(
     help="Check and suggest rules, or print a bundled pack.",

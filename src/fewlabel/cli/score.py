@@ -6,8 +6,8 @@ from typer import Argument
 
 from fewlabel.cli import options
 from fewlabel.cli.display import print_scores
-lazy from fewlabel.formats.columns import ColumnFile, require_even_width, require_width
 lazy from fewlabel.formats.reading import Reading
+lazy from fewlabel.formats.tokens.columns import ColumnFile, require_even_width, require_width
 lazy from fewlabel.text.scoring import scheme_of_both, score_labels
 
 

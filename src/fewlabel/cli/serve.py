@@ -5,10 +5,10 @@ lazy import hashlib
 
 from fewlabel.cli import options
 from fewlabel.runtime.errors import InputError, log
+lazy from fewlabel.api.loading import any_model_of
 lazy from fewlabel.crf.model import Model
-lazy from fewlabel.formats.container import is_container
+lazy from fewlabel.formats.models.container import is_container
 lazy from fewlabel.formats.source import name_of, read_array
-lazy from fewlabel.loading import any_model_of
 lazy from fewlabel.runtime.threads import thread_count
 lazy from fewlabel.web import plumbing
 lazy from fewlabel.web.guard import is_loopback

@@ -6,13 +6,13 @@ from typer import Argument, Option
 
 from fewlabel.cli import options
 from fewlabel.runtime.files import is_standard_output, require_writable, write_all
-lazy from fewlabel.cluster.archive import Archive, Tagging
 lazy from fewlabel.crf.model import load
 lazy from fewlabel.crf.tagging import GridTagger, tag_files
+lazy from fewlabel.distributed.extraction import Archive, Tagging
 lazy from fewlabel.formats.overwriting import require_not_input
 lazy from fewlabel.formats.own_outputs import marking_output
 lazy from fewlabel.formats.reading import Reading
-lazy from fewlabel.formats.tagged import Style
+lazy from fewlabel.formats.tokens.tagged import Style
 
 
 def tag(

@@ -8,9 +8,9 @@ import numpy as np
 from fewlabel.compat.crfpp_options import VERSION, tag_options
 from fewlabel.compat.crfpp_tagging import grid_tagger, open_model, scaled
 from fewlabel.crf.parameters import Parameters
-from fewlabel.formats.columns import FORMATS
-from fewlabel.formats.grid import cut_grid
 from fewlabel.formats.pieces import first_sequence
+from fewlabel.formats.tokens.columns import FORMATS
+from fewlabel.formats.tokens.grid import cut_grid
 from fewlabel.lattice.cpu.lattice import CpuLattice
 from fewlabel.lattice.layout import free_masks, weight_count
 from fewlabel.lattice.types import Masks, Paths

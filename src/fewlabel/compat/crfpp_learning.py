@@ -15,11 +15,11 @@ from fewlabel.crf.foreign import to_crfpp
 from fewlabel.crf.likelihood import Dataset
 from fewlabel.crf.loading import reporting_damage
 from fewlabel.features.template import Template, make_template, parse_line
-from fewlabel.formats import crfpp_model, double_array
-from fewlabel.formats.columns import read_corpus
-from fewlabel.formats.container import require
-from fewlabel.formats.crfpp_model import CrfppModel
+from fewlabel.formats.models import crfpp_model, double_array
+from fewlabel.formats.models.container import require
+from fewlabel.formats.models.crfpp_model import CrfppModel
 from fewlabel.formats.source import RAW, name_of, read_array, read_text
+from fewlabel.formats.tokens.columns import read_corpus
 from fewlabel.lattice.cpu.online import MIRA, Rule
 from fewlabel.lattice.layout import weight_count
 from fewlabel.optimize.control import Control, Penalty, Progress, Stopped

@@ -9,7 +9,7 @@ from fewlabel.crf.parameters import Parameters
 from fewlabel.crf.tagging import GridTagger
 from fewlabel.formats.reading import Reading
 from fewlabel.formats.source import RAW
-from fewlabel.formats.tagged import Style
+from fewlabel.formats.tokens.tagged import Style
 
 READING = Reading("crfpp", RAW)
 

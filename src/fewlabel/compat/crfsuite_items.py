@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from fewlabel.formats.items import encode_items, parse_items, read_items
+from fewlabel.formats.tokens.items import encode_items, parse_items, read_items
 from fewlabel.runtime.arrays import offsets
 from fewlabel.text.tokens import Tokens, place_in_lists
 

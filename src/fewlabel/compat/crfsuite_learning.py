@@ -15,7 +15,7 @@ from fewlabel.crf.foreign import to_crfsuite
 from fewlabel.crf.likelihood import Dataset
 from fewlabel.crf.parameters import Parameters
 from fewlabel.features.template import TRANSITIONS_ONLY
-from fewlabel.formats.crfsuite_model import CrfsuiteModel
+from fewlabel.formats.models.crfsuite_model import CrfsuiteModel
 from fewlabel.lattice.cpu.online import AROW, PASSIVE_AGGRESSIVE, PERCEPTRON, Rule
 from fewlabel.lattice.layout import weight_count
 from fewlabel.optimize.control import Control, Penalty, Progress

@@ -16,8 +16,8 @@ from fewlabel.crf.foreign import from_crfsuite
 from fewlabel.crf.loading import reporting_damage
 from fewlabel.crf.parameters import Parameters
 from fewlabel.crf.quick import quick_tagger
-from fewlabel.formats import crfsuite_model
-from fewlabel.formats.crfsuite_model import Cells, CrfsuiteModel
+from fewlabel.formats.models import crfsuite_model
+from fewlabel.formats.models.crfsuite_model import Cells, CrfsuiteModel
 from fewlabel.formats.source import read_array
 from fewlabel.lattice.layout import free_masks
 from fewlabel.runtime.arrays import U8

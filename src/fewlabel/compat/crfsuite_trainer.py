@@ -7,8 +7,8 @@ from fewlabel.compat import crfsuite_settings as table
 from fewlabel.compat.crfsuite_items import ItemSequence, item_tokens
 from fewlabel.compat.crfsuite_learning import Job, learn
 from fewlabel.compat.crfsuite_log import TrainLogParser
-from fewlabel.formats import crfsuite_model
-from fewlabel.formats.crfsuite_model import CrfsuiteModel
+from fewlabel.formats.models import crfsuite_model
+from fewlabel.formats.models.crfsuite_model import CrfsuiteModel
 from fewlabel.runtime.errors import InputError, count, quote
 from fewlabel.runtime.files import PathLike, require_writable, write_atomically
 from fewlabel.text.tokens import Corpus, labels_from_lists

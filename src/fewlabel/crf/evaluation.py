@@ -12,16 +12,16 @@ from fewlabel.crf.extraction import Extractor
 from fewlabel.crf.model import Model, require_tagger
 from fewlabel.crf.parameters import Parameters
 from fewlabel.formats.arguments import Data, is_path
-from fewlabel.formats.columns import ColumnFile, grid_corpus
-from fewlabel.formats.grid import Grid
 from fewlabel.formats.labelled import (
     is_documents,
     labelled_items,
     read_annotated,
     require_reading_acts,
 )
-from fewlabel.formats.objects import corpus_from_objects
 from fewlabel.formats.reading import Reading
+from fewlabel.formats.tokens.columns import ColumnFile, grid_corpus
+from fewlabel.formats.tokens.grid import Grid
+from fewlabel.formats.tokens.objects import corpus_from_objects
 from fewlabel.runtime.errors import InputError, log, quote, require_choice
 from fewlabel.runtime.files import PathLike
 from fewlabel.runtime.threads import stream_map, thread_count
@@ -44,7 +44,7 @@ def _with_predictions(model: Parameters, corpus: Corpus) -> Corpus:
 def _tag_gold_file(model: Parameters, path: PathLike, reading: Reading, threads: int) -> Corpus:
     file = ColumnFile(path, reading)
     if file.format == "conllu":
-        file.label_column = file.label_column or model.habits.get("label_column")
+        file.label_column = file.label_column or model.data_traits.get("label_column")
 
     def tag_piece(cut: Callable[[], Grid]) -> Corpus | None:
         grid = cut()
@@ -161,5 +161,5 @@ def evaluate(
                 f"{scheme.name.upper()}; strict scores need one scheme, so use --mode conlleval"
             )
     _warn_of_strangers(known, both)
-    partial = partial or bool(known.habits.get("partial"))
+    partial = partial or bool(known.data_traits.get("partial"))
     return score_labels(both.labels, predicted, tokens.bounds, scheme, mode, partial)

@@ -9,9 +9,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from fewlabel.crf.parameters import Parameters
 from fewlabel.features.template import TRANSITIONS_ONLY, make_template, parse_line
 from fewlabel.features.vocabulary import NO_VOCABULARY, Vocabulary
-from fewlabel.formats.container import require
-from fewlabel.formats.crfpp_model import CrfppModel
-from fewlabel.formats.crfsuite_model import Cells, CrfsuiteModel
+from fewlabel.formats.models.container import require
+from fewlabel.formats.models.crfpp_model import CrfppModel
+from fewlabel.formats.models.crfsuite_model import Cells, CrfsuiteModel
 from fewlabel.lattice.layout import (
     MAX_LABELS,
     SPARE,
@@ -83,8 +83,10 @@ def from_crfpp(model: CrfppModel, name: str) -> Parameters:
             weights[at : at + blocks.size] = blocks.ravel()
     nodes = known.select(node_rows)
     edges = known.select(edge_rows)
-    habits = {"columns": model.columns}
-    return Parameters(model.labels, scheme, False, template, nodes, edges, layout, weights, habits)
+    data_traits = {"columns": model.columns}
+    return Parameters(
+        model.labels, scheme, False, template, nodes, edges, layout, weights, data_traits
+    )
 
 
 def to_crfpp(model: Parameters, order: I64) -> CrfppModel:

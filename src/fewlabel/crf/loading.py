@@ -7,7 +7,7 @@ from typing import Any
 
 from fewlabel.crf import foreign, model_file
 from fewlabel.crf.parameters import Parameters
-from fewlabel.formats import container, crfpp_model, crfsuite_model
+from fewlabel.formats.models import container, crfpp_model, crfsuite_model
 from fewlabel.formats.source import RAW, read_bytes
 from fewlabel.runtime.arrays import U8
 from fewlabel.runtime.errors import InputError, quote

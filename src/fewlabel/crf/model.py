@@ -17,10 +17,10 @@ from fewlabel.crf.extraction import Extractor
 from fewlabel.crf.loading import read_parameters
 from fewlabel.crf.parameters import Parameters
 from fewlabel.formats.arguments import as_list, as_text, is_missing, require_list, require_sequences
-from fewlabel.formats.highlights import Entities
-from fewlabel.formats.objects import read_tokens
+from fewlabel.formats.documents.highlights import Entities
 from fewlabel.formats.reading import Reading
 from fewlabel.formats.source import name_of, read_array
+from fewlabel.formats.tokens.objects import read_tokens
 from fewlabel.lattice.types import Masks
 from fewlabel.runtime.arrays import F32, I64, U8, cut_evenly
 from fewlabel.runtime.errors import InputError, require_choice
@@ -37,7 +37,7 @@ from fewlabel.text.tokens import (
     require_same_bounds,
     split,
 )
-lazy from fewlabel.formats.documents import read_documents
+lazy from fewlabel.formats.documents.files import read_documents
 
 type Sequences = Iterable[Sequence[Row]]
 type Choices = Iterable[Sequence[Choice]] | None

@@ -10,8 +10,8 @@ from fewlabel.crf.parameters import Parameters, legal_moves
 from fewlabel.features.encoder import Encoder
 from fewlabel.features.template import make_template, parse_line
 from fewlabel.features.vocabulary import Vocabulary
-from fewlabel.formats import container
-from fewlabel.formats.container import Arrays, require
+from fewlabel.formats.models import container
+from fewlabel.formats.models.container import Arrays, require
 from fewlabel.lattice.layout import MAX_LABELS, make_layout
 from fewlabel.lattice.types import Table
 from fewlabel.runtime.arrays import I64, U8
@@ -52,7 +52,7 @@ def to_bytes(model: Parameters, report: Mapping[str, Any]) -> bytes:
         "tokeniser": asdict(model.tokeniser),
         "encoder": model.encoder
         and [model.encoder.name, model.encoder.identity, len(model.encoder.projection)],
-        "habits": model.habits,
+        "habits": model.data_traits,
         # Without the time taken, the same training gives the same bytes.
         "report": {key: value for key, value in report.items() if key != "seconds"},
     }
@@ -97,8 +97,10 @@ def from_bytes(data: U8, name: str) -> tuple[Parameters, dict[str, Any]]:
     layout = make_layout(edge_table, node_table, legal_moves(scheme, labels, constrained))
     weights = arrays["weights"]
     require(weights.dtype == np.float32 and len(weights) == layout.size, "weights are missing")
-    template, habits = make_template(lines, name, lists), dict(description["habits"])
-    model = Parameters(labels, scheme, constrained, template, nodes, edges, layout, weights, habits)
+    template, data_traits = make_template(lines, name, lists), dict(description["habits"])
+    model = Parameters(
+        labels, scheme, constrained, template, nodes, edges, layout, weights, data_traits
+    )
     if description["encoder"]:
         encoder, identity, rows = description["encoder"]
         projection = arrays["projection"].reshape(rows, -1).astype(np.float32)

@@ -37,7 +37,7 @@ class Parameters:
     layout: Layout
     weights: F32
     # What the training data was like: "spaced_tokens", "label_column" and "partial".
-    habits: Mapping[str, Any] = field(default_factory=dict)
+    data_traits: Mapping[str, Any] = field(default_factory=dict)
     attributes: bool = False  # Whether its features come ready made, and not from the template.
     tokeniser: Tokeniser = field(default_factory=Tokeniser)  # How it cuts raw text.
     encoder: Encoder | None = None  # Its vectors are the last column that the template reads.

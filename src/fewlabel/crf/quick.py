@@ -6,8 +6,8 @@ import numpy as np
 
 from fewlabel.crf.parameters import Parameters
 from fewlabel.features.vocabulary import keep_known
-from fewlabel.formats import items
-from fewlabel.formats.items import Parsed, parse
+from fewlabel.formats.tokens import items
+from fewlabel.formats.tokens.items import Parsed, parse
 from fewlabel.lattice.cpu.chain import Chain, make_matrices, start_chain
 from fewlabel.lattice.cpu.tables import score_tokens
 from fewlabel.lattice.cpu.viterbi import fill_trellis, walk_back

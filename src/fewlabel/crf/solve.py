@@ -6,8 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fewlabel.crf import ascent
-from fewlabel.crf.curvature import Gauge, gauge_bytes, guessed_metric, has_large_values
-from fewlabel.crf.curvature import usage_of as usage_of
+from fewlabel.crf.curvature import Gauge, gauge_bytes, guessed_metric, has_large_values, usage_of
 from fewlabel.crf.devices import CPU, Device
 from fewlabel.crf.likelihood import Dataset, loss_and_gradient
 from fewlabel.lattice.cpu.lattice import edge_copies

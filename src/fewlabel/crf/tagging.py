@@ -9,12 +9,12 @@ import numpy as np
 from fewlabel.crf.constraints import masks_of_choices
 from fewlabel.crf.decoding import Decoding, require_path_count
 from fewlabel.crf.parameters import Parameters
-from fewlabel.formats import attribute_rows
-from fewlabel.formats.columns import ColumnFile, grid_tokens, require_width
-from fewlabel.formats.grid import Grid
 from fewlabel.formats.reading import Reading
 from fewlabel.formats.source import require_readable
-from fewlabel.formats.tagged import Answers, Style, most_bytes, write_tagged
+from fewlabel.formats.tokens import attribute_rows
+from fewlabel.formats.tokens.columns import ColumnFile, grid_tokens, require_width
+from fewlabel.formats.tokens.grid import Grid
+from fewlabel.formats.tokens.tagged import Answers, Style, most_bytes, write_tagged
 from fewlabel.runtime.arrays import U8
 from fewlabel.runtime.errors import TooBigError, count, log, quote
 from fewlabel.runtime.files import PathLike
@@ -79,7 +79,7 @@ def _running_text(grid: Grid, model: Parameters) -> str | None:
         return None
     row = int(np.argmax(widths > model.width + 1))
     if widths.min() == widths.max() and (
-        len(widths) > 2 or model.habits.get("columns", 0) >= widths[0] - 1
+        len(widths) > 2 or model.data_traits.get("columns", 0) >= widths[0] - 1
     ):
         return None
     return (
@@ -91,7 +91,7 @@ def _running_text(grid: Grid, model: Parameters) -> str | None:
 
 def _tag_file(tagger: GridTagger, path: PathLike, reading: Reading, threads: int) -> Iterator[U8]:
     file, model = ColumnFile(path, reading), tagger.model
-    if reading.format == "auto" and model.width == 1 and model.habits.get("spaced_tokens"):
+    if reading.format == "auto" and model.width == 1 and model.data_traits.get("spaced_tokens"):
         file.take_lines_as_tokens()
 
     file.require_named(label=tagger.fixed)

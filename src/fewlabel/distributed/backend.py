@@ -6,14 +6,14 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from fewlabel.cluster.connection import connect
-from fewlabel.cluster.residents import Residents
-from fewlabel.cluster.slicing import share_out, training_slices
+from fewlabel.distributed.connection import connect
 from fewlabel.distributed.data import DistributedData
 from fewlabel.distributed.shard import Shard
+from fewlabel.distributed.slicing import share_out, training_slices
+from fewlabel.distributed.worker_shards import WorkerShards
 from fewlabel.formats.arguments import is_path, paths_and_texts
+from fewlabel.rules.files import RuleSet
 from fewlabel.runtime.errors import InputError
-from fewlabel.semi.rule_files import RuleSet
 from fewlabel.text.tokens import join_corpora
 from fewlabel.training.fit import Fitter
 from fewlabel.training.inputs import Inputs, Text
@@ -60,7 +60,7 @@ def _shares(inputs: Inputs, count: int) -> list[Inputs]:
 class DistributedBackend:
     """Each worker reads and keeps a share of the text. See `training.data.Backend`."""
 
-    def __init__(self, shards: Residents) -> None:
+    def __init__(self, shards: WorkerShards) -> None:
         self._shards = shards
 
     def read(self, inputs: Inputs) -> Text:
@@ -96,4 +96,4 @@ class DistributedBackend:
 @contextlib.contextmanager
 def open_backend(scheduler: str) -> Iterator[DistributedBackend]:
     with connect(scheduler) as client:
-        yield DistributedBackend(Residents(client))
+        yield DistributedBackend(WorkerShards(client))

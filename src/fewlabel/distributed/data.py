@@ -6,24 +6,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fewlabel.cluster.residents import Residents
+from fewlabel.crf.expectation import SIZE, Targets
 from fewlabel.crf.likelihood import Dataset, Usage
+from fewlabel.distributed.worker_shards import WorkerShards
 from fewlabel.features.vocabulary import Vocabulary
 from fewlabel.lattice.layout import free_masks
 from fewlabel.lattice.types import NO_FEATURES, Batch
 from fewlabel.optimize.lbfgs import Loss
+from fewlabel.rules.files import RuleSet
 from fewlabel.runtime.arrays import F32, F64, I64, U64, offsets, padded
 from fewlabel.runtime.jit import kernel, unsigned
 from fewlabel.runtime.threads import run_shards
-from fewlabel.semi.expectation import SIZE, Targets
-from fewlabel.semi.rule_files import RuleSet
-from fewlabel.semi.weak_labels import WordHabits, word_habits
 from fewlabel.text import strings
 from fewlabel.text.hash_table import number_keys
 from fewlabel.text.tokens import Column, join_columns
 from fewlabel.training.fit import Fitter
 from fewlabel.training.label_counts import LabelCounts
 from fewlabel.training.training_set import Supervision
+from fewlabel.training.weak_labels import WordStats, word_stats
 from fewlabel.training.weights import with_dense_layout
 
 
@@ -67,7 +67,7 @@ class DistributedData:
 
     def __init__(
         self,
-        shards: Residents,
+        shards: WorkerShards,
         features: Sequence[Sequence[tuple[U64, I64]]],
         rules: RuleSet | None,
         counts: LabelCounts,
@@ -128,11 +128,11 @@ class DistributedData:
         words = join_columns([Column(np.arange(len(own), dtype=np.int32), own) for own, _ in found])
         counts = np.zeros((words.size, found[0][1].shape[1]))
         np.add.at(counts, words.ids, np.concatenate([own for _, own in found]))
-        whole = word_habits(words.values, counts)
+        whole = word_stats(words.values, counts)
         own = np.split(words.ids, offsets([len(own) for own, _ in found])[1:-1])
         self._shards.call(
             "set_word_stats",
-            lambda k: (firm, WordHabits(*(flags[own[k]] for flags in whole))),
+            lambda k: (firm, WordStats(*(flags[own[k]] for flags in whole))),
             remember=True,
         )
 

@@ -8,19 +8,19 @@ from dataclasses import replace
 
 import numpy as np
 
+from fewlabel.crf.curvature import usage_of
 from fewlabel.crf.devices import CPU
+from fewlabel.crf.expectation import Expectations
 from fewlabel.crf.likelihood import Dataset, Usage
 from fewlabel.crf.parameters import Parameters
-from fewlabel.crf.solve import summed_terms, usage_of
+from fewlabel.crf.solve import summed_terms
 from fewlabel.features.vocabulary import NO_VOCABULARY, renumber
 from fewlabel.lattice.cpu.gradient import count_rows
 from fewlabel.lattice.types import Features
 from fewlabel.optimize.lbfgs import Loss
+from fewlabel.rules.files import RuleSet
 from fewlabel.runtime.arrays import F32, F64, I64, U64, Flags, aligned_zeros
 from fewlabel.runtime.errors import InputError, NothingFoundError, log
-from fewlabel.semi.expectation import Expectations
-from fewlabel.semi.rule_files import RuleSet
-from fewlabel.semi.weak_labels import WordHabits, firm_matches, word_counts
 from fewlabel.text.schemes import recognise
 from fewlabel.text.strings import Strings
 from fewlabel.text.tokens import Column, Corpus, Tokens
@@ -30,6 +30,7 @@ from fewlabel.training.inputs import Inputs, read_text
 from fewlabel.training.label_counts import LabelCounts
 from fewlabel.training.spec import ModelSpec
 from fewlabel.training.training_set import Supervision, build_training_set
+from fewlabel.training.weak_labels import WordStats, firm_matches, word_counts
 from fewlabel.training.weights import with_dense_layout
 
 _SPEC_FILES = 50
@@ -140,7 +141,7 @@ class Shard:
         matches = firm_matches(data.hits.matches, rules) if firm else data.hits.matches
         return data.tokens.columns[0].values, word_counts(data.tokens, matches, rules)
 
-    def set_word_stats(self, firm: bool, stats: WordHabits) -> None:
+    def set_word_stats(self, firm: bool, stats: WordStats) -> None:
         self._data.word_stats[firm] = stats
 
     def begin(

@@ -12,9 +12,9 @@ import numpy as np
 
 from fewlabel.features import transforms
 from fewlabel.features.chinese_words import mark_words
-from fewlabel.features.rule_syntax import parse_rules
 from fewlabel.features.template import LISTED, Line, Macro, Template, Transform
 from fewlabel.lattice.types import NO_VALUES
+from fewlabel.rules.syntax import parse_rules
 from fewlabel.runtime.arrays import F32, I32, I64, U64, offsets
 from fewlabel.runtime.jit import inline, kernel, unsigned
 from fewlabel.text import strings
@@ -22,7 +22,7 @@ from fewlabel.text.hash_table import ABSENT
 from fewlabel.text.phrases import Phrases
 from fewlabel.text.strings import Strings, copy_bytes, multiply_add
 from fewlabel.text.tokens import Column, Tokens, require_text
-lazy from fewlabel.features.rule_matching import Matcher
+lazy from fewlabel.rules.matching import Matcher
 
 _NO_NUMBERS = np.empty((0, 0), np.float32)
 

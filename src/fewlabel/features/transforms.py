@@ -9,7 +9,7 @@ import numpy as np
 
 from fewlabel.runtime.arrays import F32, I64, owners
 from fewlabel.runtime.errors import InputError, quote
-from fewlabel.text.folding import fold
+from fewlabel.text.folding import fold_all, for_many
 from fewlabel.text.tokens import MAX_VALUE, Column
 
 _DIGIT = re.compile(r"\d")
@@ -49,17 +49,7 @@ def _squeeze(pattern: str) -> str:
     return _REPEAT.sub(r"\1", pattern)
 
 
-def _at_once(change: Callable[[str], str]) -> Callable[[Sequence[str]], list[str]]:
-    """A change of characters, made in one call for all the texts."""
-
-    def change_all(texts: Sequence[str]) -> list[str]:
-        changed = change("\0".join(texts)).split("\0")
-        return changed if len(changed) == len(texts) else list(map(change, texts))
-
-    return change_all
-
-
-_patterns = _at_once(lambda text: text.translate(_CLASSES))
+_patterns = for_many(lambda text: text.translate(_CLASSES))
 
 
 def _share(text: str, is_counted: Callable[[str], bool], parts: int) -> str:
@@ -73,9 +63,9 @@ def _space_before(text: str) -> list[str]:
 
 # Each takes a column's distinct values; those of the second kind take a number too.
 PLAIN_TRANSFORMS: dict[str, Callable[[Sequence[str]], list[str]]] = {
-    "fold": _at_once(fold),
+    "fold": fold_all,
     "lower": lambda texts: list(map(str.lower, texts)),
-    "digits": _at_once(functools.partial(_DIGIT.sub, "0")),
+    "digits": for_many(functools.partial(_DIGIT.sub, "0")),
     "pattern": _patterns,
     "shape": lambda texts: list(map(_squeeze, _patterns(texts))),
     "strip": lambda texts: list(map(str.strip, texts)),

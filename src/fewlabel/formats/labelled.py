@@ -7,17 +7,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fewlabel.formats.arguments import Data as Data
-from fewlabel.formats.arguments import as_list as as_list
-from fewlabel.formats.arguments import is_path, require_found, require_list, require_sequences
-from fewlabel.formats.columns import read_corpus
-from fewlabel.formats.documents import holds_documents, read_documents
-from fewlabel.formats.objects import corpus_from_objects
-from fewlabel.formats.project import is_project
+from fewlabel.formats.annotations.project import is_project
+from fewlabel.formats.annotations.records import GUESSED, RecordReader
+from fewlabel.formats.annotations.unopened import mark_unopened
+from fewlabel.formats.arguments import (
+    Data,
+    as_list,
+    is_path,
+    require_found,
+    require_list,
+    require_sequences,
+)
+from fewlabel.formats.documents.files import holds_documents, read_documents
 from fewlabel.formats.reading import Reading
 from fewlabel.formats.reading_options import require_options_apply
-from fewlabel.formats.records import GUESSED, RecordReader
-from fewlabel.formats.unopened import mark_unopened
+from fewlabel.formats.tokens.columns import read_corpus
+from fewlabel.formats.tokens.objects import corpus_from_objects
 from fewlabel.runtime.arrays import I64
 from fewlabel.runtime.errors import InputError, NothingFoundError, count
 from fewlabel.text.alignment import label_tokens, token_ranges

@@ -13,12 +13,13 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 lazy import zipfile
 
-from fewlabel.formats import office, sheets
-from fewlabel.formats.highlights import PAGE_HEAD
-from fewlabel.formats.json_lines import json_records
+from fewlabel.formats.annotations.json_lines import json_records
+from fewlabel.formats.documents import office
+from fewlabel.formats.documents.highlights import PAGE_HEAD
 from fewlabel.formats.pieces import whole_lines
 from fewlabel.formats.reading import Reading
 from fewlabel.formats.source import GZIP, MAX_BYTES, read_bytes, read_utf8
+from fewlabel.formats.tables import sheets
 from fewlabel.runtime.files import PathLike
 from fewlabel.runtime.inputs import is_standard_output, output_identity, peeking
 

@@ -1,15 +1,10 @@
 """What a user can say of a file that its name and first bytes cannot."""
 
-import os
 from dataclasses import dataclass
-from pathlib import PurePath
 
 from fewlabel.runtime.errors import require_choice
 from fewlabel.runtime.files import PathLike
 
-JSON_FORMATS = ("jsonl", "doccano", "prodigy", "label-studio")
-DOCUMENT_FORMATS = (*JSON_FORMATS, "brat", "text", "table", "xlsx", "docx", "pdf")
-COLUMN_ENDINGS = (".conll", ".conllu")
 OFFSET_UNITS = ("codepoints", "utf16", "lf", "graphemes")
 
 
@@ -25,8 +20,3 @@ class Reading:
 
     def __post_init__(self) -> None:
         require_choice("offsets", self.offsets, ("auto", *OFFSET_UNITS))
-
-
-def ending_of(path: PathLike) -> str:
-    """In lower case, and without `.gz`."""
-    return PurePath(os.fspath(path).lower().removesuffix(".gz")).suffix

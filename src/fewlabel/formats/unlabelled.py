@@ -8,16 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from fewlabel.formats import attribute_rows
+from fewlabel.formats.annotations.records import RecordReader
 from fewlabel.formats.arguments import Data, as_text, paths_and_texts, readable, require_sequences
-from fewlabel.formats.column_detection import first_lines, looks_like_columns
-from fewlabel.formats.columns import FORMATS as COLUMN_FORMATS
-from fewlabel.formats.columns import ColumnFile, grid_tokens, require_width
-from fewlabel.formats.documents import holds_documents, read_documents
+from fewlabel.formats.detect import COLUMN_ENDINGS, JSON_FORMATS, ending_of
+from fewlabel.formats.documents.files import holds_documents, read_documents
 from fewlabel.formats.labelled import Labelled
-from fewlabel.formats.objects import read_tokens
-from fewlabel.formats.reading import COLUMN_ENDINGS, JSON_FORMATS, Reading, ending_of
-from fewlabel.formats.records import RecordReader
+from fewlabel.formats.reading import Reading
+from fewlabel.formats.tokens import attribute_rows
+from fewlabel.formats.tokens.column_detection import first_lines, looks_like_columns
+from fewlabel.formats.tokens.columns import FORMATS as COLUMN_FORMATS
+from fewlabel.formats.tokens.columns import ColumnFile, grid_tokens, require_width
+from fewlabel.formats.tokens.objects import read_tokens
 from fewlabel.runtime.errors import InputError, NothingFoundError, count, log
 from fewlabel.runtime.files import PathLike
 from fewlabel.text.documents import Document, Repairs

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Callable, Sequence
 
 # Look-alikes that PDF export and old Vietnamese fonts leave, and characters that do not show.
 _STAND_INS = {"Ð": "Đ", "Ɖ": "Đ", "ð": "đ", "ƣ": "ư", "Ƣ": "Ư"} | dict.fromkeys(
@@ -31,3 +32,16 @@ def fold(text: str) -> str:
         return text
     text = unicodedata.normalize("NFKC", _STAND_IN.sub(lambda found: _STAND_INS[found[0]], text))
     return _LATE_TONE.sub(lambda found: _MOVES.get(found[0], found[0]), text)
+
+
+def for_many(change: Callable[[str], str]) -> Callable[[Sequence[str]], list[str]]:
+    """Make a function that changes characters handle a list of texts in one call."""
+
+    def change_all(texts: Sequence[str]) -> list[str]:
+        changed = change("\0".join(texts)).split("\0")
+        return changed if len(changed) == len(texts) else list(map(change, texts))
+
+    return change_all
+
+
+fold_all = for_many(fold)

@@ -9,14 +9,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from fewlabel.crf.likelihood import Dataset, with_margin
-from fewlabel.features.rule_matching import Matcher
-from fewlabel.features.rule_syntax import NOTHING, Rule
-from fewlabel.formats.project import Project
+from fewlabel.formats.annotations.project import Project
 from fewlabel.lattice.layout import make_masks
 from fewlabel.lattice.types import Batch, Masks
+from fewlabel.rules.files import RuleSet
+from fewlabel.rules.hits import AFTER, ANYWHERE, position_sets, type_named
+from fewlabel.rules.matching import Matcher
+from fewlabel.rules.syntax import NOTHING, Rule
 from fewlabel.runtime.arrays import I32, I64, offsets, ranges
-from fewlabel.semi.hits import AFTER, ANYWHERE, position_sets, type_named
-from fewlabel.semi.rule_files import RuleSet
 from fewlabel.text.alignment import cover
 from fewlabel.text.judgements import IMPORT, Answer, add_up
 from fewlabel.text.schemes import EITHER, SCHEMES, UNKNOWN, Scheme

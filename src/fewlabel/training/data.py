@@ -6,9 +6,9 @@ from typing import Protocol
 from fewlabel.crf.likelihood import Dataset
 from fewlabel.crf.parameters import Parameters
 from fewlabel.optimize.lbfgs import Loss
+from fewlabel.rules.files import RuleSet
 from fewlabel.runtime.arrays import F32, F64
 from fewlabel.runtime.errors import InputError
-from fewlabel.semi.rule_files import RuleSet
 from fewlabel.training.fit import Fitter
 from fewlabel.training.inputs import Inputs, Text, read_text
 from fewlabel.training.label_counts import CountedText, LabelCounts, count_labels

@@ -6,11 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from fewlabel.crf.parameters import Parameters
-from fewlabel.features.rule_matching import Matcher
-from fewlabel.features.rule_syntax import Node, Rule
 from fewlabel.features.vocabulary import Vocabulary
-from fewlabel.runtime.arrays import Flags
-from fewlabel.semi.hits import (
+from fewlabel.rules.files import RuleSet
+from fewlabel.rules.hits import (
     ALONE,
     ANYWHERE,
     FIRST,
@@ -19,10 +17,12 @@ from fewlabel.semi.hits import (
     position_sets,
     type_named,
 )
-from fewlabel.semi.rule_features import RULE_LINES, RULES
-from fewlabel.semi.rule_files import RuleSet
+from fewlabel.rules.matching import Matcher
+from fewlabel.rules.syntax import Node, Rule
+from fewlabel.runtime.arrays import Flags
 from fewlabel.text import strings
 from fewlabel.training.label_counts import LabelCounts
+from fewlabel.training.rule_features import RULE_LINES, RULES
 from fewlabel.training.weights import with_dense_layout
 
 _ENOUGH_HITS = 10  # From this many matches, training has learned the rule's entities.

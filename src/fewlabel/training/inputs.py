@@ -10,19 +10,19 @@ import numpy as np
 
 from fewlabel.crf.model import Model, load
 from fewlabel.features.template import Template, parse_template, preset_template, read_template
+from fewlabel.formats.annotations.project import Project, is_project, read_project
+from fewlabel.formats.annotations.unopened import NOTE as UNOPENED
 from fewlabel.formats.arguments import Data, as_list, given_text, paths_and_texts
 from fewlabel.formats.labelled import Labelled, labelled_items, read_labelled, require_reading_acts
-from fewlabel.formats.project import Project, is_project, read_project
-from fewlabel.formats.unopened import NOTE as UNOPENED
-from fewlabel.runtime.errors import InputError, NothingFoundError, log
-from fewlabel.runtime.files import PathLike
-from fewlabel.semi.rule_files import (
+from fewlabel.rules.files import (
     RuleSet,
     load_rules,
     pack_names,
     rule_sources,
     with_project_rules,
 )
+from fewlabel.runtime.errors import InputError, NothingFoundError, log
+from fewlabel.runtime.files import PathLike
 from fewlabel.text.documents import Repairs
 from fewlabel.text.schemes import recognise
 from fewlabel.text.tokeniser import Tokeniser

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fewlabel.features.rule_matching import Matcher, Matches
-from fewlabel.features.rule_syntax import NOTHING
+from fewlabel.rules.files import RuleSet
+from fewlabel.rules.hits import RuleHits, token_hits, type_named
+from fewlabel.rules.matching import Matches
+from fewlabel.rules.syntax import NOTHING
 from fewlabel.runtime.arrays import I64
-from fewlabel.runtime.errors import InputError, log, quote
-from fewlabel.semi.hits import constraint_tokens, token_hits, type_named
-from fewlabel.semi.rule_files import RuleSet
+from fewlabel.runtime.errors import log, quote
 from fewlabel.text.schemes import Scheme, alternatives
 from fewlabel.text.tokens import Column, Corpus, Tokens, join_corpora
 from fewlabel.training.labels import repaired
@@ -33,27 +33,6 @@ class LabelCounts(NamedTuple):
     def joined(self, other: LabelCounts) -> LabelCounts:
         sums = (own + theirs for own, theirs in zip(self[1:], other[1:], strict=True))  # type: ignore[operator]
         return LabelCounts(self.labels | other.labels, *sums)
-
-
-class RuleHits(NamedTuple):
-    """Where a rule set applies in some tokens."""
-
-    matches: Matches | None
-    constraint_tokens: list[I64]
-
-    @classmethod
-    def find(cls, rules: RuleSet | None, tokens: Tokens) -> RuleHits:
-        matches, places = None, []
-        if rules and rules.rules:
-            if not tokens.columns:
-                raise InputError(
-                    f"{rules.rules[0].place}: these rules need words, and the data lists features; "
-                    "write them as Mallet's constraints"
-                )
-            matches = Matcher(rules.rules).find(tokens.columns[0], tokens.bounds)
-        if rules and rules.constraints:
-            places = constraint_tokens(rules.constraints, tokens)
-        return cls(matches, places)
 
 
 class CountedText(NamedTuple):

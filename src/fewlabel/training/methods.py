@@ -9,15 +9,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from fewlabel.crf.likelihood import Dataset
-from fewlabel.features.rule_syntax import NOTHING, Rule
 from fewlabel.optimize.lbfgs import Loss
+from fewlabel.rules.hits import type_named
+from fewlabel.rules.syntax import NOTHING, Rule
 from fewlabel.runtime.arrays import F32
 from fewlabel.runtime.errors import InputError, log
-from fewlabel.semi.hits import type_named
-from fewlabel.semi.rule_features import rule_lead
-from fewlabel.semi.weak_labels import span_prior
 from fewlabel.training.data import TrainingData
 from fewlabel.training.fit import ROUGH_TOLERANCE, Fitter
+from fewlabel.training.rule_features import rule_lead
 from fewlabel.training.supervision import (
     Entropy,
     Posterior,
@@ -26,6 +25,7 @@ from fewlabel.training.supervision import (
     WeakLabels,
 )
 from fewlabel.training.training_set import Supervision
+from fewlabel.training.weak_labels import span_prior
 
 TEACHER_COST = 2.0
 _PSEUDO_LABEL_WEIGHT = 0.7

@@ -8,15 +8,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fewlabel.crf.expectation import Expectations, Goal
 from fewlabel.crf.likelihood import Dataset, with_margin
+from fewlabel.crf.self_training import SoftLabels, confident_labels
 from fewlabel.features.vocabulary import renumber
 from fewlabel.lattice.types import Batch
 from fewlabel.runtime.arrays import F32, F64, Flags
-from fewlabel.semi import goals
-from fewlabel.semi.expectation import Expectations, Goal
-from fewlabel.semi.self_training import SoftLabels, confident_labels
-from fewlabel.semi.weak_labels import firm_matches, weak_masks
+from fewlabel.training import goals
 from fewlabel.training.training_set import TrainingSet
+from fewlabel.training.weak_labels import firm_matches, weak_masks
 
 
 def _without_features(batch: Batch, hidden: Flags) -> Batch:

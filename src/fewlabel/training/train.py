@@ -11,13 +11,13 @@ from fewlabel.crf.model import Model
 from fewlabel.crf.parameters import Parameters
 from fewlabel.lattice.layout import weight_count
 from fewlabel.runtime.jit import stopwatch
-from fewlabel.semi.rule_features import RULES, with_rules
 from fewlabel.training.data import Backend
 from fewlabel.training.fit import Fitter
 from fewlabel.training.inputs import Inputs, Text, read_dev
 from fewlabel.training.label_counts import LabelCounts, report_unmatched
 from fewlabel.training.methods import Trainer
 from fewlabel.training.options import SELF_TRAINING_LIMIT
+from fewlabel.training.rule_features import RULES, with_rules
 from fewlabel.training.spec import ModelSpec
 from fewlabel.training.supervision import Labels
 lazy from fewlabel.training.answers import project_clusters
@@ -60,7 +60,7 @@ def train(inputs: Inputs, backend: Backend) -> Model:
         model.weights[np.abs(model.weights) < _NEGLIGIBLE_WEIGHT] = 0
     if rules and rules.rules:
         model = with_untaught_rules(model.compacted(), rules, counts)
-    return Model(replace(model, habits=_data_traits(inputs, text)).compacted(), report)
+    return Model(replace(model, data_traits=_data_traits(inputs, text)).compacted(), report)
 
 
 def _raw_limit(inputs: Inputs) -> int | None:

@@ -8,22 +8,22 @@ import numpy as np
 
 from fewlabel.crf.likelihood import Dataset
 from fewlabel.crf.parameters import Parameters
-from fewlabel.features.rule_syntax import NOTHING
 from fewlabel.lattice.types import Batch, Lattice, Masks
 from fewlabel.optimize.lbfgs import Loss
+from fewlabel.rules.files import RuleSet
+from fewlabel.rules.hits import RuleHits, labels_of_type, token_hits, type_named
+from fewlabel.rules.syntax import NOTHING
 from fewlabel.runtime.arrays import F32, F64, I64, Flags
 from fewlabel.runtime.errors import InputError
-from fewlabel.semi.hits import labels_of_type, token_hits, type_named
-from fewlabel.semi.rule_features import RULE_LINES
-from fewlabel.semi.rule_files import RuleSet
-from fewlabel.semi.weak_labels import WordHabits
 from fewlabel.text.schemes import UNKNOWN
 from fewlabel.text.tokens import Column, Corpus, Tokens, spread_sample
 from fewlabel.training.features import Indexed, blank_model, index_features
 from fewlabel.training.fit import Fitter
-from fewlabel.training.label_counts import CountedText, LabelCounts, RuleHits
+from fewlabel.training.label_counts import CountedText, LabelCounts
 from fewlabel.training.labels import read_gold
+from fewlabel.training.rule_features import RULE_LINES
 from fewlabel.training.spec import ModelSpec
+from fewlabel.training.weak_labels import WordStats
 from fewlabel.training.weights import choose_tables
 
 
@@ -48,7 +48,7 @@ class TrainingSet:
     rule_features: Flags  # For each node feature, whether it tells what a rule matches.
     threads: int
     # Where this is one part of a text: how the whole uses its words, by the firm rules or by all.
-    word_stats: dict[bool, WordHabits] = field(default_factory=dict)
+    word_stats: dict[bool, WordStats] = field(default_factory=dict)
 
     @property
     def labelled(self) -> Dataset:

@@ -12,11 +12,11 @@ from fastapi import Request, Response
 from starlette.concurrency import run_in_threadpool
 from starlette.types import ASGIApp
 
-from fewlabel.active import exporting
-from fewlabel.active.curve import LEAST_CHECKS, Curve
-from fewlabel.active.session import Session, StaleError
-from fewlabel.active.store import ConflictError, NotSavedError
 from fewlabel.formats.reading import Reading
+from fewlabel.project import exporting
+from fewlabel.project.curve import LEAST_CHECKS, Curve
+from fewlabel.project.session import Session, StaleError
+from fewlabel.project.store import ConflictError, NotSavedError
 from fewlabel.runtime.errors import InputError, require_choice
 from fewlabel.text.judgements import IMPORT, Answer, Piece
 from fewlabel.web import views

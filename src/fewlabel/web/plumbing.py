@@ -15,7 +15,7 @@ from fastapi.staticfiles import StaticFiles
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp
 
-from fewlabel.formats.json_lines import encoded
+from fewlabel.formats.annotations.json_lines import encoded
 from fewlabel.runtime.errors import InputError, TooBigError, log
 
 STATIC = Path(__file__).with_name("static")

@@ -10,11 +10,11 @@ import regex
 
 from fewlabel.active import questions
 from fewlabel.active.questions import Part, Question
-from fewlabel.active.session import Session, State, rule_set, stamp_of
-from fewlabel.active.store import LastImport
-from fewlabel.features.rule_matching import Matcher
-from fewlabel.features.rule_syntax import NOTHING
-from fewlabel.formats.project import Project
+from fewlabel.formats.annotations.project import Project
+from fewlabel.project.session import Session, State, rule_set, stamp_of
+from fewlabel.project.store import LastImport
+from fewlabel.rules.matching import Matcher
+from fewlabel.rules.syntax import NOTHING
 from fewlabel.runtime.errors import InputError
 from fewlabel.text.folding import fold
 from fewlabel.text.judgements import CHECK, IMPORT, QUESTION, SKIP, WORD, Answer, Piece, add_up
@@ -64,7 +64,7 @@ def _passage(session: Session, document: int, low: int, high: int, guess: bool) 
         ]
         return [[*workspace.tokens_of(document, each[:2]), each.label] for each in own]
 
-    known = state.loop.said[low:high] < state.loop.unknown
+    known = state.loop.label_ids[low:high] < state.loop.unknown
     taken, spans = known.copy(), list[View]()
     for source, found in (
         ("answer", placed(add_up(session.answers_of.get(document, ())))),
@@ -319,13 +319,13 @@ def progress_view(session: Session) -> View:
     kinds = Counter(answer.kind for answer in project.answers.values())
     counts, tokens, labelled = dict.fromkeys(project.types, 0), 0, 0
     if state:
-        said, numbers = state.loop.said, state.loop.pool.model.label_numbers
-        uses = np.bincount(said[said < state.loop.unknown], minlength=state.loop.unknown)
+        label_ids, numbers = state.loop.label_ids, state.loop.pool.model.label_numbers
+        uses = np.bincount(label_ids[label_ids < state.loop.unknown], minlength=state.loop.unknown)
         prefix = "" if project.has_classes else "B-"
         counts |= {
             kind: int(uses[numbers[prefix + kind]]) for kind in counts if prefix + kind in numbers
         }
-        tokens, labelled = len(said), int(uses.sum())
+        tokens, labelled = len(label_ids), int(uses.sum())
     return {
         "project": session.store.identity,
         "name": session.store.folder.resolve().name,

@@ -1,0 +1,71 @@
+"""`fewlabel.extract`: from files to a file, on this computer or on a cluster."""
+
+import itertools
+import os
+from collections.abc import Callable, Collection, Iterable, Iterator
+from typing import Any
+
+from fewlabel.crf.loading import is_model_file
+from fewlabel.crf.model import Model
+from fewlabel.formats.arguments import as_list
+from fewlabel.formats.outputs import Output
+from fewlabel.formats.overwriting import require_not_input
+from fewlabel.formats.reading import Reading
+from fewlabel.formats.reading_options import require_options_apply
+from fewlabel.runtime.errors import InputError
+from fewlabel.runtime.files import PathLike
+from fewlabel.runtime.inputs import peeking, protecting_inputs
+from fewlabel.text.documents import Repairs
+lazy from fewlabel.distributed.extraction import Archive, Extraction
+
+
+@protecting_inputs()
+def extract(
+    model: Model,
+    paths: PathLike | Iterable[PathLike],
+    output: PathLike | None = None,
+    *,
+    to: str = "auto",
+    per: str = "entity",
+    once: Collection[str] = (),
+    fixed: bool = False,
+    split: str | None = None,
+    scheduler: str | None = None,
+    threads: int | None = None,
+    on_error: Callable[[InputError], None] | None = None,
+    **reading: Any,
+) -> None:
+    """Write the entities of files and folders. The options are those of `fewlabel extract`.
+
+    A file that cannot be read raises an error, or with `on_error` is reported to that.
+    """
+    target = Output(output, to, per, predicted=True)
+    inputs = as_list(paths)
+    repairs = Repairs()
+    failures = list[bool]()
+    how = Reading(**reading)
+    require_not_input(output, *inputs, how.label_map)
+    require_options_apply(inputs, how)
+    with peeking():
+        if output and os.path.isfile(output) and is_model_file(output):
+            raise InputError(f"{output} is a model and would be lost; write elsewhere")
+
+    def report(error: InputError) -> None:
+        if on_error is None:
+            raise error
+        failures.append(True)
+        on_error(error)
+
+    def write(found: Iterator[Any], writer: Callable[..., None]) -> None:
+        first = next(found, None)
+        if first is not None or not failures:  # If nothing could be read, an older output stays.
+            writer(itertools.chain(filter(None, [first]), found), model.types, repairs)
+
+    if scheduler is None:
+        options = {"once": once, "fixed": fixed, "split": split, "threads": threads, **reading}
+        write(model.extract_files(inputs, on_error=report, exclude=output, **options), target.write)
+    else:
+        job = Extraction(how, [once] if isinstance(once, str) else sorted(once), split, fixed)
+        with Archive(scheduler, model, output, threads) as archive:
+            write(archive.extract(inputs, job, report), target.write_lines)
+    repairs.report()

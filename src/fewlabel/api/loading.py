@@ -1,0 +1,28 @@
+"""`fewlabel.load`"""
+
+from typing import Any
+
+from fewlabel.crf.loading import reporting_damage
+from fewlabel.crf.model import model_of
+from fewlabel.formats.models import container
+from fewlabel.formats.source import name_of, read_array
+from fewlabel.runtime.arrays import U8
+from fewlabel.runtime.files import PathLike
+lazy from fewlabel.classify.classifier import classifier_of
+
+
+def load(path: PathLike, device: str = "cpu", encoding: str | None = None) -> Any:
+    """Open a `Model` or a `Classifier` of ours, or CRF++'s or CRFsuite's model.
+
+    `encoding` is for CRF++'s, if not UTF-8. A classifier always runs on the CPU.
+    """
+    return any_model_of(read_array(path), name_of(path), device, encoding)
+
+
+def any_model_of(data: U8, name: str, device: str, encoding: str | None) -> Any:
+    with reporting_damage(name):
+        is_tagger = not container.is_container(data) or container.kind_of(data) == "tagger"
+    if is_tagger:
+        return model_of(data, name, device, encoding)
+
+    return classifier_of(data, name)

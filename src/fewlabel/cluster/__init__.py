@@ -1,1 +1,0 @@
-"""Training and extracting on a Dask cluster."""

@@ -1,0 +1,68 @@
+"""brat's standoff files: `name.txt`, with its spans in `name.ann`."""
+
+import itertools
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from fewlabel.formats.annotations import offsets
+from fewlabel.formats.reading import Reading
+from fewlabel.formats.source import read_text
+from fewlabel.runtime.errors import InputError, quote
+from fewlabel.text.documents import Document, Repairs, Span
+from fewlabel.text.strings import encode
+
+_SPAN_LINE = re.compile(r"T\S*\s+(\S+) (\d{1,12} \d{1,12}(?:;\d{1,12} \d{1,12})*)(?:\s(.*))?")
+_UNSAFE = re.compile(r"[^\w.-]+|^\.+")
+
+
+def with_annotations(
+    document: Document, path: Path, reading: Reading, repairs: Repairs
+) -> Document:
+    spans = []
+    for number, line in enumerate(read_text(path, reading.encoding).split("\n"), 1):
+        place = f"{path}:{number}"
+        if match := _SPAN_LINE.fullmatch(line):
+            parts = [tuple(map(int, part.split())) for part in match[2].split(";")]
+            gaps = [document.text[a[1] : b[0]] for a, b in itertools.pairwise(parts)]
+            if all(gap.isspace() for gap in gaps):  # brat cuts a span at each line end.
+                spans.append(Span(parts[0][0], parts[-1][1], match[1], match[3] or ""))
+            else:
+                repairs.note("spans in several parts, each taken as a span", place)
+                spans += [Span(start, end, match[1]) for start, end in parts]
+        elif re.match(r"[REAMN#*]\S*\s", line):
+            repairs.note("relations, events, attributes and notes, left out", place)
+        elif line.strip():
+            raise InputError(
+                f"{place}: found {quote(line)}; write T1, a tab, PER 4 7, a tab and the text"
+            )
+    return replace(
+        document,
+        spans=offsets.resolve(document.text, spans, reading.offsets, str(path), repairs, True),
+    )
+
+
+def _span_line(number: int, span: Span, text: str) -> str:
+    lines = list(re.finditer(r"[^\r\n]+", text[span.start : span.end]))
+    parts = ";".join(f"{span.start + line.start()} {span.start + line.end()}" for line in lines)
+    shown = " ".join(line[0] for line in lines)
+    label, parts = "_".join(span.label.split()), parts or f"{span.start} {span.end}"
+    return f"T{number}\t{label} {parts}\t{shown}\n"
+
+
+def files_of(documents: Iterable[Document], repairs: Repairs) -> Iterator[tuple[str, bytes]]:
+    """The name and content of each file in a brat folder of these documents."""
+    used: dict[str, int] = {}
+    for document in documents:
+        name = _UNSAFE.sub("_", str(document.id).removesuffix(".txt"))[:60] or "_"
+        used[name.casefold()] = used.get(name.casefold(), 0) + 1
+        name += f"~{used[name.casefold()]}" if used[name.casefold()] > 1 else ""
+        yield f"{name}.txt", encode(document.text)
+        if document.unknown:
+            repairs.note(
+                "documents with unjudged stretches, which brat cannot mark", document.place
+            )
+        if document.spans is not None:
+            lines = (_span_line(k, span, document.text) for k, span in enumerate(document.spans, 1))
+            yield f"{name}.ann", encode("".join(lines))

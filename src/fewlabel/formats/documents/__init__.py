@@ -1,0 +1,1 @@
+"""Files that hold raw documents: text, Word and PDF, and folders of them."""

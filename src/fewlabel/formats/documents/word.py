@@ -1,0 +1,86 @@
+"""The text of a Word file."""
+
+from fewlabel.formats.documents.office_zip import Attributes, Package
+
+_W = "http://schemas.openxmlformats.org/wordprocessingml/2006/main "
+_DOCUMENT, _PARAGRAPH, _TEXT = f"{_W}document", f"{_W}p", f"{_W}t"
+_MARKS = {f"{_W}tab": "\t", f"{_W}br": "\n", f"{_W}cr": "\n", f"{_W}noBreakHyphen": "-"}
+# Text that Word keeps twice, or that tracked changes have taken out.
+_HIDDEN = {
+    "http://schemas.openxmlformats.org/markup-compatibility/2006 Fallback",
+    f"{_W}del",
+    f"{_W}moveFrom",
+    f"{_W}pPr",
+}
+_SIDE_PARTS = ("header", "footer", "footnotes", "endnotes")
+_PICTURES = "pictures"
+_UNREAD = {
+    f"{_W}delText": "deleted text of tracked changes",
+    f"{_W}altChunk": "inserted files",
+    f"{_W}object": "embedded objects",
+    "http://schemas.openxmlformats.org/officeDocument/2006/math t": "equations",
+    "http://schemas.openxmlformats.org/drawingml/2006/chart chart": "charts",
+    "http://schemas.openxmlformats.org/drawingml/2006/diagram relIds": "SmartArt",
+    "http://schemas.openxmlformats.org/drawingml/2006/main blip": _PICTURES,
+    "urn:schemas-microsoft-com:vml imagedata": _PICTURES,
+    "urn:schemas-microsoft-com:vml textpath": "watermarks or WordArt",
+}
+_NOTED = {_DOCUMENT, _PARAGRAPH, _TEXT, *_MARKS, *_HIDDEN, *_UNREAD}
+
+
+class _Paragraphs:
+    """Handlers that gather text. A text box's paragraphs follow the one that holds it."""
+
+    def __init__(self) -> None:
+        self.found: list[list[str]] = []
+        self.unread: set[str] = set()
+        self.is_document = False
+        self._open: list[list[str]] = [[]]
+        self._hidden = 0
+        self._in_text = False
+
+    def start(self, tag: str, _attributes: Attributes) -> None:
+        if tag not in _NOTED:
+            return
+        if tag in _UNREAD:
+            self.unread.add(_UNREAD[tag])
+        elif tag in _HIDDEN:
+            self._hidden += 1
+        elif self._hidden:
+            return
+        elif tag == _TEXT:
+            self._in_text = True
+        elif tag == _PARAGRAPH:
+            self._open.append([])
+            self.found.append(self._open[-1])
+        elif tag == _DOCUMENT:
+            self.is_document = True
+        else:
+            self._open[-1].append(_MARKS[tag])
+
+    def end(self, tag: str) -> None:
+        if tag == _TEXT:
+            self._in_text = False
+        elif tag in _HIDDEN:
+            self._hidden -= 1
+        elif tag == _PARAGRAPH and not self._hidden and not self._open.pop() and not self.found[-1]:
+            self.found.pop()
+
+    def text(self, text: str) -> None:
+        if self._in_text:
+            self._open[-1].append(text)
+
+
+def read_word(package: Package) -> tuple[str, list[str]]:
+    """The text, and the kinds of content that the file has and the text leaves out."""
+    body, paragraphs = package.main_part(), _Paragraphs()
+    links = dict.fromkeys(package.links(body).values())
+    for part in (body, *(link.part for link in links if link.kind in _SIDE_PARTS)):
+        list(package.parse(part, paragraphs.start, paragraphs.end, paragraphs.text))
+    if not paragraphs.is_document:
+        raise ValueError("the main part is not a Word document")
+    text, unread = "\n\n".join(filter(str.strip, map("".join, paragraphs.found))), paragraphs.unread
+    if any(link.kind == "comments" and package.elements(link.part, "comment") for link in links):
+        unread.add("comments")
+    # Beside text, a picture is most often a logo or a signature.
+    return text, sorted(unread - {_PICTURES} if text else unread)

@@ -1,0 +1,285 @@
+"""Whole texts and their classes: reading them, and writing predictions."""
+
+import functools
+import itertools
+import math
+import numbers
+import os
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fewlabel.formats.annotations.json_lines import encoded, json_records
+from fewlabel.formats.annotations.records import RecordReader
+from fewlabel.formats.arguments import is_missing
+from fewlabel.formats.detect import JSON_FORMATS, ending_of
+from fewlabel.formats.documents.files import read_documents
+from fewlabel.formats.pieces import whole_lines
+from fewlabel.formats.reading import Reading
+from fewlabel.formats.source import name_of, read_utf8
+from fewlabel.formats.tables import sheets
+from fewlabel.formats.tables.rows import plain_name
+from fewlabel.runtime.errors import InputError, quote, require_choice
+from fewlabel.runtime.files import PathLike, is_standard_output, require_writable, write_all
+from fewlabel.text.documents import Document, Repairs
+
+FORMATS = ("auto", *JSON_FORMATS, "csv", "table", "xlsx", "trec", "lines", "text", "docx", "pdf")
+_LABEL_NAMES = (
+    "label",
+    "labels",
+    "class",
+    "category",
+    "nhãn",
+    "lớp",
+    "loại",
+    "标签",
+    "类别",
+    "分类",
+    "问题分类",
+    "问题类别",
+    "问题类型",
+    "类型",
+)
+_TREC = re.compile(r"([A-Z]+):([a-z]+)\s+(.*)", re.DOTALL)
+_LINE_ENDINGS = ("", ".txt", ".text", ".label")
+_OUTPUTS = {".jsonl": "jsonl", ".ndjson": "jsonl", ".csv": "csv", ".xlsx": "xlsx"}
+
+
+type Class = str | int | float | bool
+
+
+class Text(NamedTuple):
+    text: str
+    label: str | None = None
+    id: Any = None
+    extra: Mapping[str, Any] = frozendict()  # Other keys or columns, passed on as they are.
+    file: str | None = None
+    row: int | None = None
+    value: Class | None = None  # The class as it was given, if `label` is only its name.
+
+    @property
+    def given(self) -> Class | None:
+        return self.label if self.value is None or self.label is None else self.value
+
+    def with_class(self, label: Any) -> Text:
+        value = _class_value(label, self)
+        name = None if value is None else class_string(value)
+        own = None if isinstance(value, str) else value
+        return Text(self.text, name, self.id, self.extra, self.file, self.row, own)
+
+    @property
+    def place(self) -> str:
+        return Document("", self.id, file=self.file, row=self.row).place
+
+
+@functools.lru_cache(maxsize=1024)
+def _label_key(keys: tuple[Any, ...], wanted: str | None) -> Any:
+    names = {plain_name(str(key)): key for key in keys}
+    return next(
+        (
+            names[name]
+            for name in ([plain_name(wanted)] if wanted else _LABEL_NAMES)
+            if name in names
+        ),
+        None,
+    )
+
+
+def _class_value(label: Any, text: Text) -> Class | None:
+    """A class as a plain Python value, or None for a blank."""
+    if isinstance(label, list) and len(label) <= 1:
+        label = label[0] if label else None
+    if isinstance(label, str):
+        return (
+            str(label if label.isascii() else unicodedata.normalize("NFC", label)).strip() or None
+        )
+    if is_missing(label):
+        return None
+    if isinstance(label, bool | np.bool_):
+        return bool(label)
+    if isinstance(label, numbers.Integral):
+        return int(label)
+    if isinstance(label, numbers.Real) and math.isfinite(label):
+        return float(label)
+    raise InputError(
+        f"{text.place}: the label is {quote(str(label))}; give each text one class, or none"
+    )
+
+
+def class_string(value: Class) -> str:
+    """What a class is called in rules and tables. A data frame turns 4 into 4.0."""
+    return value if isinstance(value, str) else str(value).removesuffix(".0")
+
+
+def class_name(label: Any, text: Text) -> str | None:
+    """The name of the class in one of a text's cells, or None for a blank."""
+    return text.with_class(label).label
+
+
+def _with_label(text: Text, wanted: str | None) -> Text:
+    if (key := _label_key(tuple(text.extra), wanted)) is None:
+        return text
+    extra = dict(text.extra)
+    label = extra.pop(key)
+    return Text(text.text, None, text.id, extra, text.file, text.row).with_class(label)
+
+
+def is_prediction(text: Text) -> bool:
+    """Whether `predict` wrote it, and nobody has cleared its score since."""
+    return "given" in text.extra and text.extra.get("score") not in (None, "")
+
+
+def settled(text: Text) -> Text:
+    """A row of predictions with the class that a person gave it, if any, and not the model's."""
+    if "given" not in text.extra:
+        return text
+    own = text.with_class(text.extra["given"])
+    if own.label is None and not is_prediction(text):
+        own = text
+    return own._replace(extra={k: v for k, v in text.extra.items() if k not in ("given", "score")})
+
+
+def text_of(document: Document, wanted: str | None) -> Text:
+    extra = dict(document.extra)
+    if isinstance(extra.get("meta"), dict) and document.row:  # A table's other columns.
+        extra |= extra.pop("meta")
+    return _with_label(
+        Text(document.text, None, document.id, extra, document.file, document.row), wanted
+    )
+
+
+def _has_only_a_class(record: dict[str, Any], reading: Reading) -> bool:
+    return set(record) - {"id"} == {_label_key(tuple(record), reading.label_column)}
+
+
+def _read_records(path: PathLike, reading: Reading) -> Iterator[Text]:
+    name, reader = name_of(path), RecordReader(reading, Repairs(), annotations=False)
+    stem, key = os.path.basename(name), reading.text_column or "text"
+    for row, record in json_records(path, reading):
+        if isinstance(record, InputError):
+            raise record
+        # The general reader takes a record's only string for its text, but that may be its class.
+        if type(record) is dict and (
+            isinstance(record.get(key, 0), str | None) or _has_only_a_class(record, reading)
+        ):
+            text, own_id = record.pop(key, None) or "", record.pop("id", None)
+            yield _with_label(
+                Text(text, None, f"{stem}:{row}" if own_id is None else own_id, record, name, row),
+                reading.label_column,
+            )
+            continue
+        try:
+            yield text_of(reader.read(record, name, row, f"{stem}:{row}"), reading.label_column)
+        except AttributeError, KeyError, TypeError:
+            raise InputError(
+                f'{name}:{row}: this record is in no known form; write {{"text": "…"}}'
+            ) from None
+
+
+def _read_lines(path: PathLike, reading: Reading) -> Iterator[Text]:
+    """A text on each line. The first lines tell whether they are TREC's, or JSON, or bare."""
+    name = name_of(path)
+    numbered = enumerate(whole_lines(read_utf8(path, reading.encoding), name), 1)
+    lines = ((row, line.strip(" \r\n")) for row, line in numbered if not line.isspace())
+    head, stem = list(itertools.islice(lines, 1 if path == "-" else 20)), os.path.basename(name)
+    is_auto = reading.format == "auto" and bool(head)
+    is_trec = reading.format == "trec" or (
+        is_auto and 2 * sum(bool(_TREC.match(line)) for _, line in head) > len(head)
+    )
+    if is_auto and (
+        head[0][1].startswith('{"') or (all("\t" in line for _, line in head[-5:]) and not is_trec)
+    ):
+        kind = "jsonl" if head[0][1].startswith('{"') else "table"
+        if path == "-":
+            raise InputError(
+                f"{name}: found {kind}; pass --format {kind}, or --format lines for bare texts"
+            )
+        yield from read_texts([path], replace(reading, format=kind))
+        return
+    for row, line in itertools.chain(head, lines):
+        if is_trec and (match := _TREC.match(line)):
+            extra = {"label": match[1], "fine": f"{match[1]}:{match[2]}"}
+            yield _with_label(
+                Text(match[3], None, f"{stem}:{row}", extra, name, row), reading.label_column
+            )
+        else:
+            yield Text(line, None, f"{stem}:{row}", {}, name, row)
+
+
+def read_texts(paths: Iterable[PathLike], reading: Reading) -> Iterator[Text]:
+    """A row, record or line is a text; so is a Word or PDF file, and any text file in a folder."""
+    require_choice("the format of texts", reading.format, FORMATS)
+    reading = replace(reading, classes=True)
+    for path in paths:
+        is_auto = reading.format == "auto" and not os.path.isdir(path)
+        if reading.format in JSON_FORMATS or (
+            is_auto and ending_of(path) in (".jsonl", ".ndjson", ".json")
+        ):
+            yield from _read_records(path, reading)
+        elif reading.format in ("trec", "lines") or (is_auto and ending_of(path) in _LINE_ENDINGS):
+            yield from _read_lines(path, reading)
+        else:
+            for document in read_documents([path], reading, Repairs(), annotations=False):
+                yield text_of(document, reading.label_column)
+
+
+def reading_of_raw(path: PathLike, labelled: Iterable[PathLike], reading: Reading) -> Reading:
+    """A format that was named for the `labelled` files does not hold for another kind of file."""
+    endings = {ending_of(each) for each in labelled}
+    if ending_of(path) == ".txt":  # It may hold anything, and its first lines tell what.
+        fits = reading.format in ("lines", "text")
+    else:
+        fits = os.fspath(path) == "-" or (ending_of(path) in endings and not os.path.isdir(path))
+    return reading if fits or not endings else replace(reading, format="auto")
+
+
+def output_format(path: PathLike | None) -> str:
+    """Refuses a bad path now, before the work."""
+    if path is None or is_standard_output(path):
+        return "jsonl"
+    require_choice(f"the ending of {path}", ending_of(path), _OUTPUTS)
+    require_writable(path)
+    return _OUTPUTS[ending_of(path)]
+
+
+def _json_lines(records: list[dict[str, Any]]) -> bytes:
+    return b"\n".join([*map(encoded, records), b""])
+
+
+def _cell(value: Any, head: str) -> Any:
+    if not isinstance(value, str):
+        return value if isinstance(value, int | float | None) else encoded(value).decode()
+    return int(value) if head != "text" and re.fullmatch("0|[1-9][0-9]{0,10}", value) else value
+
+
+def _table(records: list[dict[str, Any]]) -> sheets.Rows:
+    heads = list(
+        dict.fromkeys(
+            [
+                "id",
+                "text",
+                *(key for key in ("label", "score", "given") if records and key in records[0]),
+                *(key for record in records for key in record),
+            ]
+        )
+    )
+    yield heads
+    for record in records:
+        yield [_cell(record.get(head), head) for head in heads]
+
+
+def write_texts(batches: Iterable[list[dict[str, Any]]], path: PathLike | None) -> None:
+    format, repairs = output_format(path), Repairs()
+    if format == "jsonl":
+        write_all(map(_json_lines, batches), path)
+        return
+    rows = _table(list(itertools.chain.from_iterable(batches)))
+    write_all(
+        sheets.write_csv(rows) if format == "csv" else sheets.write_excel(rows, repairs, "Texts"),
+        path,
+    )
+    repairs.report()

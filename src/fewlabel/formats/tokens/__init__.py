@@ -1,0 +1,1 @@
+"""Files and Python objects that hold text already cut into tokens."""

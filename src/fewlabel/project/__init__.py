@@ -1,0 +1,1 @@
+"""An annotation project: its store of documents and answers, imports, exports and live session."""

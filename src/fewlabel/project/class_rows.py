@@ -1,0 +1,82 @@
+"""The rows of a class project: which of them an imported row is, and which class it gives.
+
+Every row is a document, even if its text repeats another's, so that an export gives them all back.
+"""
+
+from collections import defaultdict, deque
+from collections.abc import Hashable, Sequence
+
+from fewlabel.formats.annotations.records import GUESSED
+from fewlabel.formats.tables.texts import Text, class_name, is_prediction, settled
+from fewlabel.text.documents import Document, Span
+
+# A column of exported sheets. It repeats `label`, so an import can tell which rows were edited.
+EXPORTED = "exported_label"
+_NOT_CELLS = (EXPORTED, GUESSED, "sheet")
+
+
+def as_document(text: Text) -> Document:
+    """A row with its class as one span. A span with a score is a model's guess."""
+    guess, person = text.label if is_prediction(text) else None, settled(text)
+    label = person.label
+    if EXPORTED in text.extra:
+        exported = class_name(text.extra[EXPORTED], text)
+        given = class_name(text.extra.get("given"), text)
+        edits = [each for each in (given, text.label) if each and each != exported]
+        label = edits[0] if edits else label
+    name = label or guess
+    spans = [Span(0, len(text.text), name, score=None if label else 1)] if name else None
+    return Document(text.text, text.id, spans, extra=person.extra, file=text.file, row=text.row)
+
+
+def _cells(row: Document) -> Hashable:
+    return frozenset(
+        (key, str(value))
+        for key, value in row.extra.items()
+        if key not in _NOT_CELLS and value not in (None, "")
+    )
+
+
+def _letters(text: str) -> str:
+    """The part of a text that a spreadsheet does not cut or change."""
+    return "".join(filter(str.isalnum, text[:1000]))
+
+
+def _keys(row: Document) -> list[Hashable]:
+    """The ways to find a row, from the most exact."""
+    own_id = str(row.id)
+    return [
+        ("id", row.text, own_id),
+        ("sheet", _letters(row.text), own_id),
+        ("cells", row.text, _cells(row)),
+        ("text", row.text),
+    ]
+
+
+def find_rows(known: Sequence[Document], rows: Sequence[Document]) -> list[int | None]:
+    """For each row of one file, its place among the known rows, or None if it is new.
+
+    A row is known by its text and id. If it has no id of its own, its text and other cells decide.
+    """
+    places: dict[Hashable, deque[int]] = defaultdict(deque)
+    for number, row in enumerate(known):
+        for key in _keys(row):
+            places[key].append(number)
+    wanted = []
+    for row in rows:
+        by_id, by_sheet, by_cells, by_text = _keys(row)
+        has_own_id = not str(row.id).endswith(f":{row.row}") and row.row is not None
+        if EXPORTED in row.extra:
+            wanted.append((by_id, by_sheet))
+        else:
+            wanted.append((by_id, None if has_own_id else by_cells if _cells(row) else by_text))
+    found: list[int | None] = [None] * len(rows)
+    taken = set[int]()
+    for turn in range(2):
+        for k, keys in enumerate(wanted):
+            waiting = places.get(keys[turn])
+            while found[k] is None and waiting:
+                if (number := waiting.popleft()) not in taken:
+                    found[k] = number
+                    taken.add(number)
+    return found

@@ -1,0 +1,1 @@
+"""The rule language: its syntax, matching, bundled packs, checking and suggesting."""

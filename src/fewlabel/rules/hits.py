@@ -1,0 +1,108 @@
+"""What rules say of some tokens, as sets of labels."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fewlabel.rules.files import Constraint, RuleSet
+from fewlabel.rules.matching import Matcher, Matches
+from fewlabel.rules.syntax import NOTHING
+from fewlabel.runtime.arrays import I32, I64, Flags, offsets, owners, ranges
+from fewlabel.runtime.errors import InputError
+from fewlabel.text.schemes import BEGIN, END, INSIDE, SINGLE, Scheme
+from fewlabel.text.tokens import Tokens
+
+# Where a token stands in a match. The first two are for a rule that gives no bounds.
+ANYWHERE, GOES_ON, FIRST, INNER, LAST, ALONE, AFTER = range(7)
+
+
+def type_named(name: str, types: Sequence[str]) -> str:
+    """A rule's type as the data spells it."""
+    return (
+        name
+        if name in types
+        else next((each for each in types if each.casefold() == name.casefold()), name)
+    )
+
+
+def labels_of_type(scheme: Scheme, name: str, labels: Sequence[str]) -> list[str]:
+    """All the labels that a type needs, spelled as any that it has are."""
+    if name == NOTHING or not scheme.has_spans:
+        return [name]
+    example = next((label for label in labels if scheme.parse(label)[1] == name), f"B-{name}")
+    return [scheme.with_role(example, role) for role in range(BEGIN, BEGIN + len(scheme.letters))]
+
+
+def position_sets(scheme: Scheme, labels: Sequence[str], name: str) -> Flags:
+    """[positions, L]: the labels that a token of this type may have at each place in a match."""
+    roles, types, names = scheme.tags(labels)
+    name = type_named(name, names)
+    own = types == (names.index(name) if name in names else -1 if name == NOTHING else -2)
+    sets = np.tile(own, (AFTER + 1, 1))
+    sets[AFTER] = True
+    if name != NOTHING and scheme.has_spans:
+        continues = np.isin(roles, (INSIDE, END))
+        sets[GOES_ON] &= continues
+        sets[AFTER] = ~(own & continues)
+        ends = (END, SINGLE) if scheme.marks_ends else (INSIDE, BEGIN)
+        for position, role in zip((FIRST, INNER, LAST, ALONE), (BEGIN, INSIDE, *ends), strict=True):
+            if scheme.name != "iob1" or role != BEGIN:
+                sets[position] &= roles == role
+    return sets
+
+
+class Hits(NamedTuple):
+    """Each token of each match."""
+
+    rules: I64
+    tokens: I64
+    positions: I32
+
+
+def token_hits(matches: Matches) -> Hits:
+    lengths = matches.ends - matches.firsts
+    starts, exact = offsets(lengths), matches.exact
+    positions = np.repeat(np.where(exact, INNER, GOES_ON), lengths).astype(np.int32)
+    positions[starts[1:][exact] - 1] = LAST
+    positions[starts[:-1]] = np.where(exact, np.where(lengths == 1, ALONE, FIRST), ANYWHERE)
+    return Hits(np.repeat(matches.rules, lengths), ranges(matches.firsts, lengths), positions)
+
+
+def hits_after(matches: Matches, bounds: I64) -> Hits:
+    """The token after each match that gives its bounds."""
+    own = matches.where(matches.exact & ~np.isin(matches.ends, bounds))
+    return Hits(own.rules, own.ends, np.full(len(own.ends), AFTER, np.int32))
+
+
+def constraint_tokens(constraints: Sequence[Constraint], tokens: Tokens) -> list[I64]:
+    """The tokens that have each constraint's feature; in token columns, the feature is the word."""
+    given = tokens.attributes
+    column = given.names if given else tokens.columns[0]
+    places = owners(given.starts) if given else np.arange(len(tokens))
+    wanted: Mapping[str, int] = {each.feature: k for k, each in enumerate(constraints)}
+    which = np.array([wanted.get(value, -1) for value in column.values], np.int64)[column.ids]
+    pairs = np.unique(which[which >= 0] * len(tokens) + places[which >= 0])
+    cuts = pairs.searchsorted(np.arange(1, len(constraints)) * len(tokens))
+    return np.split(pairs % len(tokens), cuts)[: len(constraints)]
+
+
+class RuleHits(NamedTuple):
+    """Where a rule set applies in some tokens."""
+
+    matches: Matches | None
+    constraint_tokens: list[I64]
+
+    @classmethod
+    def find(cls, rules: RuleSet | None, tokens: Tokens) -> RuleHits:
+        matches, places = None, []
+        if rules and rules.rules:
+            if not tokens.columns:
+                raise InputError(
+                    f"{rules.rules[0].place}: these rules need words, and the data lists features; "
+                    "write them as Mallet's constraints"
+                )
+            matches = Matcher(rules.rules).find(tokens.columns[0], tokens.bounds)
+        if rules and rules.constraints:
+            places = constraint_tokens(rules.constraints, tokens)
+        return cls(matches, places)

@@ -1,1 +1,0 @@
-"""Learning from rules and raw text: expectations, entropy and self-training."""
