@@ -37,7 +37,7 @@ def installed(tmp_path_factory):
         [*AS_A_USER, folder / "env/bin/fewlabel"],
         {"HOME": str(folder / "home"), "PATH": os.environ["PATH"]},
     )
-    assert not list(folder.glob("env/**/*.nbi")) and list(folder.glob("home/**/*.nbi"))
+    assert not list(folder.glob("env/**/*.nbc")) and list(folder.glob("home/**/*.nbc"))
     subprocess.run(["chmod", "-R", "u+w", folder / "env"], check=True)
 
 

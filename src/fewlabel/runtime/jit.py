@@ -14,10 +14,8 @@ from typing import Any, cast
 
 import numba
 import numpy as np
-from numba.core import event
-from numba.core.caching import FunctionCache
 
-from fewlabel.runtime.errors import log
+from fewlabel.runtime.numba_internals import cache_on_disk, compile_lazily, time_compiling
 
 # NumPy's scalar types, as kernels use them: to fix a width, to spare an index the check for being
 # negative, or to keep Numba from compiling a helper anew for each constant that it is called with.
@@ -26,20 +24,21 @@ int64: Callable[[Any], int] = cast(Any, np.int64)
 unsigned: Callable[[Any], int] = cast(Any, np.uint64)
 YES, NO = cast(tuple[bool, bool], (np.True_, np.False_))
 
-_FOUNDATIONS = {Path(__file__).with_name(name) for name in ("arrays.py", "jit.py", "simd.py")}
+_FOUNDATIONS = {
+    Path(__file__).with_name(name)
+    for name in ("arrays.py", "jit.py", "numba_internals.py", "simd.py")
+}
 _OPTIONS = {
     "nogil": True,
     "error_model": "numpy",
-    "_nrt": False,
-    "no_cfunc_wrapper": True,
     # Infinities mark forbidden labels, so the flags that assume them away stay off.
     "fastmath": {"contract", "reassoc", "nsz"},
 }
 
 
 @functools.cache
-def _checksum(path: Path) -> int:
-    return zlib.crc32(path.read_bytes())
+def _checksum(path: Path) -> bytes:
+    return zlib.crc32(path.read_bytes()).to_bytes(4)
 
 
 @functools.cache
@@ -50,51 +49,32 @@ def _sources(function: Callable[..., Any]) -> frozenset[Path]:
     return frozenset([Path(function.__code__.co_filename)]).union(*called)
 
 
-@functools.cache
-def _announce() -> None:
-    log.info(
-        "Compiling what this job needs. It takes under half a minute, and later runs reuse it."
-    )
-
-
-class _KernelCache(FunctionCache):  # type: ignore[misc]
-    """Numba's disk cache, made to notice edited helpers and to load quickly."""
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        # Numba watches the kernel's own file, but a kernel also holds its helpers' code.
-        sources = sorted(_sources(self._py_func) | _FOUNDATIONS)
-        self._cache_file._source_stamp = tuple(map(_checksum, sources))
-        # The base class first imports all of Numba's compiler, which a cached kernel never uses.
-        with self._guard_against_spurious_io_errors():
-            if (compiled := self._load_overload(signature, context)) is not None:
-                return compiled
-        _announce()
-        return None
+def _stamp(function: Callable[..., Any]) -> bytes:
+    """Checksums of every file whose code a kernel holds. Numba watches only its own."""
+    return b"".join(map(_checksum, sorted(_sources(function) | _FOUNDATIONS)))
 
 
 def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """A compiled function that Python calls."""
-    dispatcher = numba.njit(**_OPTIONS)(function)
-    dispatcher._cache = _KernelCache(function)
+    dispatcher = compile_lazily(function, for_python=True, **_OPTIONS)
+    cache_on_disk(dispatcher, lambda: _stamp(function))
     return cast(Function, dispatcher)
 
 
 def helper[Function: Callable[..., Any]](function: Function) -> Function:
     """A compiled function that only kernels call."""
     # Left unset, `forceinline` comes from the first caller, and speed depends on compile order.
-    compile_apart = numba.njit(no_cpython_wrapper=True, forceinline=False, **_OPTIONS)
-    return cast(Function, compile_apart(function))
+    return cast(Function, compile_lazily(function, for_python=False, forceinline=False, **_OPTIONS))
 
 
 def inline[Function: Callable[..., Any]](function: Function) -> Function:
     """A helper that is called too often to afford a call."""
-    compile_inline = numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
-    return cast(Function, compile_inline(function))
+    return cast(Function, compile_lazily(function, for_python=False, forceinline=True, **_OPTIONS))
 
 
 @contextlib.contextmanager
 def stopwatch() -> Iterator[Callable[[], float]]:
     """Gives the seconds since it started, less those spent compiling or loading kernels."""
-    started, loading = time.perf_counter(), event.TimingListener()
-    with event.install_listener("numba:compiler_lock", loading):
-        yield lambda: max(0, time.perf_counter() - started - (loading.done and loading.duration))
+    started = time.perf_counter()
+    with time_compiling() as compiling:
+        yield lambda: max(0, time.perf_counter() - started - compiling())

@@ -11,10 +11,10 @@ from typing import Any, Protocol
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from fewlabel.runtime.arrays import F32, LANES
+from fewlabel.runtime.numba_internals import lowering
 
 
 class Vector(Protocol):
@@ -42,22 +42,9 @@ class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
 
 
 def _operation(result: Any, *parameters: Any) -> Callable[[Callable[..., Any]], Any]:
-    """Turn a function that emits instructions into one that kernels can call.
-
-    Scalars are converted to `parameters`; an array arrives as Numba's record of it.
-    """
+    """Turn a function that emits instructions into one that kernels can call."""
 
     def define(emit: Callable[..., Any]) -> Any:
-        def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            values = [
-                context.make_array(found)(context, builder, value)
-                if wanted is types.Array
-                else context.cast(builder, value, found, wanted)
-                for value, found, wanted in zip(arguments, signature.args, parameters, strict=True)
-            ]
-            value = emit(builder, *values)
-            return context.get_dummy_value() if result is types.none else value
-
         typer = (
             lambda a: result,
             lambda a, b: result,
@@ -65,7 +52,7 @@ def _operation(result: Any, *parameters: Any) -> Callable[[Callable[..., Any]], 
             lambda a, b, c, d: result,
         )[len(parameters) - 1]
         type_callable(emit)(lambda _context: typer)
-        lower_builtin(emit, *[types.Any] * len(parameters))(lower)
+        lower_builtin(emit, *[types.Any] * len(parameters))(lowering(emit, result, parameters))
         return emit
 
     return define
@@ -88,7 +75,8 @@ _define_operator("fdiv", operator.truediv)
 
 def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
     kind = ir.FunctionType(result, [argument.type for argument in arguments])
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+    declared = builder.module.globals.get(name) or ir.Function(builder.module, kind, name)
+    return builder.call(declared, arguments)
 
 
 def _constant(value: float) -> Any:
@@ -146,7 +134,7 @@ def _first_equal(builder: Any, a: Any, b: Any) -> Any:
 
 
 def _prefetch(builder: Any, array: Any, offset: Any) -> None:
-    address = builder.bitcast(builder.gep(array.data, [offset]), cgutils.voidptr_t)
+    address = builder.bitcast(builder.gep(array.data, [offset]), ir.IntType(8).as_pointer())
     _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _INT(0), _INT(3), _INT(1))
 
 

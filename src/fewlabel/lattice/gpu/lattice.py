@@ -9,7 +9,6 @@ import torch
 from fewlabel.lattice.cpu.lattice import CpuLattice
 from fewlabel.lattice.gpu import card, covariance, exact, gradient, paths, posterior, scaled
 from fewlabel.lattice.gpu.chain import CLOSES, OPENS, Chain, Edges
-from fewlabel.lattice.gpu.launch import loading
 from fewlabel.lattice.gpu.tables import (
     CardFeatures,
     CardTable,
@@ -30,6 +29,7 @@ from fewlabel.lattice.types import (
     Windows,
 )
 from fewlabel.runtime.arrays import F32, F64, I64, U8, aligned_zeros, padded
+from fewlabel.runtime.numba_internals import counted_as_compiling
 
 
 def lattice_bytes(batch: Batch, layout: Layout, learns: bool) -> int:
@@ -81,7 +81,7 @@ def _load_sorting() -> None:
     """PyTorch loads each of its kernels on first use, which is no part of the time to optimise."""
     entries = 1 << 13  # Short arrays are sorted by another kernel.
     features = Features(np.array([0, entries]), np.arange(entries, dtype=np.int32), NO_VALUES)
-    with loading():
+    with counted_as_compiling():
         if placed := place_features(features):
             gradient.plan_sums(features, placed, 0, 1, sizes_for(1))
 

@@ -12,15 +12,11 @@ from typing import Any, cast
 
 import numpy as np
 import triton
-from numba.core import event
+
+from fewlabel.runtime.numba_internals import counted_as_compiling
 
 # The interpreter keeps its state in globals, and so does the hook below.
 _LAUNCHING = threading.Lock()
-
-
-def loading() -> contextlib.AbstractContextManager[object]:
-    """Time that `runtime.jit.stopwatch` leaves out, as it does Numba's compiling."""
-    return event.trigger_event("numba:compiler_lock")
 
 
 def blocks(size: int, block: int) -> int:
@@ -44,7 +40,7 @@ class Kernel:
             stack.callback(setattr, hooks, "jit_cache_hook", hooks.jit_cache_hook)
 
             def before_compiling(**_details: object) -> None:
-                stack.enter_context(loading())
+                stack.enter_context(counted_as_compiling())
 
             hooks.jit_cache_hook = before_compiling
             if hooks.interpret:  # The logarithm of 0 is meant.
