@@ -5,7 +5,6 @@ import itertools
 import numpy as np
 import pytest
 from device_fixtures import cuda_fixture, needs_extra
-from fewlabel.training.settings import MAX_PASSES, TOLERANCE
 from float64_crf import Objective
 
 import fewlabel
@@ -16,6 +15,7 @@ from fewlabel.lattice.layout import dense_table, make_layout, make_masks, sparse
 from fewlabel.lattice.types import Batch, Features
 from fewlabel.optimize.control import Control, Penalty, Stopped
 from fewlabel.runtime.arrays import aligned_zeros, offsets
+from fewlabel.training.options import TrainOptions
 from fewlabel.training.weights import cells_at
 
 cuda = cuda_fixture()
@@ -75,14 +75,14 @@ def test_converged_means_within_the_tolerance(seed, case, optimiser):
     kind = KINDS[(seed + seed // 8) % len(KINDS)]
     data = make_data(seed, scale, kind)
     penalty = Penalty(1 / c if "l1" in kind else 0, 0 if kind == "l1" else 1 / c)
-    control, start = Control(TOLERANCE, MAX_PASSES, 1), None
+    control, start = Control(TrainOptions.tolerance, TrainOptions.max_passes, 1), None
     if kind == "warm":
         start = solve.solve(data, Penalty(0, 10 / c), Control(0.03, 100, 1)).weights
     outcome = solve.solve(data, penalty, control, start, optimiser=optimiser)
     assert outcome.stopped.startswith("converged") or c == max(COSTS)
     # Nearly constant numbers under almost no penalty can take more passes than the default.
     if outcome.stopped != Stopped.MAX_PASSES:
-        assert_near_optimum(data, penalty, outcome, TOLERANCE)
+        assert_near_optimum(data, penalty, outcome, TrainOptions.tolerance)
 
 
 @pytest.mark.gpu
