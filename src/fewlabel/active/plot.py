@@ -1,6 +1,8 @@
-"""Learning curves as a picture."""
+"""Draws the learning curves of `fewlabel simulate --plot`. It needs the extra `plot`."""
 
+import importlib.util
 import io
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,23 +10,29 @@ lazy from matplotlib.figure import Figure
 
 from fewlabel.formats.detect import ending_of
 from fewlabel.formats.own_outputs import marking_output
-from fewlabel.runtime.errors import require_choice
+from fewlabel.runtime.errors import InputError, require_choice
 from fewlabel.runtime.files import PathLike, require_writable, write_all
 
-_AXES = {"labelled": "Tokens labelled", "shown": "Tokens shown"}
+_X_AXES = {"labelled": "Tokens labelled", "shown": "Tokens shown"}
+_MARKERS = "osv^DPX*"
 
 
-def require_picture(path: PathLike) -> None:
+def require_plottable(path: PathLike) -> None:
+    """Raise an InputError unless a plot can be written to `path`. Call it before simulating."""
     require_choice("the plot's ending", ending_of(path), (".png", ".svg", ".pdf"))
+    if importlib.util.find_spec("matplotlib") is None:
+        raise InputError(
+            "--plot needs Matplotlib, which comes with the extra plot; in fewlabel's folder, run "
+            'pip install ".[plot]", or leave out --plot'
+        )
     require_writable(path)
 
 
 def plot_curves(curves: Mapping[str, Sequence[Mapping[str, Any]]], path: PathLike) -> None:
-    """Each curve is a simulation's rounds."""
-
+    """Plot F1 against tokens labelled and tokens shown. `curves` has each strategy's rounds."""
     figure = Figure((10, 4), layout="constrained")
-    for axes, (key, title) in zip(figure.subplots(1, 2, sharey=True), _AXES.items(), strict=True):
-        for (name, rounds), marker in zip(curves.items(), "osv^DPX*" * len(curves), strict=False):
+    for axes, (key, title) in zip(figure.subplots(1, 2, sharey=True), _X_AXES.items(), strict=True):
+        for (name, rounds), marker in zip(curves.items(), itertools.cycle(_MARKERS)):
             points = ([100 * each[field] for each in rounds] for field in (key, "f1"))
             axes.plot(*points, marker=marker, markersize=4, label=name)
         axes.set(xlabel=f"{title} (% of the pool)", xlim=(0, None))

@@ -11,7 +11,7 @@ from fewlabel.cli.display import print_json, print_table
 from fewlabel.runtime.errors import InputError, require_choice
 from fewlabel.training.options import CONTEXT
 lazy from fewlabel.active.loop import STRATEGIES
-lazy from fewlabel.active.plot import plot_curves, require_picture
+lazy from fewlabel.active.plot import plot_curves, require_plottable
 lazy from fewlabel.formats.overwriting import require_not_input
 lazy from fewlabel.formats.reading import Reading
 lazy from fewlabel.formats.reading_options import require_options_apply
@@ -84,7 +84,7 @@ def simulate(
     reading = Reading(format, encoding, label_column, text_column, offsets, label_map)
     require_options_apply([train, test], reading, columns=True)
     if plot:
-        require_picture(plot)
+        require_plottable(plot)
         require_not_input(plot, train, test, *(rules or []), label_map, encoder)
     results = [
         fewlabel.simulate(
