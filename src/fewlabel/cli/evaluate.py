@@ -7,7 +7,7 @@ from typer import Argument
 import fewlabel
 from fewlabel.cli import options
 from fewlabel.cli.display import print_scores
-lazy from fewlabel.crf.model import load
+lazy from fewlabel.crf.model import load_tagger
 lazy from fewlabel.formats.reading import Reading
 lazy from fewlabel.formats.reading_options import require_options_apply
 
@@ -34,7 +34,7 @@ def evaluate(
     reading = Reading(format, encoding, label_column, text_column, offsets, label_map)
     require_options_apply([gold], reading, columns=True)
     scores = fewlabel.evaluate(
-        load(model, device, encoding),
+        load_tagger(model, device, encoding),
         gold,
         mode=mode,
         partial=partial,

@@ -10,7 +10,7 @@ from fewlabel.cli import options
 from fewlabel.cli.display import printable
 from fewlabel.runtime.errors import InputError, count
 from fewlabel.runtime.files import require_distinct
-lazy from fewlabel.crf.model import load
+lazy from fewlabel.crf.model import load_tagger
 
 
 def extract(
@@ -62,7 +62,7 @@ def extract(
         print(f"error: {printable(str(error))}", file=sys.stderr)
 
     fewlabel.extract(
-        load(model, device, encoding),
+        load_tagger(model, device, encoding),
         paths or ["-"],
         output,
         to=to,

@@ -9,7 +9,7 @@ import fewlabel
 from fewlabel.cli import options
 from fewlabel.cli.display import print_json, printable
 from fewlabel.runtime.errors import count
-lazy from fewlabel.crf.model import load
+lazy from fewlabel.crf.model import load_tagger
 lazy from fewlabel.formats.reading import Reading
 lazy from fewlabel.formats.reading_options import require_options_apply
 lazy from fewlabel.rules.files import pack_names, pack_text
@@ -38,7 +38,7 @@ def check(
     """Show each rule's hits in context, and its target beside what a model does."""
 
     require_options_apply(paths, Reading(format, text_column=text_column))
-    loaded = load(model) if model else None
+    loaded = load_tagger(model) if model else None
     found = fewlabel.check_rules(
         rules,
         list(map(Path, paths)),
@@ -88,7 +88,7 @@ def suggest(
 
     if paths := [*(data or []), *(unlabelled or [])]:
         require_options_apply(paths, Reading(format, text_column=text_column))
-    loaded = load(model) if model else None
+    loaded = load_tagger(model) if model else None
     raw = list(map(Path, unlabelled)) if unlabelled else None
     for each in fewlabel.suggest_rules(
         data, raw, loaded, number, seed, format=format, encoding=encoding, text_column=text_column

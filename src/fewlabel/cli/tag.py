@@ -6,7 +6,7 @@ from typer import Argument, Option
 
 from fewlabel.cli import options
 from fewlabel.runtime.files import is_standard_output, require_writable, write_all
-lazy from fewlabel.crf.model import load
+lazy from fewlabel.crf.model import load_tagger
 lazy from fewlabel.crf.tagging import GridTagger, tag_files
 lazy from fewlabel.distributed.extraction import Archive, Tagging
 lazy from fewlabel.formats.overwriting import require_not_input
@@ -50,7 +50,7 @@ def tag(
     require_not_input(output, model, *inputs)
     detail, ranked = 2 if marginals else int(confidence), nbest is not None
     style = Style(detail, ranked, verbatim=not (detail or ranked))
-    loaded, reading = load(model, device, encoding), Reading(format, encoding)
+    loaded, reading = load_tagger(model, device, encoding), Reading(format, encoding)
     tagger = GridTagger(loaded.parameters, style, 1 if nbest is None else nbest, fixed)
     with marking_output(output):
         if scheduler is None:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fewlabel.crf.model import load
+from fewlabel.crf.model import load_tagger
 from fewlabel.crf.parameters import Parameters
 from fewlabel.crf.tagging import GridTagger
 from fewlabel.formats.reading import Reading
@@ -15,7 +15,7 @@ READING = Reading("crfpp", RAW)
 
 
 def open_model(path: str, device: str) -> Parameters:
-    return load(path, device, RAW).parameters
+    return load_tagger(path, device, RAW).parameters
 
 
 def scaled(model: Parameters, factor: float) -> Parameters:

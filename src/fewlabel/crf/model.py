@@ -324,7 +324,7 @@ def given_spans(spans: Iterable[Sequence[Any]], text: str) -> list[Span]:
     return given
 
 
-def load(path: PathLike, device: str = "cpu", encoding: str | None = None) -> Model:
+def load_tagger(path: PathLike, device: str = "cpu", encoding: str | None = None) -> Model:
     """Open our model file, or CRF++'s or CRFsuite's. `encoding` is for CRF++'s, if not UTF-8."""
     return model_of(read_array(path), name_of(path), device, encoding)
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fewlabel.crf.model import Model, load
+from fewlabel.crf.model import Model, load_tagger
 from fewlabel.features.template import Template, parse_template, preset_template, read_template
 from fewlabel.formats.annotations.project import Project, is_project, read_project
 from fewlabel.formats.annotations.unopened import NOTE as UNOPENED
@@ -127,7 +127,7 @@ def gather_inputs(options: TrainOptions) -> Inputs:
     raw: list[Data] = [*paths, *([] if options.unlabelled is None else [options.unlabelled])]
     init = options.init
     if init is not None and not isinstance(init, Model):
-        init = load(init, encoding=options.encoding)
+        init = load_tagger(init, encoding=options.encoding)
     if init and init.parameters.encoder and not options.encoder:
         log.warning("the model given to --init has an encoder, which is left out; pass --encoder")
     options.require_data(has_labels, rules is not None, bool(raw))
