@@ -21,7 +21,7 @@ from fewlabel.classify.classifier import classifier_of
 from fewlabel.classify.features import Featuriser
 from fewlabel.classify.svm import scores_of, train_svm
 from fewlabel.formats.reading import Reading
-from fewlabel.formats.tables.texts import read_texts, write_texts
+from fewlabel.formats.texts import read_texts, write_texts
 from fewlabel.text.strings import as_array
 
 PAIRS, TEST = make_questions(300, seed=0), make_questions(200, seed=1)

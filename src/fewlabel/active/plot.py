@@ -8,8 +8,8 @@ from typing import Any
 
 lazy from matplotlib.figure import Figure
 
-from fewlabel.formats.detect import ending_of
 from fewlabel.formats.own_outputs import marking_output
+from fewlabel.formats.source import ending_of
 from fewlabel.runtime.errors import InputError, require_choice
 from fewlabel.runtime.files import PathLike, require_writable, write_all
 

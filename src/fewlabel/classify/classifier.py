@@ -19,7 +19,7 @@ from fewlabel.features.encoder import TextEncoder
 from fewlabel.formats.arguments import texts_and_gaps
 from fewlabel.formats.models import container
 from fewlabel.formats.models.container import require
-from fewlabel.formats.tables.texts import Text, class_string, settled
+from fewlabel.formats.texts import Text, class_string, settled
 from fewlabel.runtime.arrays import F32, I64, U8, aligned_zeros, padded
 from fewlabel.runtime.errors import InputError
 from fewlabel.runtime.files import PathLike, write_atomically

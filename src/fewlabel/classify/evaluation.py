@@ -16,7 +16,7 @@ from fewlabel.classify.examples import (
     require_labels,
 )
 from fewlabel.formats.arguments import Data
-from fewlabel.formats.tables.texts import class_string
+from fewlabel.formats.texts import class_string
 from fewlabel.runtime.errors import InputError, log, quote
 from fewlabel.text.scoring import Tally
 

@@ -11,7 +11,7 @@ from fewlabel.formats.annotations.records import RecordReader
 from fewlabel.formats.arguments import Data, as_text, is_missing, paths_and_texts, require_list
 from fewlabel.formats.reading import Reading
 from fewlabel.formats.tables.rows import plain_name
-from fewlabel.formats.tables.texts import (
+from fewlabel.formats.texts import (
     Class,
     Text,
     class_string,

@@ -27,7 +27,7 @@ from fewlabel.classify.scaling import plain_scales
 from fewlabel.classify.svm import Linear
 from fewlabel.classify.voting import VOTES
 from fewlabel.formats.arguments import Data
-from fewlabel.formats.tables.texts import Class, Text, class_string
+from fewlabel.formats.texts import Class, Text, class_string
 from fewlabel.rules.files import Sources, load_word_rules, with_project_rules
 from fewlabel.rules.hits import type_named
 from fewlabel.rules.syntax import Rule

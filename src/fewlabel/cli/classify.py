@@ -14,7 +14,7 @@ lazy from fewlabel.formats.overwriting import require_not_input
 lazy from fewlabel.formats.own_outputs import marking_output
 lazy from fewlabel.formats.reading import Reading
 lazy from fewlabel.formats.source import name_of, read_array
-lazy from fewlabel.formats.tables.texts import output_format, read_texts, write_texts
+lazy from fewlabel.formats.texts import output_format, read_texts, write_texts
 
 app = Typer(help="Give whole texts a class.", no_args_is_help=True, rich_markup_mode=None)
 _Format = Annotated[

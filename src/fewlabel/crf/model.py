@@ -37,7 +37,7 @@ from fewlabel.text.tokens import (
     require_same_bounds,
     split,
 )
-lazy from fewlabel.formats.documents.files import read_documents
+lazy from fewlabel.formats.files import read_documents
 
 type Sequences = Iterable[Sequence[Row]]
 type Choices = Iterable[Sequence[Choice]] | None

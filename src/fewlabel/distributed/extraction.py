@@ -20,7 +20,7 @@ from fewlabel.distributed.connection import connect, failure, live_workers, repo
 from fewlabel.distributed.slicing import SLICE_BYTES, cut_file, size_of, whole
 from fewlabel.formats.annotations.json_lines import write_lines
 from fewlabel.formats.annotations.records import own_record
-from fewlabel.formats.documents.files import list_files, read_listed
+from fewlabel.formats.files import list_files, read_listed
 from fewlabel.formats.reading import Reading
 from fewlabel.formats.source import Slice, require_readable
 from fewlabel.formats.tokens.tagged import Style

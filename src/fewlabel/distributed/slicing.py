@@ -8,10 +8,10 @@ from dataclasses import replace
 from typing import Any
 
 from fewlabel.formats.annotations.project import is_project
-from fewlabel.formats.detect import JSON_FORMATS, ending_of
-from fewlabel.formats.documents.files import holds_documents, list_files
+from fewlabel.formats.detect import JSON_FORMATS
+from fewlabel.formats.files import holds_documents, list_files
 from fewlabel.formats.reading import Reading
-from fewlabel.formats.source import STANDARD_INPUT, Slice, read_bytes, require_readable
+from fewlabel.formats.source import STANDARD_INPUT, Slice, ending_of, read_bytes, require_readable
 from fewlabel.formats.unlabelled import holds_columns
 from fewlabel.runtime.errors import InputError
 from fewlabel.runtime.files import PathLike

@@ -4,12 +4,12 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from fewlabel.formats.detect import ending_of
-from fewlabel.formats.documents.files import holds_documents, read_documents
+from fewlabel.formats.files import holds_documents, read_documents
 from fewlabel.formats.outputs import Output
 from fewlabel.formats.overwriting import not_read_from, require_not_input
 from fewlabel.formats.reading import Reading
 from fewlabel.formats.reading_options import require_options_apply
+from fewlabel.formats.source import ending_of
 from fewlabel.formats.tokens.column_documents import read_columns
 from fewlabel.runtime.files import PathLike
 from fewlabel.runtime.inputs import protecting_inputs

@@ -8,10 +8,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from fewlabel.formats.annotations import brat, json_lines, records
-from fewlabel.formats.detect import JSON_FORMATS, ending_of
+from fewlabel.formats.detect import JSON_FORMATS
 from fewlabel.formats.documents import highlights
 from fewlabel.formats.own_outputs import marking_output
 from fewlabel.formats.reading import Reading
+from fewlabel.formats.source import ending_of
 from fewlabel.formats.tables import sheets
 from fewlabel.formats.tokens.column_documents import write_columns
 from fewlabel.runtime.errors import InputError, require_choice

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator
 
 from fewlabel.formats.annotations.project import is_project
-from fewlabel.formats.documents.folders import every_file
+from fewlabel.formats.folders import every_file
 from fewlabel.formats.models import container
 from fewlabel.formats.own_outputs import is_own_output
 from fewlabel.formats.source import read_bytes

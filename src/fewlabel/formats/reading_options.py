@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from fewlabel.formats.annotations.project import is_project
 from fewlabel.formats.detect import JSON_FORMATS
-from fewlabel.formats.documents.files import holds_documents, kind_of
-from fewlabel.formats.documents.folders import every_file
+from fewlabel.formats.files import holds_documents, kind_of
+from fewlabel.formats.folders import every_file
 from fewlabel.formats.reading import Reading
 from fewlabel.formats.source import STANDARD_INPUT
 from fewlabel.runtime.errors import InputError

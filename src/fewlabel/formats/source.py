@@ -9,6 +9,7 @@ import sys
 import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
@@ -56,6 +57,11 @@ def name_of(path: PathLike) -> str:
     if isinstance(path, Slice):
         return path.name
     return "standard input" if path == STANDARD_INPUT else os.fspath(path)
+
+
+def ending_of(path: PathLike) -> str:
+    """Return a file name's extension in lower case, ignoring a final `.gz`."""
+    return PurePath(os.fspath(path).lower().removesuffix(".gz")).suffix
 
 
 def _open(path: PathLike) -> Any:

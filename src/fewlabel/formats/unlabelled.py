@@ -10,10 +10,11 @@ import numpy as np
 
 from fewlabel.formats.annotations.records import RecordReader
 from fewlabel.formats.arguments import Data, as_text, paths_and_texts, readable, require_sequences
-from fewlabel.formats.detect import COLUMN_ENDINGS, JSON_FORMATS, ending_of
-from fewlabel.formats.documents.files import holds_documents, read_documents
+from fewlabel.formats.detect import COLUMN_ENDINGS, JSON_FORMATS
+from fewlabel.formats.files import holds_documents, read_documents
 from fewlabel.formats.labelled import Labelled
 from fewlabel.formats.reading import Reading
+from fewlabel.formats.source import ending_of
 from fewlabel.formats.tokens import attribute_rows
 from fewlabel.formats.tokens.column_detection import first_lines, looks_like_columns
 from fewlabel.formats.tokens.columns import FORMATS as COLUMN_FORMATS

@@ -7,7 +7,7 @@ from collections import defaultdict, deque
 from collections.abc import Hashable, Sequence
 
 from fewlabel.formats.annotations.records import GUESSED
-from fewlabel.formats.tables.texts import Text, class_name, is_prediction, settled
+from fewlabel.formats.texts import Text, class_name, is_prediction, settled
 from fewlabel.text.documents import Document, Span
 
 # A column of exported sheets. It repeats `label`, so an import can tell which rows were edited.

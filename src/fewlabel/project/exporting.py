@@ -11,7 +11,7 @@ from fewlabel.classify.training import train_classifier
 from fewlabel.crf.decoding import Decoding
 from fewlabel.formats.annotations.project import Project, with_pages
 from fewlabel.formats.conversion import write
-from fewlabel.formats.tables.texts import text_of, write_texts
+from fewlabel.formats.texts import text_of, write_texts
 from fewlabel.project.class_rows import EXPORTED
 from fewlabel.project.session import Session, State
 from fewlabel.runtime.arrays import I32

@@ -16,10 +16,10 @@ from fewlabel.active.pool import require_small_pool
 from fewlabel.formats.annotations.project import is_project
 from fewlabel.formats.annotations.records import GUESSED, is_guessed
 from fewlabel.formats.annotations.unopened import mark_unopened
-from fewlabel.formats.detect import ending_of
-from fewlabel.formats.documents.files import read_documents
+from fewlabel.formats.files import read_documents
 from fewlabel.formats.reading import Reading
-from fewlabel.formats.tables.texts import read_texts
+from fewlabel.formats.source import ending_of
+from fewlabel.formats.texts import read_texts
 from fewlabel.formats.tokens.column_documents import read_columns
 from fewlabel.formats.unlabelled import holds_columns
 from fewlabel.project import class_rows

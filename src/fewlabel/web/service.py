@@ -11,7 +11,7 @@ from starlette.types import ASGIApp
 from fewlabel.classify.classifier import Classifier
 from fewlabel.crf.extraction import Extractor
 from fewlabel.crf.model import Model, given_spans
-from fewlabel.formats.tables.texts import class_string
+from fewlabel.formats.texts import class_string
 from fewlabel.runtime.errors import InputError, TooBigError
 from fewlabel.runtime.threads import run_shards
 from fewlabel.text.documents import Document, batches

@@ -5,8 +5,7 @@ import itertools
 import re
 from collections.abc import Callable, Sequence
 
-from fewlabel.formats.detect import ending_of
-from fewlabel.formats.source import read_utf8
+from fewlabel.formats.source import ending_of, read_utf8
 from fewlabel.formats.tokens.column_names import Role, role_of
 from fewlabel.formats.tokens.csv_columns import find_delimiter
 from fewlabel.runtime.files import PathLike

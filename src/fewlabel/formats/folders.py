@@ -6,8 +6,8 @@ from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 
-from fewlabel.formats.detect import ending_of
 from fewlabel.formats.own_outputs import is_marked, is_own_output
+from fewlabel.formats.source import ending_of
 from fewlabel.runtime.errors import InputError, count, log
 from fewlabel.runtime.files import PathLike
 from fewlabel.runtime.paths import describe_path, file_identity

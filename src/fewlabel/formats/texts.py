@@ -16,11 +16,11 @@ import numpy as np
 from fewlabel.formats.annotations.json_lines import encoded, json_records
 from fewlabel.formats.annotations.records import RecordReader
 from fewlabel.formats.arguments import is_missing
-from fewlabel.formats.detect import JSON_FORMATS, ending_of
-from fewlabel.formats.documents.files import read_documents
+from fewlabel.formats.detect import JSON_FORMATS
+from fewlabel.formats.files import read_documents
 from fewlabel.formats.pieces import whole_lines
 from fewlabel.formats.reading import Reading
-from fewlabel.formats.source import name_of, read_utf8
+from fewlabel.formats.source import ending_of, name_of, read_utf8
 from fewlabel.formats.tables import sheets
 from fewlabel.formats.tables.rows import plain_name
 from fewlabel.runtime.errors import InputError, quote, require_choice

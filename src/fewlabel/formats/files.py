@@ -8,11 +8,11 @@ from pathlib import Path
 from fewlabel.formats.annotations import brat
 from fewlabel.formats.annotations.json_lines import read_json
 from fewlabel.formats.annotations.project import is_project, read_project
-from fewlabel.formats.detect import COLUMN_ENDINGS, DOCUMENT_FORMATS, JSON_FORMATS, ending_of
+from fewlabel.formats.detect import COLUMN_ENDINGS, DOCUMENT_FORMATS, JSON_FORMATS
 from fewlabel.formats.documents import office
-from fewlabel.formats.documents.folders import FolderSearch
+from fewlabel.formats.folders import FolderSearch
 from fewlabel.formats.reading import Reading
-from fewlabel.formats.source import STANDARD_INPUT, name_of, read_text, require_readable
+from fewlabel.formats.source import STANDARD_INPUT, ending_of, name_of, read_text, require_readable
 from fewlabel.formats.tables import rows as tables
 from fewlabel.formats.tokens.column_documents import read_columns
 from fewlabel.runtime.errors import InputError, require_choice
