@@ -1,4 +1,7 @@
-"""The question loop that people and simulations both drive: `learn`, `plan`, `ask`, `answer`."""
+"""The active-learning loop: retrain, choose questions, ask one, record its answer.
+
+The annotation page and `simulate` both drive it, through `learn`, `plan`, `ask` and `answer`.
+"""
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -27,7 +30,10 @@ STRATEGIES: dict[str, Callable[[LoopState, int], Iterator[Question]]] = {
 
 
 class Loop:
-    """`learn` and `plan` may run in one thread while another asks and answers."""
+    """The state of active learning on one pool.
+
+    `learn` and `plan` may run in one thread while another asks and answers.
+    """
 
     def __init__(
         self,
@@ -60,7 +66,7 @@ class Loop:
         return self.answers.ids
 
     def _key(self, part: Part) -> tuple[int, int, bytes]:
-        """The same for the same words, wherever they stand."""
+        """Return a key that is equal for questions about the same words in the same context."""
         words = self.pool.tokens.columns[0].ids[part.low : part.high]
         return part.first - part.low, part.end - part.low, words.tobytes()
 
@@ -77,9 +83,9 @@ class Loop:
         self.has_opinions = self.pool.has_rules or has_two_labels(label_ids, self.unknown)
 
     def _choose(self, budget: int, masks: Masks, strategy: str) -> deque[Question] | None:
-        """None if it met only questions that were asked before, about the same words elsewhere."""
+        """Choose questions. Return None if all repeated earlier ones, so that it must try again."""
         closed = (masks.ids < self.unknown) | self._passed | self.held_out
-        now = LoopState(
+        state = LoopState(
             self.pool,
             self.model,
             masks,
@@ -90,7 +96,7 @@ class Loop:
             self._threads,
         )
         chosen, keys, repeats = deque[Question](), set[tuple[int, int, bytes]](), False
-        for question in STRATEGIES[strategy](now, budget):
+        for question in STRATEGIES[strategy](state, budget):
             part = question.parts[0]
             if (key := self._key(part)) in self._asked and question.kind != WORD:
                 self._passed[part.first : part.end] = repeats = True
@@ -116,14 +122,14 @@ class Loop:
         return not is_known and self._key(part) not in self._asked
 
     def ask(self, avoid: Callable[[Question], bool] = lambda _question: False) -> Question | None:
-        """The best planned question that is still open, or None if it is time to plan again."""
+        """Return the best planned question that is still open, or None if there is none left."""
         queue = self._queue
         while queue and not self.is_open(queue[0]):
             queue.popleft()
         return next((each for each in queue if self.is_open(each) and not avoid(each)), None)
 
     def close(self, question: Question) -> None:
-        """It is never asked again, whether it was answered or skipped."""
+        """Mark a question as answered or skipped, so that it is not asked again."""
         part = question.parts[0]
         if question.kind == WORD:
             self._asked_words.add(int(self.pool.tokens.columns[0].ids[part.first]))
@@ -140,7 +146,7 @@ class Loop:
             self._passed[part.first : part.end] = False
 
     def uses_of(self, token: int) -> tuple[Part, ...]:
-        """A token, and a few others with its word."""
+        """Return a token and a few other uses of its word, each with its context."""
         words, bounds = self.pool.tokens.columns[0].ids, self.pool.batch.bounds
         uses = list(
             dict.fromkeys([token, *np.flatnonzero(words == words[token])[:WORD_USES].tolist()])

@@ -79,7 +79,7 @@ class Pool(abc.ABC):
 
 
 class TokenPool(Pool):
-    """It trains with `train`'s own method `auto`, and stops before that method's last stage."""
+    """A pool for tagging. It runs `train`'s method `auto`, and stops before the last stage."""
 
     def __init__(self, data: TrainingSet, spec: ModelSpec, options: TrainOptions) -> None:
         super().__init__(data.tokens, data.batch, data.model)

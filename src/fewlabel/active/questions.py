@@ -1,4 +1,4 @@
-"""What the loop asks, and what it knows when it chooses."""
+"""The types for a question, and for the state that a strategy chooses questions from."""
 
 from collections.abc import Collection
 from typing import NamedTuple
@@ -11,11 +11,11 @@ from fewlabel.lattice.types import Masks
 from fewlabel.runtime.arrays import I32, I64, Flags
 
 STRETCH, WORD = "stretch", "word"
-WORD_USES = 3  # Shown in a question about a word.
+WORD_USES = 3  # How many uses a question about a word shows.
 
 
 def has_two_labels(label_ids: I32, unknown: int) -> bool:
-    """Until then, a model has nothing to tell apart."""
+    """Return whether the answers hold two different labels, which a model needs to learn."""
     known = label_ids[label_ids != unknown]
     return bool(len(known) and known.min() < known.max())
 
@@ -30,14 +30,14 @@ class Part(NamedTuple):
 
     @classmethod
     def around(cls, bounds: I64, first: int, end: int, context: int) -> Part:
-        """With so many tokens on each side, as far as the sequence has them."""
+        """Return the part with up to `context` tokens shown on each side, within its sequence."""
         own = int(bounds.searchsorted(first, side="right"))
         low, high = max(bounds[own - 1], first - context), min(bounds[own], end + context)
         return cls(int(low), first, end, max(end, int(high)))
 
 
 class Question(NamedTuple):
-    """For the labels of some stretches; or for the type of a word, whose uses are the parts."""
+    """A request for the labels of some stretches, or for the type of a word used in the parts."""
 
     kind: str
     parts: tuple[Part, ...]

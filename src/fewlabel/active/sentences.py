@@ -1,4 +1,4 @@
-"""The published strategies that ask for whole sentences."""
+"""The published query strategies that ask for whole sentences: random, entropy and confidence."""
 
 from collections.abc import Callable, Iterator
 
@@ -9,8 +9,8 @@ from fewlabel.crf.decoding import Decoding
 from fewlabel.runtime.arrays import F64
 
 
-def decoding_of(now: LoopState) -> Decoding:
-    return Decoding(now.model, now.pool.batch, now.pool.tokens.place, now.masks)
+def decoding_of(state: LoopState) -> Decoding:
+    return Decoding(state.model, state.pool.batch, state.pool.tokens.place, state.masks)
 
 
 def total_token_entropy(decoding: Decoding) -> F64:
@@ -20,21 +20,23 @@ def total_token_entropy(decoding: Decoding) -> F64:
 
 
 def least_confidence(decoding: Decoding) -> F64:
-    """-log P of the best labelling, which ranks as 1 - P does."""
+    """Return -log P of each best labelling, which ranks sentences as 1 - P does."""
     return -decoding.log_probabilities(decoding.best_paths().scores[0])
 
 
 def normalised_confidence(decoding: Decoding) -> F64:
-    """Ranks as 1 - P^(1 / length) does."""
+    """Return a score that ranks sentences as 1 - P^(1 / length) does."""
     return least_confidence(decoding) / np.diff(decoding.bounds)
 
 
-def in_order(now: LoopState, measure: Callable[[Decoding], F64] | None) -> Iterator[Part]:
-    """The open sentences, highest first. With no measure, or nothing learned yet, at random."""
-    bounds = now.pool.batch.bounds
-    order = now.rng.permutation(np.flatnonzero(~np.logical_and.reduceat(now.closed, bounds[:-1])))
-    if measure and (now.known.any() or now.pool.has_rules):
-        order = order[np.argsort(-measure(decoding_of(now))[order], kind="stable")]
+def in_order(state: LoopState, measure: Callable[[Decoding], F64] | None) -> Iterator[Part]:
+    """Yield the open sentences by falling measure; at random if there is none, or no model yet."""
+    bounds = state.pool.batch.bounds
+    order = state.rng.permutation(
+        np.flatnonzero(~np.logical_and.reduceat(state.closed, bounds[:-1]))
+    )
+    if measure and (state.known.any() or state.pool.has_rules):
+        order = order[np.argsort(-measure(decoding_of(state))[order], kind="stable")]
     for first, end in zip(bounds[order].tolist(), bounds[order + 1].tolist(), strict=True):
         yield Part(first, first, end, end)
 
@@ -42,4 +44,4 @@ def in_order(now: LoopState, measure: Callable[[Decoding], F64] | None) -> Itera
 def by_measure(
     measure: Callable[[Decoding], F64] | None,
 ) -> Callable[[LoopState, int], Iterator[Question]]:
-    return lambda now, _budget: (Question(STRETCH, (part,)) for part in in_order(now, measure))
+    return lambda state, _budget: (Question(STRETCH, (part,)) for part in in_order(state, measure))

@@ -1,4 +1,4 @@
-"""`fewlabel.simulate`: the loop, with gold labels in place of a person."""
+"""`fewlabel.simulate`: active learning with gold labels in place of a person."""
 
 import math
 import time
@@ -30,19 +30,19 @@ from fewlabel.training.labels import read_gold, repaired
 from fewlabel.training.options import CONTEXT, TrainOptions
 from fewlabel.training.spec import ModelSpec, choose_spec, suitable_preset
 
-_TOKENS_A_RETRAINING = 0.1  # As a share of those labelled so far; a page retrains more often still.
+_TOKENS_A_RETRAINING = 0.1  # Retrain when the labels have grown by this share.
 _LEAST_BATCH = 20
 
 
 class _Person:
-    """The only holder of the gold labels. It counts what it is shown and what it gives."""
+    """A simulated person. Only this class sees the gold labels, and it counts its work."""
 
     def __init__(self, loop: Loop, gold: I32, whole_spans: bool) -> None:
         self._loop, self._gold, self._whole_spans = loop, gold, whole_spans
         self.labelled = self.shown = self.questions = 0
 
     def _widened(self, question: Question) -> Question:
-        """As on the page: an answer takes in all of each span, true or guessed, that it touches."""
+        """Widen a question to every true or guessed span that it touches, as the page does."""
         loop, (part,) = self._loop, question.parts
         s = int(loop.pool.sequence_of[part.first])
         batch, low = loop.pool.batch.part(s, s + 1), int(loop.pool.batch.bounds[s])
@@ -83,7 +83,7 @@ class _Person:
         self.questions += 1
 
     def work_until(self, tokens: int, strategy: str | None = None) -> bool:
-        """Returns whether there was anything to answer."""
+        """Answer until this many tokens are labelled. Return whether there was any question."""
         before = self.questions
         self._loop.plan(tokens - self.labelled, strategy=strategy)
         while self.labelled < tokens and (question := self._loop.ask()):

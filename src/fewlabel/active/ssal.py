@@ -1,4 +1,4 @@
-"""Semi-supervised active learning, after Jiang and Ji (2015)."""
+"""The strategy `ssal`: semi-supervised active learning, after Jiang and Ji (2015)."""
 
 from collections.abc import Iterator
 
@@ -19,22 +19,22 @@ def _by_sentence(pool: Pool, combine: np.ufunc, flags: Flags) -> Flags:
     return combine.reduceat(flags, pool.batch.bounds[:-1])[pool.sequence_of]
 
 
-def _trusted_tokens(now: LoopState) -> Flags:
-    """Those of the spans, and the tokens outside any, that the model is sure enough of."""
-    decoding, events = decoding_of(now), now.model.span_windows
+def _trusted_tokens(state: LoopState) -> Flags:
+    """Return the tokens whose span, or whose label O, the model gives a high enough probability."""
+    decoding, events = decoding_of(state), state.model.span_windows
     path = decoding.best_paths().labels[0]
-    sureness = decoding.marginals()[np.arange(len(path)), path].astype(np.float64)
+    confidence = decoding.marginals()[np.arange(len(path)), path].astype(np.float64)
     spans = find_spans(events.tags, path, decoding.bounds)
     lengths = spans.ends - spans.starts
     inside = np.repeat(decoding.span_probabilities(spans, events), lengths)
-    sureness[ranges(spans.starts, lengths)] = inside
-    return sureness > _TRUSTED
+    confidence[ranges(spans.starts, lengths)] = inside
+    return confidence > _TRUSTED
 
 
-def unsure_parts(now: LoopState, _budget: int) -> Iterator[Question]:
-    """In the sentences that LC2 picks, whatever the model does not label itself."""
-    unsure = ~(_trusted_tokens(now) | _by_sentence(now.pool, np.logical_or, now.closed))
-    for whole in in_order(now, normalised_confidence):
+def unsure_parts(state: LoopState, _budget: int) -> Iterator[Question]:
+    """Ask about the tokens that the model is unsure of, in the sentences that LC2 picks."""
+    unsure = ~(_trusted_tokens(state) | _by_sentence(state.pool, np.logical_or, state.closed))
+    for whole in in_order(state, normalised_confidence):
         edges = np.flatnonzero(np.diff(unsure[whole.low : whole.high], prepend=False, append=False))
         runs = (whole.low + edges).reshape(-1, 2).tolist()
         if runs:
@@ -42,7 +42,7 @@ def unsure_parts(now: LoopState, _budget: int) -> Iterator[Question]:
 
 
 class TwoModels:
-    """Keeps the labels that models gave apart from the person's."""
+    """The paper's two CRFs. The labels that they give are kept apart from the person's."""
 
     def __init__(self, pool: Pool) -> None:
         self._pool, self._unknown = pool, len(pool.model.labels)
@@ -53,7 +53,7 @@ class TwoModels:
         return model.lattice(self._pool.batch).best_paths(masks, 1).labels[0]
 
     def fit(self, masks: Masks, tolerance: float, start: Parameters) -> Parameters:
-        """Ends a round, and gives the next one's CRF1."""
+        """End a round, and return the first CRF of the next one."""
         pool, ids = self._pool, masks.ids
         if self._first is not None:
             answered = _by_sentence(pool, np.logical_or, ids < self._unknown)

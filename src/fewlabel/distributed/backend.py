@@ -65,13 +65,15 @@ class DistributedBackend:
 
     def read(self, inputs: Inputs) -> Text:
         shards, count = self._shards, self._shards.workers()
-        shards.settle([functools.partial(Shard, share) for share in _shares(inputs, count)])
+        shards.create([functools.partial(Shard, share) for share in _shares(inputs, count)])
         specs = (shards.call_one(k, "choose_spec", ()) for k in range(count))
         if (spec := next(filter(None, specs), None)) is None:
             raise InputError(f"found no {'labelled ' * bool(inputs.labelled)}text to learn from")
         raw_sample = _RAW_SAMPLE if inputs.options.method == "auto" else 1000
         arguments = spec, _LABELLED_SAMPLE // count, raw_sample // count + 1
-        labelled, raw, sizes = zip(*shards.call("read", lambda _k: arguments, True), strict=True)
+        labelled, raw, sizes = zip(
+            *shards.call("read", lambda _k: arguments, remember=True), strict=True
+        )
         self._raw_sizes: Sequence[int] = sizes
         if inputs.raw and not any(sizes):
             raise InputError("found no text to learn from in what was given as unlabelled")
@@ -81,7 +83,9 @@ class DistributedBackend:
     def count(self, rules: RuleSet | None, raw_limit: int | None) -> LabelCounts:
         sizes = self._raw_sizes
         share = 1 if raw_limit is None else raw_limit / max(1, sum(sizes))
-        found = self._shards.call("count", lambda k: (rules, round(share * sizes[k])), True)
+        found = self._shards.call(
+            "count", lambda k: (rules, round(share * sizes[k])), remember=True
+        )
         if not any(found):
             raise InputError(f"--raw-limit {raw_limit} leaves no sequence to learn from; raise it")
         self._shards.keep([k for k, each in enumerate(found) if each])
@@ -89,7 +93,9 @@ class DistributedBackend:
         return self._counts
 
     def index(self, spec: ModelSpec, fitter: Fitter, more_labels: Sequence[str]) -> DistributedData:
-        features = self._shards.call("index", lambda _k: (spec, self._counts, more_labels), True)
+        features = self._shards.call(
+            "index", lambda _k: (spec, self._counts, more_labels), remember=True
+        )
         return DistributedData(self._shards, features, self._rules, self._counts, fitter)
 
 

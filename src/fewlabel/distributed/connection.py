@@ -19,7 +19,7 @@ _SECONDS_FOR_WORKERS = 60
 
 
 class ClusterError(InputError):
-    """The cluster, and not the data, is at fault."""
+    """An error of the cluster, and not of the data."""
 
 
 def _local_cluster(distributed: Any, address: str, stack: contextlib.ExitStack) -> Any:
@@ -47,7 +47,7 @@ def _local_cluster(distributed: Any, address: str, stack: contextlib.ExitStack) 
 
 @contextlib.contextmanager
 def connect(address: str) -> Iterator[Any]:
-    """A client whose scheduler has at least one worker."""
+    """Yield a Dask client, once its scheduler has at least one worker."""
     try:
         import cryptography  # noqa: F401
         import dask
@@ -59,9 +59,8 @@ def connect(address: str) -> Iterator[Any]:
         ) from None
     with contextlib.ExitStack() as stack:
         stack.enter_context(warnings.catch_warnings())
-        warnings.filterwarnings(
-            "ignore", "Sending large graph"
-        )  # The model must outlive any worker.
+        # The model is sent within the graph on purpose, so that it outlives any worker.
+        warnings.filterwarnings("ignore", "Sending large graph")
         if address.startswith("local") and not address.startswith("localhost"):
             quiet = {
                 "distributed.worker.profile.enabled": False,
@@ -88,7 +87,7 @@ def connect(address: str) -> Iterator[Any]:
 
 
 def live_workers(client: Any) -> dict[str, int]:
-    """Each one's address and threads. If there is none, it waits a while for one."""
+    """Return each worker's address and threads. If there is no worker, wait a while for one."""
     for second in range(_SECONDS_FOR_WORKERS):
         try:
             if workers := client.nthreads():
@@ -116,9 +115,9 @@ class _Notes(logging.Handler):
 def reported[Result](
     work: Callable[..., Result], *arguments: Any
 ) -> tuple[Result | InputError, list[str]]:
-    """On a worker: the result or the user's error, and the warnings, which are the user's too."""
+    """Run `work` on a worker. Return its result or its InputError, and the warnings it logged."""
     log.addHandler(notes := _Notes())
-    log.propagate = False  # They may quote the text, and a cluster's logs are not theirs alone.
+    log.propagate = False  # They may quote the text, and others can read a cluster's logs.
     try:
         return work(*arguments), notes.messages
     except InputError as error:
@@ -130,6 +129,7 @@ def reported[Result](
 
 
 def unpacked[Result](outcome: tuple[Result | InputError, list[str]]) -> Result:
+    """On the client: log the warnings that `reported` gave, then return or raise its result."""
     result, warned = outcome
     for message in warned:
         log.warning(message)

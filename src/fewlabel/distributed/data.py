@@ -42,11 +42,11 @@ def _add_rows(part: F32, rows: I64, width: int, low: int, high: int, out: F32) -
 
 
 class Merged(NamedTuple):
-    """The node features of all shards, or their edge features."""
+    """The node features, or the edge features, of all the shards in one numbering."""
 
-    keys: U64  # Those that are common enough, the commonest first.
-    rows: list[I64]  # For each shard, the row here of each of its own; -1 if it was dropped.
-    named: list[I64]  # For each shard, those of its own that it is the first to have.
+    keys: U64  # The features that are common enough, the commonest first.
+    rows: list[I64]  # For each shard, the merged row of each of its features, or -1 if dropped.
+    named: list[I64]  # For each shard, the features that it is the first to have, and so names.
 
 
 def merge_features(found: Sequence[tuple[U64, I64]], min_count: int) -> Merged:
@@ -78,7 +78,9 @@ class DistributedData:
             merge_features(own, fitter.options.min_count) for own in zip(*features, strict=True)
         ]
         names = shards.call("names", lambda k: tuple(side.named[k] for side in sides))
-        models = shards.call("keep", lambda k: tuple(side.rows[k] >= 0 for side in sides), True)
+        models = shards.call(
+            "keep", lambda k: tuple(side.rows[k] >= 0 for side in sides), remember=True
+        )
         known = []
         for side, own in zip(sides, zip(*names, strict=True), strict=True):
             rows = np.concatenate(
@@ -91,7 +93,7 @@ class DistributedData:
             self._share_word_stats(firm)
 
     def _tables(self, k: int) -> tuple[list[tuple[I64, int, int, int]], int]:
-        """Each table's rows and width, and offsets here and in shard k; and the size there."""
+        """Return each table's rows, width and offsets here and in shard k; and shard k's size."""
         layout = self.model.layout
         width, edges = layout.n_labels, np.append(0, self._edges[k] + 1)
         offset = padded(len(edges) * width**2)
@@ -156,7 +158,9 @@ class DistributedData:
     ) -> tuple[Dataset, list[Loss]]:
         shards, layout, sources = self._shards, self.model.layout, (masks, *others)
         shards.forget("begin", "measure")
-        begun = shards.call("begin", lambda k: tuple(self._for_shard(k, s) for s in sources), True)
+        begun = shards.call(
+            "begin", lambda k: tuple(self._for_shard(k, s) for s in sources), remember=True
+        )
         usages, tables = zip(*begun, strict=True)
         has_goals = tables[0] is not None
         tables = tables if has_goals else (np.empty((0, SIZE + 1)),) * len(tables)

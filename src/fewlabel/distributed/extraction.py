@@ -1,4 +1,4 @@
-"""Extracting and tagging on a cluster, in order, and going on from where an earlier run stopped."""
+"""Extracting and tagging on a cluster. Results keep their order, and a stopped run resumes."""
 
 import contextlib
 import hashlib
@@ -16,7 +16,14 @@ from fewlabel.crf.devices import CPU
 from fewlabel.crf.extraction import Extractor
 from fewlabel.crf.model import Model
 from fewlabel.crf.tagging import GridTagger, joined_files, tag_files
-from fewlabel.distributed.connection import connect, failure, live_workers, reported, unpacked
+from fewlabel.distributed.connection import (
+    SECONDS_TO_ANSWER,
+    connect,
+    failure,
+    live_workers,
+    reported,
+    unpacked,
+)
 from fewlabel.distributed.slicing import SLICE_BYTES, cut_file, size_of, whole
 from fewlabel.formats.annotations.json_lines import write_lines
 from fewlabel.formats.annotations.records import own_record
@@ -84,7 +91,7 @@ def _grouped(slices: Iterable[tuple[Slice, str]]) -> Iterator[Part]:
 
 
 class Archive:
-    """Finished parts are kept in a folder beside the output, until that is whole."""
+    """One run over files. Finished parts are kept beside the output until that is complete."""
 
     def __init__(
         self, scheduler: str, model: Model, output: PathLike | None, threads: int | None = None
@@ -111,7 +118,7 @@ class Archive:
         )
 
     def _file_of(self, stamp: str, part: Part) -> Path | None:
-        """Its name changes with the model, the options and the input."""
+        """Return where to keep a part. The name changes with the model, options and input."""
         try:
             beside = [
                 each
@@ -166,7 +173,7 @@ class Archive:
     def extract(
         self, paths: Sequence[PathLike], job: Extraction, on_error: Callable[[InputError], None]
     ) -> Iterator[bytes]:
-        """JSON Lines of documents."""
+        """Yield the documents with their entities, as JSON Lines."""
         for path in paths:
             whole(path)
         slices = (
@@ -203,9 +210,11 @@ class Archive:
 
 
 def _result(client: Any, task: Any) -> Any:
+    """Wait for a task, checking meanwhile that the cluster is still there."""
     while True:
         try:
-            return task.result(timeout=2)
+            # Fetching a finished result may take longer than the time between two checks.
+            return task.result(timeout=SECONDS_TO_ANSWER if task.done() else 2)
         except TimeoutError:
             live_workers(client)
         except Exception as error:

@@ -1,4 +1,4 @@
-"""Objects that live on workers. One whose worker dies is made again on another, as it was."""
+"""Calling methods on shards that live on Dask workers. A shard is rebuilt if its worker dies."""
 
 import threading
 import time
@@ -33,7 +33,7 @@ class _Held:
         self.value = make(threads)
 
     def __reduce__(self) -> Any:
-        raise TypeError("it changes in place, so it can be neither spilled nor copied")
+        raise TypeError("a shard changes in place, so it can be neither spilled nor copied")
 
 
 def _invoke(held: _Held, name: str, arguments: tuple[Any, ...]) -> Any:
@@ -45,7 +45,7 @@ class _RemoteShard:
     make: Callable[[int], Any]
     worker: str | None = None
     held: Any = None
-    journal: list[Call] = field(default_factory=list)  # The calls that made it what it is.
+    journal: list[Call] = field(default_factory=list)  # The calls to replay in order to rebuild it.
     losses: int = 0
 
 
@@ -56,20 +56,20 @@ class WorkerShards:
     def workers(self) -> int:
         return len(live_workers(self._client))
 
-    def settle(self, makers: Sequence[Callable[[int], Any]]) -> None:
-        """Each is given its worker's number of threads."""
+    def create(self, makers: Sequence[Callable[[int], Any]]) -> None:
+        """Add a shard for each maker, which is called on a worker with its number of threads."""
         self._all = list(map(_RemoteShard, makers))
 
     def keep(self, numbers: Sequence[int]) -> None:
         self._all = [self._all[k] for k in numbers]
 
     def forget(self, *names: str) -> None:
-        """Calls whose effect a later one will replace."""
+        """Drop from the journals the calls whose effect a later call will replace."""
         for each in self._all:
             each.journal = [call for call in each.journal if call[0] not in names]
 
     def _run(self, shard: _RemoteShard, call: Call) -> Any:
-        """Dask waits for ever on a worker that is named and gone, so a thread does the waiting."""
+        """Run one call. Dask would wait for ever on a worker that is gone, so a thread waits."""
         client, worker, held, outcome = self._client, shard.worker, shard.held, Future[Any]()
 
         def remote() -> None:
@@ -126,7 +126,7 @@ class WorkerShards:
     def call(
         self, name: str, arguments: Callable[[int], tuple[Any, ...]], remember: bool = False
     ) -> list[Any]:
-        """A method of all of them at once. `remember` a call that changes them."""
+        """Call a method on all the shards at once. Pass `remember` if the call changes them."""
         return run_shards(
             lambda k: self.call_one(k, name, arguments(k), remember), len(self._all), MAX_THREADS
         )

@@ -1,1 +1,1 @@
-"""From data and options to a model."""
+"""Training a tagger. `train.py` has the steps in order, and the other modules do one step each."""

@@ -1,4 +1,4 @@
-"""From tokens and a template to arrays to train on, and a model that lacks only its weights."""
+"""Numbering the features of a training text, and making a model that lacks only its weights."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -26,21 +26,23 @@ from fewlabel.training import weights as kinds
 from fewlabel.training.labels import Gold
 
 
-class Side(NamedTuple):
-    """The node features, or the edge features."""
+class FeatureSet(NamedTuple):
+    """The node features (on one label) or the edge features (on a pair of labels) of a text."""
 
     vocabulary: Vocabulary
-    # Rises with where each first occurred. With a template, it is `token * len(lines) + line`.
+    # Where each feature first occurred. With a template, this is `token * len(lines) + line`.
     firsts: I64
     lines: list[Line]
 
 
 class Indexed(NamedTuple):
+    """Tokens whose features have been numbered."""
+
     tokens: Tokens
     template: Template
     batch: Batch
-    nodes: Side
-    edges: Side
+    nodes: FeatureSet
+    edges: FeatureSet
 
     def shape(self, n_labels: int) -> kinds.Shape:
         transitions = self.template.plain_transitions is not None
@@ -60,7 +62,7 @@ def index_features(tokens: Tokens, template: Template, min_count: int, threads: 
     """Number the features. Tokens that bring their own attributes take no template."""
     if tokens.attributes:
         known, features, firsts = learn_attributes(tokens.attributes, min_count)
-        sides = Side(known, firsts, []), Side(NO_VOCABULARY, firsts[:0], [])
+        sides = FeatureSet(known, firsts, []), FeatureSet(NO_VOCABULARY, firsts[:0], [])
         return Indexed(tokens, TRANSITIONS_ONLY, Batch(tokens.bounds, features), *sides)
     template.require_columns(len(tokens.columns))
     expansions: tuple[Expansion, ...] = Expander(template).expand(tokens)
@@ -70,14 +72,14 @@ def index_features(tokens: Tokens, template: Template, min_count: int, threads: 
         raise _refusal(size, what, "use fewer template lines or less data")
     found = [learn_vocabulary(expansion, min_count, threads) for expansion in expansions]
     nodes, edges = (
-        Side(known, firsts, list(expansion.sources))
+        FeatureSet(known, firsts, list(expansion.sources))
         for (known, _, firsts), expansion in zip(found, expansions, strict=True)
     )
     return Indexed(tokens, template, Batch(tokens.bounds, found[0][1], found[1][1]), nodes, edges)
 
 
 def _heaviest(indexed: Indexed, n_labels: int) -> str:
-    """The template line that brings the most weights."""
+    """Describe the template line that needs the most weights, for an error message."""
     labels = count(n_labels, "label")
     found = [
         (
@@ -107,7 +109,10 @@ def blank_model(
     scheme: Scheme = PLAIN,
     constrained: bool = False,
 ) -> tuple[Dataset, Parameters]:
-    """`remedy` is what the user can do if the job is too big."""
+    """Return the data to fit and a model without weights, or refuse a job that would not fit.
+
+    `remedy` tells the user how to make the job smaller.
+    """
     layout = make_layout(*tables, legal_moves(scheme, gold.labels, constrained))
     data = Dataset(indexed.batch, gold.masks, layout)
     if not fits(size := bytes_needed(data)):

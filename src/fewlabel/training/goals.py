@@ -1,4 +1,4 @@
-"""From rules and constraints to goals for generalized expectation."""
+"""Turning rules and constraints into goals: target label shares for generalized expectation."""
 
 from collections.abc import Sequence
 
@@ -14,7 +14,8 @@ from fewlabel.runtime.arrays import F64, I64, Flags
 from fewlabel.text.tokens import Tokens
 from fewlabel.training.weak_labels import WordStats, presumed_outside
 
-_RULE_WEIGHT = 10  # It grows, as a share of many tokens is harder to move, and better founded.
+# A rule's weight is this times the root of its hits: a share of many tokens is harder to move.
+_RULE_WEIGHT = 10
 
 
 def share_goal(rule: Rule, parts: Sequence[tuple[I64, Flags]], before: Flags | None = None) -> Goal:
@@ -25,7 +26,7 @@ def share_goal(rule: Rule, parts: Sequence[tuple[I64, Flags]], before: Flags | N
 def rule_goals(
     model: Parameters, tokens: Tokens, matches: Matches, rules: Sequence[Rule]
 ) -> list[Goal]:
-    """One for each rule."""
+    """Return one goal for each rule, over the tokens that it matches."""
     hits, goals = token_hits(matches), []
     cuts = hits.rules.searchsorted(np.arange(len(rules) + 1))
     for rule, low, high in zip(rules, cuts, cuts[1:], strict=False):
@@ -49,7 +50,10 @@ def background_goals(
     rules: Sequence[Rule],
     stats: WordStats | None = None,
 ) -> list[Goal]:
-    """Without this, rules that name only entities are met by calling everything one."""
+    """Return a goal that keeps ordinary tokens outside entities.
+
+    Without it, a model could meet rules that name only entities by tagging every token as one.
+    """
     outside = position_sets(model.scheme, model.labels, NOTHING)[ANYWHERE]
     if not outside.any():
         return []
@@ -60,7 +64,7 @@ def background_goals(
 def constraint_goals(
     model: Parameters, constraint: Constraint, places: I64, penalty: str
 ) -> list[Goal]:
-    """One for each of its targets, with Mallet's weight of 1."""
+    """Return one goal for each of a constraint's target labels, with Mallet's weight of 1."""
     whole = constraint.is_distribution and penalty != "l2"
     total = sum(target.low for target in constraint.targets) if whole else 1
     kind = KL_PART if whole else KL if penalty == "kl" else L2
@@ -71,7 +75,7 @@ def constraint_goals(
 
 
 def proportion_goals(shares: F64, n_tokens: int, weight: float) -> list[Goal]:
-    """Hold each label's share of all tokens."""
+    """Return goals that hold each label to its share of all the tokens."""
     everywhere = np.arange(n_tokens)
     return [
         Goal([(everywhere, label)], share, share, weight, KL_PART)

@@ -1,4 +1,4 @@
-"""From a corpus's label column to the model's labels and the masks that it is trained towards."""
+"""Turning a corpus's column of labels into the model's label set and the masks to train on."""
 
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
@@ -17,30 +17,33 @@ from fewlabel.text.tokens import Column, Corpus
 
 
 class Gold(NamedTuple):
+    """The labels of a model, and the ones that each training token is allowed."""
+
     labels: list[str]
     masks: Masks
 
 
 def partial_tokens(labels: Column) -> Flags:
+    """Return, for each token, whether its label is `?` or a choice such as `A|B`."""
     return np.array([alternatives(cell) != [cell] for cell in labels.values])[labels.ids]
 
 
 def known_part(corpus: Corpus) -> Corpus:
-    """Without the sequences that nothing is known of."""
+    """Return the sequences in which at least one label is known."""
     known = np.array([cell != UNKNOWN for cell in corpus.labels.values])[corpus.labels.ids]
     return corpus.take(np.flatnonzero(np.bincount(owners(corpus.tokens.bounds), known)))
 
 
 def respelled(corpus: Corpus, scheme: Scheme) -> tuple[Column, I64]:
-    """The labels with every span spelled legally, and the tokens that this changed.
+    """Return the labels with every span made legal in the scheme, and the tokens that changed.
 
     Sequences with partial labels stay as they are: their spans are not known.
     """
     labels, bounds = corpus.labels, corpus.tokens.bounds
     tags, sequence = scheme.tags(labels.values), owners(bounds)
     roles = legal_roles(scheme, tags, labels.ids, bounds)
-    vague = np.bincount(sequence, partial_tokens(labels), len(bounds)) > 0
-    changed = np.flatnonzero((roles != tags.roles[labels.ids]) & ~vague[sequence])
+    is_partial = np.bincount(sequence, partial_tokens(labels), len(bounds)) > 0
+    changed = np.flatnonzero((roles != tags.roles[labels.ids]) & ~is_partial[sequence])
     numbers, ids = {label: k for k, label in enumerate(labels.values)}, labels.ids.copy()
     for token in changed.tolist():
         label = scheme.with_role(labels.values[ids[token]], roles[token])
@@ -49,7 +52,7 @@ def respelled(corpus: Corpus, scheme: Scheme) -> tuple[Column, I64]:
 
 
 def repaired(corpus: Corpus, scheme: Scheme) -> Corpus:
-    """`respelled`, with a warning."""
+    """Return the corpus with its illegal labels repaired, and warn about them."""
     if not len(corpus.labels.ids):
         return corpus
     column, changed = respelled(corpus, scheme)
@@ -58,7 +61,7 @@ def repaired(corpus: Corpus, scheme: Scheme) -> Corpus:
         found, meant = (each.values[each.ids[first]] for each in (corpus.labels, column))
         log.warning(
             f"{corpus.tokens.place(first)}: {quote(found)} is not legal {scheme.name.upper()} "
-            f"here, and is read as {quote(meant)}; {count(len(changed), 'label')} mended in all"
+            f"here, and is read as {quote(meant)}; {count(len(changed), 'label')} repaired in all"
         )
     return Corpus(corpus.tokens, column)
 
@@ -75,7 +78,7 @@ def _require_feasible(gold: Gold, bounds: I64, scheme: Scheme, place: Callable[[
     if scores.min() == -np.inf:
         raise InputError(
             f"{place(int(bounds[scores.argmin()]))}: no legal {scheme.name.upper()} labelling fits "
-            "the partial labels of the sequence that starts here; mend them, or leave more as ?"
+            "the partial labels of the sequence that starts here; correct them, or leave more as ?"
         )
 
 
@@ -87,9 +90,10 @@ def read_gold(
     order: Callable[[Iterable[str]], list[str]] = sorted,
     further: Iterable[str] = (),
 ) -> Gold:
-    """`order` puts the labels in order, given them as they first appear; `further` are added.
+    """Number a corpus's labels, with the `further` ones added, and build its masks.
 
-    If it is `constrained`, the corpus has been `repaired`.
+    `order` receives the labels in the order that they first appear, and returns the model's order.
+    If the model is `constrained`, the corpus must have been `repaired`.
     """
     column, place = corpus.labels, corpus.tokens.place
     partial, constrained = partial or scheme.has_spans, constrained and scheme.has_spans
@@ -107,7 +111,7 @@ def read_gold(
         )
     if constrained and scheme.marks_ends:
         roles = {scheme.parse(label)[0] for label in names}
-        if not roles & {OUTSIDE, SINGLE}:  # Else a sequence of one token would have no labelling.
+        if not roles & {OUTSIDE, SINGLE}:  # Or a one-token sequence would have no legal label.
             names |= dict.fromkeys(scheme.with_role(label, SINGLE) for label in names)
     if len(names) > MAX_LABELS:
         raise TooBigError(

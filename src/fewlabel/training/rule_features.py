@@ -1,4 +1,4 @@
-"""Rules as features: a model keeps them, sees what they match, and starts out agreeing."""
+"""Rules as features: the model keeps its rules, and sees at each token what they match there."""
 
 from collections.abc import Sequence
 
@@ -21,7 +21,7 @@ RULE_LINES = [
     f"Urule-shape:{_MARK.format(0)}/%x[0,0|fold|shape]",
 ]
 _OWN_MARK = "Urule+0:"
-_RULE_LEAD = 6.0  # In score, of the label that a rule gives.
+_RULE_LEAD = 6.0  # The initial weight from a rule's match to the label that it gives.
 
 
 def with_rules(template: Template, lines: Sequence[str]) -> Template:
@@ -29,13 +29,14 @@ def with_rules(template: Template, lines: Sequence[str]) -> Template:
 
 
 def favour(model: Parameters, weights: F32, feature: str, labels: Flags, lead: float) -> None:
+    """Set the weights from one feature to some labels to `lead`, if the model has that feature."""
     if (row := model.nodes.find(Vocabulary.of(pack([feature])).keys)[0]) >= 0:
         cells = int(row) * len(labels) + np.flatnonzero(labels)
         put_cells(model.layout.nodes, weights, cells, np.full(len(cells), lead, np.float32))
 
 
 def rule_lead(model: Parameters, rules: Sequence[Rule]) -> F32:
-    """Weights by which a token takes the label that a rule gives it."""
+    """Return weights under which each token takes the label that a rule gives it."""
     weights = aligned_zeros(model.layout.size)
     for kind, mark in {(rule.label, rule.mark) for rule in rules}:
         sets = position_sets(model.scheme, model.labels, kind)

@@ -1,4 +1,4 @@
-"""Partial labels for raw text, from the rules that are firm."""
+"""Labelling raw text in part, from the firm rules and from what looks like no entity."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -18,7 +18,7 @@ from fewlabel.text.folding import fold_all
 from fewlabel.text.schemes import BEGIN, SINGLE
 from fewlabel.text.tokens import Column, Tokens
 
-_RUN_ON = 3  # How many tokens an entity may go on for, past what is known of it.
+_RUN_ON = 3  # How many tokens an entity may extend beyond a match that gives no bounds.
 _JOINING, _FIELD_JOINING = 2.0, 5.0
 
 
@@ -32,14 +32,17 @@ def _within(flags: Flags, before: int, after: int) -> Flags:
 
 
 class WordStats(NamedTuple):
-    """For each word."""
+    """How a text uses each of its distinct words."""
 
-    is_lowercase: Flags  # Nearly always, within a sentence.
-    is_often_inside: Flags  # Of an entity that a rule matches.
+    is_lowercase: Flags  # Whether it nearly always is, when it does not open a sentence.
+    is_often_inside: Flags  # Whether it is often inside an entity that a rule matches.
 
 
 def word_counts(tokens: Tokens, matches: Matches, rules: Sequence[Rule]) -> F64:
-    """[words, 3]. Those of the parts of a text add up to those of the whole."""
+    """Return each word's uses inside a sentence, inside a match, and in all, as [words, 3].
+
+    The counts of the parts of a text add up to those of the whole.
+    """
     column, hits, inside = tokens.columns[0], token_hits(matches), np.zeros(len(tokens), np.bool_)
     inside[hits.tokens] = np.array([rule.label != NOTHING for rule in rules])[hits.rules]
     inner = inner_counts(column.ids, tokens.bounds, column.size)
@@ -54,7 +57,7 @@ def word_stats(words: Sequence[str], counts: F64) -> WordStats:
 def presumed_outside(
     tokens: Tokens, matches: Matches, rules: Sequence[Rule], stats: WordStats | None = None
 ) -> Flags:
-    """Tokens that no rule speaks of, and that show no sign of being in an entity.
+    """Return the tokens that no rule matches, and that show no sign of being in an entity.
 
     The signs are a capital that the sentence's start does not explain, being a word that rules
     often find in entities, and standing just after such a token or beside a match with no bounds.
@@ -63,8 +66,8 @@ def presumed_outside(
     texts, hits = fold_all(column.values), token_hits(matches)
     is_entity = np.array([rule.label != NOTHING for rule in rules])
     stats = stats or word_stats(column.values, word_counts(tokens, matches, rules))
-    spoken, unbounded = np.zeros((2, len(tokens)), np.bool_)
-    spoken[hits.tokens] = True
+    matched, unbounded = np.zeros((2, len(tokens)), np.bool_)
+    matched[hits.tokens] = True
     unbounded[hits.tokens] = is_entity[hits.rules] & np.repeat(
         ~matches.exact, matches.ends - matches.firsts
     )
@@ -72,9 +75,12 @@ def presumed_outside(
     opening = bounds[:-1][np.diff(bounds) > 0]
     explained = stats.is_lowercase[column.ids[opening]] & ~np.append(capital, False)[opening + 1]
     capital[opening[explained]] = False
-    doubtful = (capital | stats.is_often_inside[column.ids]) & ~spoken
+    doubtful = (capital | stats.is_often_inside[column.ids]) & ~matched
     return ~(
-        spoken | doubtful | _within(capital & ~spoken, 0, 1) | _within(unbounded, _RUN_ON, _RUN_ON)
+        matched
+        | doubtful
+        | _within(capital & ~matched, 0, 1)
+        | _within(unbounded, _RUN_ON, _RUN_ON)
     )
 
 
@@ -89,32 +95,35 @@ def weak_masks(
     rules: Sequence[Rule],
     stats: WordStats | None = None,
 ) -> Masks:
-    """`matches` are those of firm rules, which never overlap."""
+    """Return masks that give matched tokens their labels, and ordinary tokens the label O.
+
+    `matches` must be those of the firm rules, which never overlap.
+    """
     kinds = Column.of([NOTHING, *(rule.label for rule in rules)])
     tables = np.concatenate(
         [position_sets(model.scheme, model.labels, kind) for kind in kinds.values]
     )
-    ids = np.full(len(tokens), AFTER, np.int32)  # After nothing, any label may come.
+    ids = np.full(len(tokens), AFTER, np.int32)  # This set allows every label.
 
-    def say(hits: tuple[np.ndarray, ...]) -> None:
+    def apply(hits: tuple[np.ndarray, ...]) -> None:
         ids[hits[1]] = kinds.ids[1:][hits[0]] * (AFTER + 1) + hits[2]
 
-    say(hits_after(matches, tokens.bounds))
+    apply(hits_after(matches, tokens.bounds))
     if tables[0].any():
         ids[presumed_outside(tokens, matches, rules, stats)] = 0
-    say(token_hits(matches))
+    apply(token_hits(matches))
     everything = frozenset(range(len(model.labels)))
     sets = [frozenset(np.flatnonzero(flags).tolist()) or everything for flags in tables]
     return masks_of_sets(Column(ids, sets), sets, len(model.labels))
 
 
 def span_prior(model: Parameters) -> F32:
-    """Weights that prefer one span to two that touch, where nothing else tells B from I."""
+    """Return weights that prefer one span to two adjacent ones, if nothing else tells B from I."""
     weights = aligned_zeros(model.layout.size)
     roles, types, _ = model.scheme.tags(model.labels)
     same = (types[:, None] == types) & (types >= 0)
     if model.scheme.has_spans:
-        # With no O, every type offers a way to start a span, and together they outvote going on.
+        # With no O, any type can start a span, and together they would outweigh continuing one.
         costs = _JOINING * same if (types < 0).any() else np.full(same.shape, _FIELD_JOINING)
         put_cells(
             model.layout.edges,

@@ -1,4 +1,4 @@
-"""Which weights a model gets: one for every feature and label, or only for the pairs seen."""
+"""Choosing which weights a model gets: one for every feature and label, or only the pairs seen."""
 
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -10,7 +10,7 @@ from fewlabel.lattice.layout import SPARE, dense_table, make_layout, thrifty_tab
 from fewlabel.lattice.types import Batch, Features, Masks, Table
 from fewlabel.runtime.arrays import I64, Integers, owners, ranges
 
-# Up to this many, a preset's weights are dense: more accurate, and no slower.
+# Up to this many weights, a preset gets dense ones, which are more accurate and no slower.
 _MOST_DENSE = 60_000_000
 
 
@@ -22,7 +22,7 @@ class Shape(NamedTuple):
 
 
 def cells_at(features: Features, tokens: I64, outcomes: Integers, width: int) -> I64:
-    """`row * width + outcome` for each feature of each of some tokens."""
+    """Return `row * width + outcome` for every feature of the given tokens."""
     lengths = features.starts[tokens + 1] - features.starts[tokens]
     whole = len(tokens) == len(features.starts) - 1 and (np.diff(tokens) == 1).all()
     rows = features.rows if whole else features.rows[ranges(features.starts[tokens], lengths)]
@@ -38,7 +38,7 @@ def distinct(cells: I64) -> I64:
 
 
 def labelled_pairs(bounds: I64, gold: Masks, n_labels: int) -> tuple[I64, I64]:
-    """The tokens whose label and previous label are both known, and those as `i * L + j`."""
+    """Return the tokens whose label j and previous label i are known, and each `i * L + j`."""
     ids, sequence = gold.ids.astype(np.int64), owners(bounds)
     known = (sequence[1:] == sequence[:-1]) & (ids[1:] < n_labels) & (ids[:-1] < n_labels)
     return np.flatnonzero(known) + 1, (ids[:-1] * n_labels + ids[1:])[known]
@@ -62,12 +62,12 @@ def with_dense_layout(model: Parameters, **changes: Any) -> Parameters:
 
 
 def observed_tables(batch: Batch, gold: Masks, shape: Shape) -> tuple[Table, Table]:
-    """A feature has weights for the labels that it was seen with; plain transitions have all."""
+    """Give each feature weights only for the labels that it was seen with. Transitions get all."""
     n_nodes, n_edges, n_labels, transitions = shape
-    sure, either = np.flatnonzero(gold.ids < n_labels), np.flatnonzero(gold.ids > n_labels)
+    certain, either = np.flatnonzero(gold.ids < n_labels), np.flatnonzero(gold.ids > n_labels)
     which, choices = np.nonzero(gold.sets[gold.ids[either]] == 0)
-    tokens = np.concatenate((sure, either[which]))
-    labels = np.append(gold.ids[sure], choices).astype(np.int64)
+    tokens = np.concatenate((certain, either[which]))
+    labels = np.append(gold.ids[certain], choices).astype(np.int64)
     node_cells = np.empty(0, np.int64)
     if n_nodes:
         node_cells = distinct(cells_at(batch.nodes, tokens, labels, n_labels))
