@@ -68,3 +68,9 @@ def test_labels_that_contradict_a_rare_rule_win():
     against = [[("gặp", "O"), ("ông", "O"), ("Paris", "B-PER")]] * 8
     model = fewlabel.train(FEW + against, rules="LOC: [Paris]\n", unlabelled=RAW)
     assert found(model, "gặp ông Paris") == [("Paris", "PER")]
+
+
+def test_only_the_users_own_rules_are_named_when_they_match_nothing(caplog):
+    model = fewlabel.train(rules=[NUMBER, "vi-legal"], unlabelled=RAW)
+    assert "the rules:1: 'SSN" in caplog.text and "vi-legal:" not in caplog.text
+    assert model.report["labels"] == len(model.labels)

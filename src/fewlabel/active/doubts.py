@@ -103,9 +103,8 @@ def doubtful_stretches(state: LoopState, budget: int) -> Iterator[Question]:
     features, doubt = state.pool.batch.nodes, _doubts(state)
     doubt[state.closed] = 0
     known = np.flatnonzero(state.known)
-    if state.model.scheme.has_spans or len(state.pool.tokens.bounds) <= len(
-        doubt
-    ):  # Not whole texts.
+    has_words = state.model.scheme.has_spans or len(state.pool.tokens.bounds) <= len(doubt)
+    if has_words:  # In a class project, each token is a whole text.
         due = (len(known) + budget) // _STRETCHES_A_WORD - len(state.asked_words)
         if due > 0 and len(known) >= _STRETCHES_A_WORD:
             yield from _word_questions(state, doubt, due)

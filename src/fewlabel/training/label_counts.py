@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fewlabel.rules.files import RuleSet
+from fewlabel.rules.files import RuleSet, pack_names
 from fewlabel.rules.hits import RuleHits, token_hits, type_named
 from fewlabel.rules.matching import Matches
 from fewlabel.rules.syntax import NOTHING
@@ -107,13 +107,16 @@ def report_unmatched(counts: LabelCounts, rules: RuleSet, name_each: bool) -> No
         for each, hits in zip(rules.constraints, counts.constraint_hits, strict=True)
         if not hits
     ]
-    shown = _UNMATCHED_SHOWN if name_each else 0
-    for place, text, is_firm in unmatched[:shown]:
+    packs = tuple(
+        f"{name}:" for name in pack_names()
+    )  # A user cannot act on a warning about these.
+    named = [each for each in unmatched if name_each and not each[0].startswith(packs)]
+    for place, text, is_firm in named[:_UNMATCHED_SHOWN]:
         effect = "the model will apply it as written" if is_firm else "it has no effect"
         log.warning(
             f"{place}: {quote(text)} matches nothing here that an earlier rule has not; {effect}"
         )
-    if len(unmatched) > shown:
+    if len(unmatched) > len(named[:_UNMATCHED_SHOWN]):
         log.info(
             f"{len(unmatched):,} rules in all match nothing in this text; `fewlabel rules check` "
             "lists them"

@@ -60,6 +60,7 @@ def train(inputs: Inputs, backend: Backend) -> Model:
         model.weights[np.abs(model.weights) < _NEGLIGIBLE_WEIGHT] = 0
     if rules and rules.rules:
         model = with_untaught_rules(model.compacted(), rules, counts)
+        report["labels"] = len(model.labels)
     return Model(replace(model, data_traits=_data_traits(inputs, text)).compacted(), report)
 
 
