@@ -14,7 +14,7 @@ from office_files import excel_file, pdf_file, word_file
 
 import fewlabel
 from fewlabel import Document, InputError, Span, TooBigError
-from fewlabel.formats.documents import office
+from fewlabel.formats.documents import office_zip
 
 TEXTS = ["Ông Nam, ở Huế; đi", 'Bị cáo:\r\n"Lan"']
 
@@ -239,7 +239,7 @@ def test_a_sheet_named_as_a_word_file(tmp_path):
 
 
 def test_the_limit_on_zipped_content(tmp_path, monkeypatch):
-    monkeypatch.setattr(office, "MAX_UNZIPPED_BYTES", 2_000_000)
+    monkeypatch.setattr(office_zip, "MAX_UNZIPPED_BYTES", 2_000_000)
     with zipfile.ZipFile(
         word_file(tmp_path / "a.docx", ["a"]), "a", zipfile.ZIP_DEFLATED
     ) as archive:

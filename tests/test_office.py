@@ -16,7 +16,8 @@ from openpyxl.comments import Comment
 
 import fewlabel
 from fewlabel import InputError, TooBigError
-from fewlabel.formats.documents import office, office_zip
+from fewlabel.formats.documents import office_zip, pdf
+from fewlabel.formats.tables.excel_file import excel_sheets
 
 BODY, SHEET = "word/document.xml", "xl/worksheets/sheet1.xml"
 
@@ -41,7 +42,7 @@ def test_the_collector_has_nothing_of_pdfium_to_close(tmp_path, monkeypatch):
 
     monkeypatch.setattr(pypdfium2.PdfTextPage, "get_text_range", fail)
     with pytest.raises(InputError, match="damaged"):
-        office.pdf_pages(path)
+        pdf.pdf_pages(path)
     assert [bool(each.raw) for each in opened] == [False] * 3
 
 
@@ -113,7 +114,7 @@ def test_a_sheet_costs_what_its_cells_do(tmp_path):
     book = openpyxl.Workbook()
     book.active["A1"], book.active["A1048576"], book.active["XFD1048576"] = "text", "last", "far"
     book.save(path := tmp_path / "a.xlsx")
-    assert [list(rows) for _, rows in office.excel_sheets(path)] == [
+    assert [list(rows) for _, rows in excel_sheets(path)] == [
         [(1, {0: "text"}), (1048576, {0: "last", 16383: "far"})]
     ]
     (document,) = fewlabel.read(path)

@@ -8,11 +8,10 @@ from dataclasses import replace
 from typing import Any
 
 from fewlabel.formats.annotations.project import is_project
-from fewlabel.formats.detect import JSON_FORMATS
-from fewlabel.formats.files import holds_documents, list_files
+from fewlabel.formats.detect import detect, holds_columns, holds_documents
+from fewlabel.formats.files import list_files
 from fewlabel.formats.reading import Reading
-from fewlabel.formats.source import STANDARD_INPUT, Slice, ending_of, read_bytes, require_readable
-from fewlabel.formats.unlabelled import holds_columns
+from fewlabel.formats.source import STANDARD_INPUT, Slice, read_bytes, require_readable
 from fewlabel.runtime.errors import InputError
 from fewlabel.runtime.files import PathLike
 
@@ -40,9 +39,7 @@ def size_of(own: Slice) -> int:
 def cut_file(path: PathLike, reading: Reading, columns: bool, size: int) -> Iterator[Slice]:
     """Token columns are cut between sequences, and JSON Lines between lines. Others stay whole."""
     own = whole(path)
-    is_lines = reading.format in JSON_FORMATS or (
-        reading.format == "auto" and ending_of(path) in (".jsonl", ".ndjson")
-    )
+    is_lines = not columns and detect(path, reading, "documents").is_splittable
     if own.path.lower().endswith(".gz"):
         size = max(size, size_of(own) // _MOST_ZIPPED_SLICES)
     if not (columns or is_lines) or size_of(own) < 1.5 * size:

@@ -1,1 +1,1 @@
-"""Files to tokens and back; one module a format."""
+"""Reading and writing files. `detect.py` has the table of formats, and is the place to start."""

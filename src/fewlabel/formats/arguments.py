@@ -19,6 +19,7 @@ from typing import Any
 
 import numpy as np
 
+from fewlabel.formats.detect import known_endings
 from fewlabel.formats.source import STANDARD_INPUT
 from fewlabel.runtime.errors import InputError, log, quote
 from fewlabel.runtime.files import PathLike
@@ -27,13 +28,9 @@ from fewlabel.text.documents import Document
 
 type Data = PathLike | Iterable[Any]
 
-_ENDINGS = (
-    "txt|text|md|label|jsonl?|ndjson|csv|tsv|xls[xm]?|ods|docx?|odt|rtf|pdf|html?|eml|zip|ann|"
-    "conllu?|rules|template"
-)
-_LIKE_A_PATH = re.compile(
-    rf"(?:(?:\.{{0,2}}|~|[a-z]:)[/\\]\S*|\S*[/\\]|\S+\.(?:{_ENDINGS})(?:\.gz)?)", re.IGNORECASE
-)
+_OTHER_ENDINGS = (".eml", ".rules", ".template")  # Of files that are in no format of the table.
+_LIKE_A_PATH = re.compile(r"(?:\.{0,2}|~|[a-z]:)[/\\]\S*|\S*[/\\]", re.IGNORECASE)
+_WORD_WITH_ENDING = re.compile(r"\S+?(\.\w+)(?:\.gz)?", re.IGNORECASE)
 _LIKELY_COLUMNS = (
     ("label", "label|class|categ|tag"),
     ("token", "token|word"),
@@ -144,7 +141,12 @@ def _exists(name: str) -> bool:
 
 
 def _looks_like_path(name: str) -> bool:
-    return len(name) <= 4096 and bool(_LIKE_A_PATH.fullmatch(name))
+    if len(name) > 4096:
+        return False
+    match = _WORD_WITH_ENDING.fullmatch(name)
+    if match and match[1].lower() in (*known_endings(), *_OTHER_ENDINGS):
+        return True
+    return bool(_LIKE_A_PATH.fullmatch(name))
 
 
 def is_file_name(name: str) -> bool:

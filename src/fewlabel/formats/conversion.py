@@ -1,15 +1,15 @@
 """`fewlabel.convert`, `fewlabel.read` and `fewlabel.write`."""
 
-import os
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from fewlabel.formats.files import holds_documents, read_documents
+from fewlabel.formats.arguments import as_list, require_list
+from fewlabel.formats.detect import format_by_ending, holds_documents
+from fewlabel.formats.files import read_documents
 from fewlabel.formats.outputs import Output
 from fewlabel.formats.overwriting import not_read_from, require_not_input
 from fewlabel.formats.reading import Reading
 from fewlabel.formats.reading_options import require_options_apply
-from fewlabel.formats.source import ending_of
 from fewlabel.formats.tokens.column_documents import read_columns
 from fewlabel.runtime.files import PathLike
 from fewlabel.runtime.inputs import protecting_inputs
@@ -19,9 +19,7 @@ from fewlabel.text.documents import Document, Repairs
 def read(paths: PathLike | Iterable[PathLike], **options: Any) -> Iterator[Document]:
     """The documents in files and folders, with their annotations. Options are as for `train`."""
     repairs = Repairs()
-    yield from read_documents(
-        [paths] if isinstance(paths, str | os.PathLike) else paths, Reading(**options), repairs
-    )
+    yield from read_documents(as_list(paths, "paths"), Reading(**options), repairs)
     repairs.report()
 
 
@@ -38,11 +36,13 @@ def write(
     It does not replace a file that they came from, except to save a list of annotated documents
     back to its JSON file.
     """
+    require_list(documents, "documents")
     repairs, target = Repairs(), Output(path, to, per, scheme)
+    by_ending = format_by_ending(path, "writing")
     saves_edits = (
         isinstance(documents, Sequence)
-        and target.keeps_annotations
-        and ending_of(path) in (".json", ".jsonl", ".ndjson")
+        and target.format.keeps_annotations
+        and (by_ending is not None and by_ending.keeps_annotations)
         # A model's results name their file in `extra` alone.
         and not any(each.file is None and "file" in each.extra for each in documents)
     )

@@ -18,7 +18,8 @@ from fewlabel.formats.arguments import (
     require_list,
     require_sequences,
 )
-from fewlabel.formats.files import holds_documents, read_documents
+from fewlabel.formats.detect import holds_documents
+from fewlabel.formats.files import read_documents
 from fewlabel.formats.reading import Reading
 from fewlabel.formats.reading_options import require_options_apply
 from fewlabel.formats.tokens.columns import read_corpus

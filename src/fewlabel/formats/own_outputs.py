@@ -14,7 +14,7 @@ from typing import Any
 lazy import zipfile
 
 from fewlabel.formats.annotations.json_lines import json_records
-from fewlabel.formats.documents import office
+from fewlabel.formats.detect import format_by_ending
 from fewlabel.formats.documents.highlights import PAGE_HEAD
 from fewlabel.formats.pieces import whole_lines
 from fewlabel.formats.reading import Reading
@@ -22,6 +22,7 @@ from fewlabel.formats.source import GZIP, MAX_BYTES, read_bytes, read_utf8
 from fewlabel.formats.tables import sheets
 from fewlabel.runtime.files import PathLike
 from fewlabel.runtime.inputs import is_standard_output, output_identity, peeking
+lazy from fewlabel.formats.tables.excel_file import excel_sheets
 
 _ATTRIBUTE = "user.fewlabel.output"
 _PAGE_START = PAGE_HEAD[: PAGE_HEAD.index("<style>")].encode()
@@ -96,7 +97,7 @@ def _is_result_workbook(path: str) -> bool:
         return False  # Users' workbooks end here, without the time that opening one takes.
     return all(
         _is_result_table(_leading_cells(cells) for _, cells in rows)
-        for _, rows in office.excel_sheets(path)
+        for _, rows in excel_sheets(path)
     )
 
 
@@ -110,8 +111,9 @@ def _has_own_content(path: str) -> bool:
         return _is_result_table(csv.reader(whole_lines(read_utf8(path), path)))
     if start.removeprefix(b"[\n").startswith(_JSON_STARTS):
         return all(_is_result(record) for _, record in json_records(path, Reading()))
-    if start.startswith(b"PK") and not path.lower().endswith(".docx"):
-        return _is_result_workbook(path)
+    if start.startswith(b"PK"):  # Word files are zips too, but fewlabel writes none.
+        format = format_by_ending(path, "documents")
+        return not (format and format.name == "docx") and _is_result_workbook(path)
     return start.startswith(_PAGE_START)
 
 

@@ -1,51 +1,45 @@
-"""Refusing an option about reading that none of the inputs would obey."""
+"""Refusing a reading option, such as --text-column, that would have no effect on any input."""
 
 import os
 from collections.abc import Iterator, Sequence
 
 from fewlabel.formats.annotations.project import is_project
-from fewlabel.formats.detect import JSON_FORMATS
-from fewlabel.formats.files import holds_documents, kind_of
+from fewlabel.formats.detect import Format, Purpose, detect, format_named, format_names
 from fewlabel.formats.folders import every_file
 from fewlabel.formats.reading import Reading
 from fewlabel.formats.source import STANDARD_INPUT
 from fewlabel.runtime.errors import InputError
 from fewlabel.runtime.files import PathLike
 
-_TABLES = ("table", "csv", "xlsx")
-# Each option, with the formats that obey it and a name for them.
-_USES = {
-    "text_column": ((*_TABLES, *JSON_FORMATS, "columns"), "CSV, Excel or JSON files"),
-    "label_column": (("columns",), "token columns"),
-    "label_map": (JSON_FORMATS, "JSON annotations"),
-    "offsets": ((*JSON_FORMATS, "brat"), "JSON or brat annotations"),
-}
 
-
-def _formats(paths: Sequence[PathLike], reading: Reading, columns: bool) -> Iterator[str]:
+def _formats(paths: Sequence[PathLike], reading: Reading, purpose: Purpose) -> Iterator[Format]:
     for path in paths:
         if is_project(path):
             continue
         if os.path.isdir(path):
-            yield from (kind_of(file, reading) for file in every_file(path))
-        elif columns and not holds_documents(path, reading):
-            yield "columns"
-        else:
-            yield kind_of(path, reading)
-            if os.path.isfile(os.path.splitext(path)[0] + ".ann"):
-                yield "brat"
+            yield from (detect(file, reading, "documents") for file in every_file(path))
+            continue
+        format = detect(path, reading, purpose)
+        yield format
+        if format.layout != "columns" and os.path.isfile(os.path.splitext(path)[0] + ".ann"):
+            yield format_named("brat", purpose)
 
 
 def require_options_apply(
     paths: Sequence[PathLike], reading: Reading, columns: bool = False
 ) -> None:
-    """`columns` says that the command takes a file that holds no documents for token columns."""
+    """Refuse an option in `reading` that none of the files at `paths` would obey.
+
+    `columns` says that the command reads token columns as well as documents.
+    """
     if not all(path == STANDARD_INPUT or os.path.exists(path) for path in paths):
-        return  # The missing file is the thing to report.
-    for name, (formats, files) in _USES.items():
-        is_given = getattr(reading, name) != getattr(Reading, name)
-        if is_given and not any(each in formats for each in _formats(paths, reading, columns)):
+        return  # The reader will report the missing file, which matters more.
+    for option in ("text_column", "label_column", "label_map", "offsets"):
+        formats = _formats(paths, reading, "labelled" if columns else "documents")
+        is_given = getattr(reading, option) != getattr(Reading, option)
+        if is_given and not any(option in format.options for format in formats):
+            names = ", ".join(format_names("labelled", option))
             raise InputError(
-                f"--{name.replace('_', '-')} is for {files}, and found none among the inputs; "
-                "leave it out, or name their format with --format"
+                f"--{option.replace('_', '-')} is for files in the formats {names}, and found none "
+                "among the inputs; leave it out, or name their format with --format"
             )

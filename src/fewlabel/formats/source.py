@@ -7,7 +7,7 @@ import io
 import os
 import sys
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any
@@ -16,7 +16,7 @@ import numpy as np
 import webencodings
 
 from fewlabel.runtime.arrays import U8
-from fewlabel.runtime.errors import InputError, TooBigError
+from fewlabel.runtime.errors import InputError, TooBigError, log
 from fewlabel.runtime.files import PathLike
 from fewlabel.runtime.inputs import note_input
 from fewlabel.runtime.memory import describe_bytes
@@ -25,6 +25,7 @@ from fewlabel.text.strings import as_array, decode
 
 STANDARD_INPUT = "-"
 BLOCK_BYTES = 1 << 18
+_SAMPLE_BYTES = 1 << 14
 # Of text that must be held at once, after unzipping: a training file, or one sequence.
 MAX_BYTES = 1_000_000_000
 RAW = "raw"  # As an encoding: take the bytes as they are, as CRF++ does.
@@ -141,6 +142,19 @@ def read_utf8(
             )
         line += text.count("\n")
         yield text.encode("latin-1" if decoder.encoding is _BYTES else "utf-8")
+
+
+def first_lines(path: PathLike, encoding: str | None) -> list[str]:
+    """Return the whole lines in the first few kilobytes of a file."""
+    start = next(read_utf8(path, encoding))
+    lines = start[:_SAMPLE_BYTES].decode(errors="ignore").split("\n")
+    return lines[:-1] or lines if len(start) > _SAMPLE_BYTES else lines
+
+
+def report_unread(name: str, kinds: Collection[str]) -> None:
+    """Warn that a file has these kinds of content, such as comments, that were not read."""
+    if kinds:
+        log.warning(f"{name}: did not read its {', '.join(kinds)}")
 
 
 def require_small(size: int, name: str) -> None:

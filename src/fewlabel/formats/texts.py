@@ -13,21 +13,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fewlabel.formats import detect
+from fewlabel.formats.annotations import trec
 from fewlabel.formats.annotations.json_lines import encoded, json_records
 from fewlabel.formats.annotations.records import RecordReader
 from fewlabel.formats.arguments import is_missing
-from fewlabel.formats.detect import JSON_FORMATS
 from fewlabel.formats.files import read_documents
 from fewlabel.formats.pieces import whole_lines
 from fewlabel.formats.reading import Reading
-from fewlabel.formats.source import ending_of, name_of, read_utf8
+from fewlabel.formats.source import STANDARD_INPUT, ending_of, name_of, read_utf8
 from fewlabel.formats.tables import sheets
 from fewlabel.formats.tables.rows import plain_name
-from fewlabel.runtime.errors import InputError, quote, require_choice
+from fewlabel.runtime.errors import InputError, quote
 from fewlabel.runtime.files import PathLike, is_standard_output, require_writable, write_all
 from fewlabel.text.documents import Document, Repairs
 
-FORMATS = ("auto", *JSON_FORMATS, "csv", "table", "xlsx", "trec", "lines", "text", "docx", "pdf")
 _LABEL_NAMES = (
     "label",
     "labels",
@@ -44,10 +44,6 @@ _LABEL_NAMES = (
     "问题类型",
     "类型",
 )
-_TREC = re.compile(r"([A-Z]+):([a-z]+)\s+(.*)", re.DOTALL)
-_LINE_ENDINGS = ("", ".txt", ".text", ".label")
-_OUTPUTS = {".jsonl": "jsonl", ".ndjson": "jsonl", ".csv": "csv", ".xlsx": "xlsx"}
-
 
 type Class = str | int | float | bool
 
@@ -186,22 +182,21 @@ def _read_lines(path: PathLike, reading: Reading) -> Iterator[Text]:
     numbered = enumerate(whole_lines(read_utf8(path, reading.encoding), name), 1)
     lines = ((row, line.strip(" \r\n")) for row, line in numbered if not line.isspace())
     head, stem = list(itertools.islice(lines, 1 if path == "-" else 20)), os.path.basename(name)
-    is_auto = reading.format == "auto" and bool(head)
-    is_trec = reading.format == "trec" or (
-        is_auto and 2 * sum(bool(_TREC.match(line)) for _, line in head) > len(head)
-    )
-    if is_auto and (
-        head[0][1].startswith('{"') or (all("\t" in line for _, line in head[-5:]) and not is_trec)
-    ):
-        kind = "jsonl" if head[0][1].startswith('{"') else "table"
-        if path == "-":
-            raise InputError(
-                f"{name}: found {kind}; pass --format {kind}, or --format lines for bare texts"
-            )
-        yield from read_texts([path], replace(reading, format=kind))
-        return
+    format = reading.format
+    if format == "auto" and head:
+        start = detect.FileStart([line for _, line in head])
+        recognised = detect.format_by_content(start, "classes")
+        format = recognised.name if recognised else "lines"
+        if recognised and recognised.layout != "lines":
+            if path == STANDARD_INPUT:
+                raise InputError(
+                    f"{name}: found {format}; pass --format {format}, or --format lines for bare "
+                    "texts"
+                )
+            yield from read_texts([path], replace(reading, format=format))
+            return
     for row, line in itertools.chain(head, lines):
-        if is_trec and (match := _TREC.match(line)):
+        if format == "trec" and (match := trec.LINE.match(line)):
             extra = {"label": match[1], "fine": f"{match[1]}:{match[2]}"}
             yield _with_label(
                 Text(match[3], None, f"{stem}:{row}", extra, name, row), reading.label_column
@@ -212,15 +207,14 @@ def _read_lines(path: PathLike, reading: Reading) -> Iterator[Text]:
 
 def read_texts(paths: Iterable[PathLike], reading: Reading) -> Iterator[Text]:
     """A row, record or line is a text; so is a Word or PDF file, and any text file in a folder."""
-    require_choice("the format of texts", reading.format, FORMATS)
+    detect.require_format(reading.format, "classes")
     reading = replace(reading, classes=True)
     for path in paths:
-        is_auto = reading.format == "auto" and not os.path.isdir(path)
-        if reading.format in JSON_FORMATS or (
-            is_auto and ending_of(path) in (".jsonl", ".ndjson", ".json")
-        ):
+        is_searched = reading.format == "auto" and os.path.isdir(path)
+        layout = None if is_searched else detect.detect(path, reading, "classes").layout
+        if layout == "json":
             yield from _read_records(path, reading)
-        elif reading.format in ("trec", "lines") or (is_auto and ending_of(path) in _LINE_ENDINGS):
+        elif layout == "lines":
             yield from _read_lines(path, reading)
         else:
             for document in read_documents([path], reading, Repairs(), annotations=False):
@@ -237,17 +231,12 @@ def reading_of_raw(path: PathLike, labelled: Iterable[PathLike], reading: Readin
     return reading if fits or not endings else replace(reading, format="auto")
 
 
-def output_format(path: PathLike | None) -> str:
-    """Refuses a bad path now, before the work."""
-    if path is None or is_standard_output(path):
-        return "jsonl"
-    require_choice(f"the ending of {path}", ending_of(path), _OUTPUTS)
-    require_writable(path)
-    return _OUTPUTS[ending_of(path)]
-
-
-def _json_lines(records: list[dict[str, Any]]) -> bytes:
-    return b"\n".join([*map(encoded, records), b""])
+def output_format(path: PathLike | None) -> detect.Format:
+    """Return the format in which to write texts to `path`. Call it early, to refuse a bad path."""
+    format = detect.output_format(path, "writing classes")
+    if path is not None and not is_standard_output(path):
+        require_writable(path)
+    return format
 
 
 def _cell(value: Any, head: str) -> Any:
@@ -273,13 +262,11 @@ def _table(records: list[dict[str, Any]]) -> sheets.Rows:
 
 
 def write_texts(batches: Iterable[list[dict[str, Any]]], path: PathLike | None) -> None:
+    """Write records of texts and their classes, as JSON Lines or as a table."""
     format, repairs = output_format(path), Repairs()
-    if format == "jsonl":
-        write_all(map(_json_lines, batches), path)
-        return
-    rows = _table(list(itertools.chain.from_iterable(batches)))
-    write_all(
-        sheets.write_csv(rows) if format == "csv" else sheets.write_excel(rows, repairs, "Texts"),
-        path,
-    )
+    if format.write_records:
+        write_all(map(format.write_records, batches), path)
+    elif format.write_table:
+        rows = _table(list(itertools.chain.from_iterable(batches)))
+        write_all(format.write_table(rows, "Texts", repairs), path)
     repairs.report()

@@ -1,7 +1,6 @@
 """Raw text in any form. Whatever labels it has are dropped."""
 
 import os
-import re
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
@@ -10,14 +9,14 @@ import numpy as np
 
 from fewlabel.formats.annotations.records import RecordReader
 from fewlabel.formats.arguments import Data, as_text, paths_and_texts, readable, require_sequences
-from fewlabel.formats.detect import COLUMN_ENDINGS, JSON_FORMATS
-from fewlabel.formats.files import holds_documents, read_documents
+from fewlabel.formats.detect import (
+    holds_columns,
+    reading_of_unlabelled,
+)
+from fewlabel.formats.files import read_documents
 from fewlabel.formats.labelled import Labelled
 from fewlabel.formats.reading import Reading
-from fewlabel.formats.source import ending_of
 from fewlabel.formats.tokens import attribute_rows
-from fewlabel.formats.tokens.column_detection import first_lines, looks_like_columns
-from fewlabel.formats.tokens.columns import FORMATS as COLUMN_FORMATS
 from fewlabel.formats.tokens.columns import ColumnFile, grid_tokens, require_width
 from fewlabel.formats.tokens.objects import read_tokens
 from fewlabel.runtime.errors import InputError, NothingFoundError, count, log
@@ -26,38 +25,9 @@ from fewlabel.text.documents import Document, Repairs
 from fewlabel.text.schemes import UNKNOWN
 from fewlabel.text.tokens import Column, Corpus, Tokens, flatten
 
-_JSON_START = re.compile(r'\s*(?:\[\s*)?(?:\{\s*"|"[^\n]*",?$)', re.MULTILINE)
-
 
 def unknown_labels(tokens: Tokens) -> Corpus:
     return Corpus(tokens, Column(np.zeros(len(tokens), np.int32), [UNKNOWN]))
-
-
-def holds_columns(path: PathLike, reading: Reading, width: int = 1) -> bool:
-    """`.txt` and `.csv` may hold either token columns or text, so their first lines decide."""
-    if holds_documents(path, reading) or not os.path.isfile(path):
-        return reading.format != "auto" and not holds_documents(path, reading)
-    if reading.format != "auto" or ending_of(path) in COLUMN_ENDINGS:
-        return True
-    return looks_like_columns(path, reading.encoding, width)
-
-
-def _reading_of(path: PathLike, reading: Reading, width: int) -> Reading:
-    """The labelled data's `reading`, without its format if this raw text is in another."""
-    format, unstated = reading.format, replace(reading, format="auto")
-    if format == "brat" or (os.path.isdir(path) and format in (*JSON_FORMATS, *COLUMN_FORMATS)):
-        return unstated
-    if not os.path.isfile(path):  # A pipe can be read only once.
-        return reading
-    if format in JSON_FORMATS:
-        is_named = holds_documents(path, replace(unstated, text_column=None))
-        start = "" if is_named else "\n".join(first_lines(path, reading.encoding))
-        fits = bool(_JSON_START.match(start))
-    elif format in attribute_rows.FORMATS:
-        fits = not holds_documents(path, unstated)
-    else:
-        fits = format not in COLUMN_FORMATS or holds_columns(path, unstated, width)
-    return reading if fits else unstated
 
 
 def _read_columns(path: PathLike, reading: Reading, width: int) -> Tokens:
@@ -98,7 +68,7 @@ def read_unlabelled(
     for number, item in enumerate(paths_and_texts(data)):
         if isinstance(item, os.PathLike):
             path = readable(item)
-            own = reading if alone else _reading_of(path, reading, width)
+            own = reading if alone else reading_of_unlabelled(path, reading, width)
             if not is_document and holds_columns(path, own, width):
                 parts.append(_read_columns(path, own, width))
                 continue

@@ -16,12 +16,12 @@ from fewlabel.active.pool import require_small_pool
 from fewlabel.formats.annotations.project import is_project
 from fewlabel.formats.annotations.records import GUESSED, is_guessed
 from fewlabel.formats.annotations.unopened import mark_unopened
+from fewlabel.formats.detect import holds_columns
 from fewlabel.formats.files import read_documents
 from fewlabel.formats.reading import Reading
 from fewlabel.formats.source import ending_of
 from fewlabel.formats.texts import read_texts
 from fewlabel.formats.tokens.column_documents import read_columns
-from fewlabel.formats.unlabelled import holds_columns
 from fewlabel.project import class_rows
 from fewlabel.project.class_rows import EXPORTED
 from fewlabel.project.store import Store

@@ -7,8 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from fewlabel.formats.annotations import offsets
+from fewlabel.formats.interface import DocumentsOrErrors, InputFile
 from fewlabel.formats.reading import Reading
-from fewlabel.formats.source import read_text
+from fewlabel.formats.source import STANDARD_INPUT, ending_of, name_of, read_text
 from fewlabel.runtime.errors import InputError, quote
 from fewlabel.text.documents import Document, Repairs, Span
 from fewlabel.text.strings import encode
@@ -17,7 +18,7 @@ _SPAN_LINE = re.compile(r"T\S*\s+(\S+) (\d{1,12} \d{1,12}(?:;\d{1,12} \d{1,12})*
 _UNSAFE = re.compile(r"[^\w.-]+|^\.+")
 
 
-def with_annotations(
+def _with_annotations(
     document: Document, path: Path, reading: Reading, repairs: Repairs
 ) -> Document:
     spans = []
@@ -41,6 +42,22 @@ def with_annotations(
         document,
         spans=offsets.resolve(document.text, spans, reading.offsets, str(path), repairs, True),
     )
+
+
+def read_text_file(file: InputFile) -> DocumentsOrErrors:
+    """Yield a text file as one document, with the spans in the `.ann` file beside it, if any.
+
+    The path may be that of either file.
+    """
+    path, document_id = file.path, file.id
+    if ending_of(path) == ".ann":
+        path, document_id = Path(path).with_suffix(".txt"), file.id.removesuffix(".ann") + ".txt"
+    text = read_text(path, file.reading.encoding, untouched=True)
+    document = Document(text, document_id, file=name_of(path))
+    spans_file = Path(path).with_suffix(".ann")
+    if file.annotations and path != STANDARD_INPUT and spans_file.is_file():
+        document = _with_annotations(document, spans_file, file.reading, file.repairs)
+    yield document
 
 
 def _span_line(number: int, span: Span, text: str) -> str:

@@ -11,12 +11,13 @@ import msgspec
 import numpy as np
 
 from fewlabel.formats.annotations.records import RecordReader, is_binary
+from fewlabel.formats.interface import DocumentsOrErrors, InputFile
 from fewlabel.formats.pieces import byte_lines
 from fewlabel.formats.reading import Reading
 from fewlabel.formats.source import first_line, gather, name_of, read_utf8
 from fewlabel.runtime.errors import InputError
 from fewlabel.runtime.files import PathLike
-from fewlabel.text.documents import Document, Repairs
+from fewlabel.text.documents import Document
 
 
 def _plain(value: Any) -> Any:
@@ -57,12 +58,11 @@ def json_records(path: PathLike, reading: Reading) -> Iterator[tuple[int, Any]]:
         yield number, _parse(line, name, number)
 
 
-def read_json(
-    path: PathLike, reading: Reading, repairs: Repairs, annotations: bool
-) -> Iterator[Document | InputError]:
-    reader, name = RecordReader(reading, repairs, annotations), name_of(path)
+def read_json(file: InputFile) -> DocumentsOrErrors:
+    """Yield a document for each record, or an error for a record that cannot be read."""
+    reader, name = RecordReader(file.reading, file.repairs, file.annotations), name_of(file.path)
     binary: dict[str, Document] = {}  # Prodigy's answers about one text, gathered.
-    for row, record in json_records(path, reading):
+    for row, record in json_records(file.path, file.reading):
         try:
             if isinstance(record, InputError):
                 raise record
@@ -95,6 +95,10 @@ def encoded(record: Any) -> bytes:
         return json.dumps(record, ensure_ascii=False, default=_plain).encode(
             "utf-8", "backslashreplace"
         )
+
+
+def encoded_lines(records: Iterable[Any]) -> bytes:
+    return b"\n".join([*map(encoded, records), b""])
 
 
 def write_lines(

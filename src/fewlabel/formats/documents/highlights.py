@@ -1,10 +1,13 @@
 """Text with its spans highlighted: as a web page, in a notebook, or in a terminal."""
 
+import os
 import re
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from html import escape
 
-from fewlabel.text.documents import Document, Span
+from fewlabel.formats.interface import Export
+from fewlabel.text.documents import Span
 
 _HUES = (205, 35, 135, 325, 265, 60, 175, 5, 95, 235, 295, 20)
 _TERMINAL_COLOURS = (36, 33, 32, 35, 34, 31)
@@ -74,7 +77,9 @@ class Entities(list[Span]):
         return f"<style>{_STYLE}</style>{_marked(self._text, self, self._types)}"
 
 
-def write_page(documents: Iterable[Document], types: Sequence[str]) -> Iterator[bytes]:
+def write_page(export: Export) -> Iterator[bytes]:
+    """Yield one web page that shows all the documents, with a legend of the entity types."""
+    documents, types = export.documents_and_types()
     legend = " ".join(f"<mark {_hue(kind, types)}>{escape(kind)}</mark>" for kind in types)
     hint = "Point at a highlight for its confidence. Dotted ones are below 50%."
     yield f'{PAGE_HEAD}<p class="legend">{legend}<br><small>{hint}</small></p>\n'.encode()
@@ -90,9 +95,11 @@ def _harmless(text: str) -> str:
     return _CONTROL.sub("\ufffd", text.replace("\r\n", "\n"))
 
 
-def write_terminal(
-    documents: Iterable[Document], types: Sequence[str], colour: bool
-) -> Iterator[bytes]:
+def write_terminal(export: Export) -> Iterator[bytes]:
+    """Yield each text with its spans in brackets, and in colour if it goes to a terminal."""
+    documents, types = export.documents_and_types()
+    colour = export.is_printed and sys.stdout.isatty() and "NO_COLOR" not in os.environ
+
     def paint(text: str, code: object) -> str:
         return f"\x1b[{code}m{text}\x1b[0m" if colour else text
 

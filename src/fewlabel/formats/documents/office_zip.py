@@ -1,5 +1,7 @@
 """The zip of XML parts that a Word or Excel file is, read within limits."""
 
+import contextlib
+import io
 import posixpath
 import zipfile
 from collections.abc import Callable, Iterator
@@ -7,13 +9,18 @@ from typing import NamedTuple
 from urllib.parse import unquote
 from xml.parsers import expat
 
-from fewlabel.runtime.errors import TooBigError
+from fewlabel.formats.source import name_of, read_array
+from fewlabel.runtime.errors import InputError, TooBigError
+from fewlabel.runtime.files import PathLike
+from fewlabel.runtime.memory import describe_bytes
 
+MAX_UNZIPPED_BYTES = 500_000_000
 # XML of any kind may unzip to this size. Past it, real files are 5 to 50 times their zipped size.
 FREE_BYTES = 20_000_000
 MAX_RATIO = 100
 _MAX_DEPTH = 1000
 _BLOCK_BYTES = 1 << 18
+_OLD_OFFICE = b"\xd0\xcf\x11\xe0"  # The first bytes of .doc, .xls and encrypted files.
 
 type Attributes = dict[str, str]
 
@@ -123,3 +130,33 @@ class Package:
     def main_part(self) -> str:
         (part,) = (link.part for link in self.links().values() if link.kind == "officeDocument")
         return part
+
+
+@contextlib.contextmanager
+def reporting_damage(name: str, program: str) -> Iterator[None]:
+    """Turn any error from reading a damaged Word or Excel file into an `InputError`."""
+    try:
+        yield
+    except InputError, MemoryError:
+        raise
+    except Exception as error:  # zipfile and expat do not document all that they raise.
+        raise InputError(
+            f"{name}: cannot read this as a file of {program}'s ({type(error).__name__}); open it "
+            "and save it again"
+        ) from None
+
+
+@contextlib.contextmanager
+def open_package(path: PathLike, program: str) -> Iterator[Package]:
+    """Open a Word or Excel file. `program` is which of the two, for messages."""
+    name, data = name_of(path), io.BytesIO(read_array(path).tobytes())
+    if data.getvalue().startswith(_OLD_OFFICE):
+        raise InputError(
+            f"{name}: this file has a password or is in {program}'s old format; open it and save "
+            "it in the current one, with no password"
+        )
+    with data, reporting_damage(name, program), zipfile.ZipFile(data) as archive:
+        if sum(each.file_size for each in archive.infolist()) > MAX_UNZIPPED_BYTES:
+            most = describe_bytes(MAX_UNZIPPED_BYTES)
+            raise TooBigError(f"{name}: it unzips to over {most}; split it")
+        yield Package(archive, len(data.getvalue()), name)

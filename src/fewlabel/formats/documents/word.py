@@ -1,6 +1,9 @@
 """The text of a Word file."""
 
-from fewlabel.formats.documents.office_zip import Attributes, Package
+from fewlabel.formats.documents.office_zip import Attributes, Package, open_package
+from fewlabel.formats.interface import DocumentsOrErrors, InputFile
+from fewlabel.formats.source import report_unread
+from fewlabel.text.documents import Document
 
 _W = "http://schemas.openxmlformats.org/wordprocessingml/2006/main "
 _DOCUMENT, _PARAGRAPH, _TEXT = f"{_W}document", f"{_W}p", f"{_W}t"
@@ -71,8 +74,8 @@ class _Paragraphs:
             self._open[-1].append(text)
 
 
-def read_word(package: Package) -> tuple[str, list[str]]:
-    """The text, and the kinds of content that the file has and the text leaves out."""
+def _text_of(package: Package) -> tuple[str, list[str]]:
+    """Return the file's text, and the kinds of content that the text leaves out."""
     body, paragraphs = package.main_part(), _Paragraphs()
     links = dict.fromkeys(package.links(body).values())
     for part in (body, *(link.part for link in links if link.kind in _SIDE_PARTS)):
@@ -84,3 +87,14 @@ def read_word(package: Package) -> tuple[str, list[str]]:
         unread.add("comments")
     # Beside text, a picture is most often a logo or a signature.
     return text, sorted(unread - {_PICTURES} if text else unread)
+
+
+def read_word(file: InputFile) -> DocumentsOrErrors:
+    """Yield the file as one document. An empty line follows each paragraph and cell.
+
+    The body comes first, with its tables and text boxes, and then headers, footers and notes.
+    """
+    with open_package(file.path, "Word") as package:
+        text, unread = _text_of(package)
+    report_unread(package.name, unread)
+    yield Document(text, file.id, file=package.name)

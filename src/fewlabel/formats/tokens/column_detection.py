@@ -5,14 +5,11 @@ import itertools
 import re
 from collections.abc import Callable, Sequence
 
-from fewlabel.formats.source import ending_of, read_utf8
 from fewlabel.formats.tokens.column_names import Role, role_of
 from fewlabel.formats.tokens.csv_columns import find_delimiter
-from fewlabel.runtime.files import PathLike
 
 type Row = Sequence[str]
 
-_SAMPLE_BYTES = 1 << 14
 _MOST = 0.8  # The share of rows that must fit; a header or a slip need not.
 _LEAST_ROWS = 5
 _COMMENT = re.compile(r"-DOCSTART-|# [\w. ]+ = |# new(?:doc|par)")
@@ -22,13 +19,6 @@ _TAG = re.compile(r"[A-Z][A-Z\d$_+-]{0,15}|\W{1,2}")
 UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
 _ONE_TOKEN = re.compile(rf"'?[^\W{UNSPACED}]+|n't|\W+|[{UNSPACED}]{{1,3}}")
 _ONE_THAI_WORD = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]{1,10}")
-
-
-def first_lines(path: PathLike, encoding: str | None) -> list[str]:
-    """The whole lines at the start of a file."""
-    start = next(read_utf8(path, encoding))
-    lines = start[:_SAMPLE_BYTES].decode(errors="ignore").split("\n")
-    return lines[:-1] or lines if len(start) > _SAMPLE_BYTES else lines
 
 
 def _mostly(test: Callable[[str], object], cells: Row) -> bool:
@@ -70,14 +60,14 @@ def _is_one_token(line: str) -> bool:
     return bool(_ONE_TOKEN.fullmatch(line) or _ONE_THAI_WORD.fullmatch(line))
 
 
-def looks_like_columns(path: PathLike, encoding: str | None, width: int = 1) -> bool:
+def is_columns(lines: Sequence[str], ending: str, width: int = 1) -> bool:
     """Whether a file has a token on each line. `width` is the number of columns that are wanted.
 
     Rows of one width are not enough: a list of names has those. There must be a column of span
     labels, or a header that names tokens; or else empty lines between sequences, and tabs, a
     column of tags, or lone tokens.
     """
-    sequences, has_tabs = _sequences(first_lines(path, encoding), f"file{ending_of(path)}")
+    sequences, has_tabs = _sequences(lines, f"file{ending}")
     rows = list(itertools.chain.from_iterable(sequences))
     widths = [len(row) for row in rows]
     usual = max(set(widths), key=widths.count, default=0)
@@ -86,7 +76,7 @@ def looks_like_columns(path: PathLike, encoding: str | None, width: int = 1) -> 
         return False
     if usual > 1 and any(map(_holds_span_labels, columns)):
         return True
-    if usual > 1 and ending_of(path) in (".csv", ".tsv") and Role.TOKEN in map(role_of, rows[0]):
+    if usual > 1 and ending in (".csv", ".tsv") and Role.TOKEN in map(role_of, rows[0]):
         return True
     if not _mostly(lambda cell: len(cell.split()) <= 4 and len(cell) <= 30, columns[0]):
         return False
