@@ -1,16 +1,17 @@
-"""Tables with a document in each row: CSV and Excel."""
+"""Reading CSV files and Excel sheets that have a document in each row."""
 
-import csv
 import itertools
 import os
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
+from fewlabel.formats.csv_rows import choose_delimiter, read_rows
+from fewlabel.formats.headers import MAX_NAME_LENGTH, is_data, named_columns
+from fewlabel.formats.headers import plain_name as plain_name
 from fewlabel.formats.pieces import whole_lines
 from fewlabel.formats.reading import Reading
-from fewlabel.formats.source import MAX_BYTES, name_of, read_utf8
+from fewlabel.formats.source import name_of, read_utf8
 from fewlabel.runtime.errors import InputError, count, log, quote
 from fewlabel.runtime.files import PathLike
 from fewlabel.text.documents import Document
@@ -33,46 +34,38 @@ _TEXT_NAMES = (
     "问题内容",
     "句子",
 )
-_QUOTATION = re.compile(r'(?<![^\t])"[^"\t]+"[^"\t\r\n][^\t\r\n]*')
-_HEAD_ROWS, _SAMPLE_ROWS = 20, 1000
+_STARTS_WITH_QUOTATION = re.compile(r'(?<![^\t])"[^"\t]+"[^"\t\r\n][^\t\r\n]*')
+_HEADER_WITHIN_ROWS, _SAMPLE_ROWS, _DELIMITER_SAMPLE_LINES = 20, 1000, 200
 
-type Cells = dict[int, str]  # Those that are not empty, by their column from 0.
-type Row = tuple[int, Cells]  # With its number from 1.
-
-
-class NoTextColumnError(InputError):
-    pass
+type Cells = dict[int, str]  # A row's cells by their column from 0. Empty ones may be left out.
+type Row = tuple[int, Cells]  # A row's number from 1, and its cells.
 
 
-def plain_name(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
-
-
-def _cells(row: Sequence[str]) -> Cells:
-    return {k: cell for k, cell in enumerate(row) if cell}
-
-
-def _filled(row: Cells) -> list[int]:
-    return [k for k, cell in row.items() if not cell.isspace()]
+def _filled_columns(cells: Cells) -> list[int]:
+    return [k for k, cell in cells.items() if cell and not cell.isspace()]
 
 
 def _find_header(rows: Sequence[Cells], wanted: str | None) -> tuple[int, int] | None:
-    """The row and the column that name the text. A name that other rows have there too is data."""
-    cells = [{k: plain_name(row[k][:100]) for k in _filled(row)} for row in rows]
-    found = [
-        (len(row) == 1, number, rank, column)  # A lone name may be a title.
-        for number, row in enumerate(cells[:_HEAD_ROWS])
-        for rank, name in enumerate([plain_name(wanted)] if wanted else _TEXT_NAMES)
-        if name in row.values()
-        for column in [min(k for k in row if row[k] == name)]
-        if not any(other.get(column) == name and other != row and len(other) > 1 for other in cells)
+    """Return the index of the header row and its column of texts, if some row names one."""
+    plain = [
+        {k: plain_name(row[k][:MAX_NAME_LENGTH]) for k in _filled_columns(row)} for row in rows
     ]
-    return min(found)[1::2] if found else None
+    names = [plain_name(wanted)] if wanted else _TEXT_NAMES
+    candidates = [
+        (len(row) == 1, index, rank, column)  # A name alone in its row may be a title.
+        for index, row in enumerate(plain[:_HEADER_WITHIN_ROWS])
+        for rank, column in named_columns(row, names, normalise=str)
+        if not is_data(row[column], column, (other for other in plain if other != row))
+    ]
+    if not candidates:
+        return None
+    _, index, _, column = min(candidates)
+    return index, column
 
 
-def _unnamed_columns(rows: Sequence[Cells], reading: Reading) -> Cells:
-    """Names for two columns, if the first row is like the others and so is no header."""
-    if reading.text_column or reading.label_column or max(max(_filled(row)) for row in rows) != 1:
+def _guess_text_and_label(rows: Sequence[Cells]) -> Cells:
+    """Name the two columns of a table of texts and classes, unless its first row is a header."""
+    if max(max(_filled_columns(row)) for row in rows) != 1:
         return {}
     columns = [[row.get(k, "").strip() for row in rows] for k in range(2)]
     labels = min(columns, key=lambda cells: (len(set(cells)), sum(map(len, cells))))
@@ -82,9 +75,9 @@ def _unnamed_columns(rows: Sequence[Cells], reading: Reading) -> Cells:
 
 
 def _distinct_names(header: Cells, place: str) -> Cells:
-    """The names of the columns, with a number after each repeat so that no cell is lost."""
+    """Return the names of the columns, with a number after each repeat so that no cell is lost."""
     names, seen, repeats = {}, Counter[str](), []
-    for k in _filled(header):
+    for k in _filled_columns(header):
         names[k], key = header[k].strip(), plain_name(header[k])
         seen[key] += 1
         if seen[key] > 1:
@@ -98,135 +91,147 @@ def _distinct_names(header: Cells, place: str) -> Cells:
     return names
 
 
-def table_documents(
-    rows: Iterable[Row], file: str, sheet: str | None, reading: Reading, widths: Sequence[int] = ()
-) -> Iterator[Document | InputError]:
-    """Rows above the header are a title. A table of one column needs no header.
+class _Table:
+    """A CSV file or an Excel sheet, whose first rows show which column holds the texts.
 
-    For CSV, `widths` has the number of cells in each of the first rows, empty ones included.
+    Rows above the header are a title. A table needs no header if it has one column, or, where
+    texts have classes, one column of each.
     """
-    numbered = (row for row in rows if _filled(row[1]))
-    head = list(itertools.islice(numbered, _SAMPLE_ROWS))
-    if not head:
-        return
-    place = f"{file}, sheet {quote(sheet)}" if sheet else file
-    used = {k for _, row in head for k in _filled(row)}
-    if found := _find_header([row for _, row in head], reading.text_column):
-        at, column = found
-        names = _distinct_names(head[at][1], f"{place}:{head[at][0]}")
-        width = widths[head[at][0] - 1] if widths else 0
-        if at:
-            log.warning(
-                f"{place}:{head[at][0]}: taken as the header; did not read the "
-                f"{count(at, 'row')} above it"
-            )
-    elif len(used) == 1 and not reading.text_column:
-        at, column, names, width = -1, min(used), {}, min(used) + 1
-    elif reading.classes and (names := _unnamed_columns([row for _, row in head], reading)):
-        at, column, width = -1, int(names[1] == "text"), 2
-    else:
-        number, widest = max(head, key=lambda pair: len(_filled(pair[1])))
-        yield NoTextColumnError(
-            f"{place}:{number}: found no column named {quote(reading.text_column or 'text')} among "
-            f"{quote(', '.join(widest.values()), 120)}; give it that header, or name it with "
-            "--text-column"
+
+    def __init__(self, rows: Iterable[Row], file: str, sheet: str | None, reading: Reading) -> None:
+        self._file, self._sheet, self._reading = file, sheet, reading
+        self._place = f"{file}, sheet {quote(sheet)}" if sheet else file
+        self._rest: Iterable[Row] = (row for row in rows if _filled_columns(row[1]))
+        self.sample = list(itertools.islice(self._rest, _SAMPLE_ROWS))
+        cells = [row for _, row in self.sample]
+        self._header_index: int | None = None
+        self._names: Cells = {}
+        self.text_column: int | None = None
+        if header := _find_header(cells, reading.text_column):
+            self._header_index, self.text_column = header
+        elif cells and not reading.text_column:
+            used = {k for row in cells for k in _filled_columns(row)}
+            if len(used) == 1:
+                self.text_column = used.pop()
+            elif reading.classes and not reading.label_column:
+                self._names = _guess_text_and_label(cells)
+                self.text_column = int(self._names[1] == "text") if self._names else None
+
+    @property
+    def has_header(self) -> bool:
+        return self._header_index is not None
+
+    def load(self) -> None:
+        """Read the remaining rows now, so that they can be used after the file is closed."""
+        self._rest = list(self._rest)
+
+    def describe_missing_header(self) -> str:
+        number, widest = max(self.sample, key=lambda row: len(_filled_columns(row[1])))
+        wanted, cells = self._reading.text_column or "text", filter(None, widest.values())
+        return (
+            f"{self._place}:{number}: found no column named {quote(wanted)} among "
+            f"{quote(', '.join(cells), 120)}"
         )
-        return
-    blanks = {name: "" for k, name in names.items() if k != column and reading.classes}
-    id_name = next((name for k, name in names.items() if k != column and name.lower() == "id"), "")
-    for number, row in itertools.chain(head[at + 1 :], numbered):
-        if sheet is None and max(_filled(row)) >= width:
-            yield InputError(
-                f"{place}:{number}: this row has more cells than the header; put its text in quotes"
-            )
-            continue
-        cells = blanks | {
-            names.get(k) or f"column {k + 1}": cell for k, cell in row.items() if k != column
-        }
-        own_id = cells.pop(id_name, None)
-        extra = ({"sheet": sheet} if sheet else {}) | ({"meta": cells} if cells else {})
-        default_id = ":".join(filter(None, (os.path.basename(file), sheet, str(number))))
-        yield Document(
-            row.get(column, ""), own_id or default_id, extra=extra, file=file, row=number
-        )
+
+    def documents(self) -> Iterator[Document | InputError]:
+        """Yield a document or an error for each row, or one error if no column holds the texts."""
+        if self.text_column is None:
+            if self.sample:
+                remedy = "give it that header, or name it with --text-column"
+                yield InputError(f"{self.describe_missing_header()}; {remedy}")
+            return
+        names, rows = self._names, self.sample
+        width = len(names) or self.text_column + 1
+        if (title_rows := self._header_index) is not None:
+            (number, header), *rows = rows[title_rows:]
+            names, width = _distinct_names(header, f"{self._place}:{number}"), max(header) + 1
+            if title_rows:
+                log.warning(
+                    f"{self._place}:{number}: taken as the header; did not read the "
+                    f"{count(title_rows, 'row')} above it"
+                )
+        yield from self._read(itertools.chain(rows, self._rest), self.text_column, names, width)
+
+    def _read(
+        self, rows: Iterable[Row], text_column: int, names: Cells, width: int
+    ) -> Iterator[Document | InputError]:
+        file, sheet = self._file, self._sheet
+        other_names = [name for k, name in names.items() if k != text_column]
+        blanks = dict.fromkeys(other_names if self._reading.classes else (), "")
+        id_name = next((name for name in other_names if name.lower() == "id"), "")
+        id_prefix = ":".join(filter(None, (os.path.basename(file), sheet)))
+        for number, row in rows:
+            if sheet is None and max(_filled_columns(row)) >= width:
+                yield InputError(
+                    f"{file}:{number}: this row has more cells than the header; put its text in "
+                    "quotes"
+                )
+                continue
+            meta = blanks | {
+                names.get(k) or f"column {k + 1}": cell
+                for k, cell in row.items()
+                if cell and k != text_column
+            }
+            document_id = meta.pop(id_name, None) or f"{id_prefix}:{number}"
+            extra = ({"sheet": sheet} if sheet else {}) | ({"meta": meta} if meta else {})
+            text = row.get(text_column, "")
+            yield Document(text, document_id, extra=extra, file=file, row=number)
 
 
 def read_sheets(
     sheets: Iterable[tuple[str, Iterable[Row]]], file: str, reading: Reading
 ) -> Iterator[Document | InputError]:
-    """Beside a sheet of texts, one with no such column is a legend or a summary."""
-    others, has_texts = [], False
+    """Yield the documents of a workbook, from the sheets whose header names a column of texts.
+
+    Beside those, any other sheet is a cover, a legend or a summary, and is passed over with a
+    warning. Sheets with no header are read only if no sheet with a header has any texts.
+    """
+    headerless, has_texts = [], False
     for sheet, rows in sheets:
-        for item in table_documents(rows, file, sheet, reading):
-            if isinstance(item, NoTextColumnError):
-                others.append(item)
-            else:
+        table = _Table(rows, file, sheet, reading)
+        if table.has_header:
+            for document in table.documents():
                 has_texts = True
-                yield item
-    for error in others:
-        if has_texts:
-            log.warning(f"{str(error).rpartition('; ')[0]}; this sheet was passed over")
+                yield document
+        elif table.sample:
+            headerless.append(table)
+            if table.text_column is not None and not has_texts:
+                table.load()
+    readable = [table for table in headerless if table.text_column is not None]
+    to_read = [] if has_texts else readable or headerless
+    for table in headerless:
+        if table in to_read:
+            yield from table.documents()
         else:
-            yield error
+            log.warning(f"{table.describe_missing_header()}; this sheet was passed over")
 
 
-def _delimiter(lines: Sequence[str], wanted: str | None) -> str:
-    """The one under which there is a header, and most rows are as wide as it."""
-
-    def merit(delimiter: str) -> tuple[int, bool, int, int]:
-        rows = [row for row in csv.reader(lines, delimiter=delimiter) if "".join(row).strip()]
-        header = _find_header(list(map(_cells, rows)), wanted)
-        width = len(rows[header[0] if header else 0]) if rows else 0
-        has_tabs = (
-            header is None
-            and delimiter == "\t"
-            and 2 * sum(len(row) > 1 for row in rows) > len(rows)
-        )
-        return (
-            min(2, len(_filled(_cells(rows[header[0]])))) if header else 0,
-            has_tabs,
-            sum(len(row) == width for row in rows),
-            width,
-        )
-
-    return max(",;\t", key=merit)
+def _escape_quotations(line: str) -> str:
+    """Quote each cell that merely starts with a quotation, as tab-separated files leave it."""
+    if '"' not in line:
+        return line
+    return _STARTS_WITH_QUOTATION.sub(lambda cell: '"' + cell[0].replace('"', '""') + '"', line)
 
 
-def _requoted(line: str) -> str:
-    """Most programs write tabs with no quoting, so a cell may just start with a quotation."""
-    return (
-        _QUOTATION.sub(lambda cell: '"' + cell[0].replace('"', '""') + '"', line)
-        if '"' in line
-        else line
-    )
+def _csv_cells(row: list[str]) -> Cells:
+    """Return the cells that are not empty, and the last one, which shows the width of the row."""
+    last = len(row) - 1
+    return {k: cell for k, cell in enumerate(row) if cell or k == last}
 
 
 def read_csv(path: PathLike, reading: Reading) -> Iterator[Document | InputError]:
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_BYTES))
+    """Yield the documents of a file whose cells are separated by commas, semicolons or tabs."""
+
+    def header_of(rows: list[list[str]]) -> list[str] | None:
+        header = _find_header(list(map(_csv_cells, rows)), reading.text_column)
+        return rows[header[0]] if header else None
+
     name = name_of(path)
     lines = whole_lines(read_utf8(path, reading.encoding, untouched=True), name)
-    head = list(itertools.islice(lines, 200))
-    delimiter = _delimiter(head, reading.text_column)
-    lines = itertools.chain(head, lines)
-    reader = csv.reader(
-        map(_requoted, lines) if delimiter == "\t" else lines, delimiter=delimiter, strict=True
-    )
-
-    widths: list[int] = []
-
-    def rows() -> Iterator[Row]:
-        filled = 0
-        for number, row in enumerate(reader, 1):
-            if delimiter == "\t" and any("\t" in cell and "\n" in cell for cell in row):
-                raise csv.Error("a cell's opening quote takes in the rows down to here")
-            if filled < _HEAD_ROWS:
-                widths.append(len(row))
-                filled += any(map(str.strip, row))
-            yield number, _cells(row)
-
-    try:
-        yield from table_documents(rows(), name, None, reading, widths)
-    except csv.Error as error:
-        raise InputError(
-            f"{name}:{reader.line_num}: this is not CSV ({error}); check its quotes"
-        ) from None
+    sample = list(itertools.islice(lines, _DELIMITER_SAMPLE_LINES))
+    delimiter = choose_delimiter(sample, not_in_text="\t", find_header=header_of)
+    lines = itertools.chain(sample, lines)
+    if delimiter == "\t":
+        lines = map(_escape_quotations, lines)
+    rows = enumerate(map(_csv_cells, read_rows(lines, delimiter, name)), 1)
+    yield from _Table(rows, name, None, reading).documents()

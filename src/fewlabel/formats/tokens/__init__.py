@@ -1,1 +1,1 @@
-"""Files and Python objects that hold text already cut into tokens."""
+"""Readers and writers for text that is already cut into tokens, in files or Python objects."""

@@ -1,4 +1,4 @@
-"""CRFsuite's and Mallet's data files, whose rows list each token's attributes."""
+"""Reading CRFsuite's and Mallet's data files, in which each row lists one token's attributes."""
 
 import re
 
@@ -16,12 +16,12 @@ _ESCAPE = re.compile(r"\\([:\\])")
 
 
 def _lacks_label(grid: Grid) -> Flags:
-    """A CRFsuite row that starts with a tab has left its label out."""
+    """Return, for each CRFsuite row, whether it starts with a tab and so has no label."""
     return grid.cells.data[grid.cells.firsts[grid.cells.rows[:-1]] - 1] == ord("\t")
 
 
 def _split_values(cells: Column, grid: Grid, rows: np.ndarray) -> tuple[Column, F32]:
-    """`name:value`, where a name writes its own colons and backslashes after a backslash."""
+    """Split `name:value` cells. In a name, a backslash escapes a colon or another backslash."""
     names, values = list(cells.values), np.ones(cells.size, np.float32)
     for k, cell in enumerate(cells.values):
         if (":" in cell or "\\" in cell) and (match := _NAME_AND_VALUE.fullmatch(cell)):
@@ -41,6 +41,7 @@ def _split_values(cells: Column, grid: Grid, rows: np.ndarray) -> tuple[Column, 
 
 
 def attribute_tokens(grid: Grid, format: str, labelled: bool) -> Tokens:
+    """Return the attributes of each row. `labelled` says that Mallet's rows end in a label."""
     cells = grid.cells
     rows, wanted = owners(cells.rows), np.ones(cells.rows[-1], np.bool_)
     if format == "crfsuite":

@@ -1,16 +1,19 @@
-"""What the names in a header of token columns mean, in English, Vietnamese and Chinese."""
+"""Recognising the names in a header of token columns, in English, Vietnamese and Chinese."""
 
 import re
-import unicodedata
 from enum import Enum, auto
+
+from fewlabel.formats.headers import bare_name
 
 
 class Role(Enum):
+    """What a column is for, judging by its name alone."""
+
     TOKEN = auto()
-    TEXT = auto()  # The token, unless another column is more plainly named as that.
+    TEXT = auto()  # The token, unless another column has the role TOKEN.
     GOLD = auto()
     LABEL = auto()
-    GRAMMAR = auto()  # A feature, or the label if nothing else is.
+    GRAMMAR = auto()  # A part of speech or chunk: a feature, or the label if there is no other.
     FEATURE = auto()
     PREDICTED = auto()
     SEQUENCE = auto()  # Names the sentence or document that a token is in.
@@ -22,7 +25,7 @@ class Role(Enum):
 _ID = "(?:ids?|idx|index|no|nr|num|number)"
 _TAG = "(?:labels?|tags?)"
 _SPANS = "(?:ner?|(?:named)?entity|entities|bio|iob2?|bioes|bilou)"
-# Matched against names without spaces or punctuation.
+# These patterns are matched against `bare_name`, which has no spaces or punctuation.
 _NAMES = {
     Role.TOKEN: "(?:tokens?|words?)(?:text|form)?|tok|form|surface|char(?:acter)?s?|syllables?"
     "|từ(?:ngữ|vựng)?|tu|âmtiết|tiếng|chữ|k[ýí]tự|[单單]?[词詞字]|[词詞][语語]|字符|[汉漢]字|分[词詞]",
@@ -46,13 +49,9 @@ _NAMES = {
 _ROLES = "|".join(f"(?P<{role.name}>{names})" for role, names in _NAMES.items())
 
 
-def bare_name(name: str) -> str:
-    """A column's name in small letters, without spaces or punctuation."""
-    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name[:100]).casefold())
-
-
 def role_of(name: str) -> Role:
-    if not bare_name(name) and name not in ("", "#"):
+    bare = bare_name(name)
+    if not bare and name not in ("", "#"):  # Those two head a column of row numbers.
         return Role.UNKNOWN
-    found = re.fullmatch(_ROLES, bare_name(name))
-    return Role[found.lastgroup] if found and found.lastgroup else Role.UNKNOWN
+    match = re.fullmatch(_ROLES, bare)
+    return Role[match.lastgroup] if match and match.lastgroup else Role.UNKNOWN

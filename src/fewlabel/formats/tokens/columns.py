@@ -1,4 +1,4 @@
-"""Column files: a token a line, and an empty line after each sequence."""
+"""Reading column files, which have a token on each line and an empty line after each sequence."""
 
 import functools
 import itertools
@@ -17,11 +17,12 @@ from fewlabel.formats.tokens import grid as grids
 from fewlabel.formats.tokens.csv_columns import csv_to_tabs, find_delimiter
 from fewlabel.formats.tokens.grid import Grid, cut_grid
 from fewlabel.formats.tokens.headed_rows import cut_headed, without_header
-from fewlabel.formats.tokens.header import SPAN_LABEL, Header, find_header
+from fewlabel.formats.tokens.header import Header, are_span_labels, find_header
 from fewlabel.runtime.errors import InputError, count, log, quote, require_choice
 from fewlabel.runtime.files import PathLike
-from fewlabel.text.tokens import Column, Corpus, Tokens
+from fewlabel.text.tokens import Corpus, Tokens
 
+# For each format, what separates its cells and which of its lines are not tokens.
 FORMATS = {
     "columns": (grids.TABS_IF_ANY, grids.DOCUMENT_MARKS),
     "tabs": (grids.TABS, grids.DOCUMENT_MARKS),
@@ -40,48 +41,57 @@ _CONLLU_START = re.compile(r"(?:#.*\n|\s*\n)*1(?:-\d+)?(?:\t[^\t\n]+){9}\s*(?:\n
 
 
 class ColumnFile:
-    """A file whose format is settled by its start, to be read once, whole or in pieces."""
+    """An open file of token columns, whose format and header are detected from its first lines.
+
+    It can be read once, either whole or in pieces.
+    """
 
     def __init__(self, path: PathLike, reading: Reading) -> None:
         self.name, self.format = name_of(path), reading.format
         self.label_column, self._line = reading.label_column, first_line(path)
         require_choice("the format of token columns", self.format, ("auto", *FORMATS))
-        # A slice is read as the start of its file says.
-        is_slice, delimiter = isinstance(path, Slice), None
+        # A slice has the format and header of the file that it is part of.
         whole = replace(path, start=0, end=sys.maxsize, line=1) if isinstance(path, Slice) else path
-        blocks = read_utf8(whole, reading.encoding)
-        first = b""
-        for block in blocks:
-            first += block
-            if len(first) >= _SAMPLE_BYTES or last_sequence_end(first.lstrip()):
+        self._blocks = read_utf8(whole, reading.encoding)
+        self._sample = self._peek(_SAMPLE_BYTES)[:_SAMPLE_BYTES].decode(errors="ignore")
+        self.format, delimiter = self._detect_format()
+        if delimiter:
+            self._blocks = csv_to_tabs(self._blocks, delimiter, self.name)
+        self.header: Header | None = None
+        separator, markup = FORMATS[self.format]
+        if markup == grids.DOCUMENT_MARKS:
+            self.header = find_header(self._peek(1), self.name, reading, separator == grids.BLANKS)
+        if self.header and self._line == 1:
+            log.info(f"{self.name}:{self.header.line}: {self.header.describe()}")
+        if isinstance(path, Slice):
+            self._blocks = read_utf8(path, reading.encoding)
+            if delimiter:
+                self._blocks = csv_to_tabs(self._blocks, delimiter, self.name, self._line)
+        if reading.format == "auto" and self.format == "columns" and not self.header:
+            self._require_clear_separator()
+
+    def _peek(self, size: int) -> bytes:
+        """Return the first blocks, without using them up: `size` bytes, or a whole sequence."""
+        start = b""
+        for block in self._blocks:
+            start += block
+            if len(start) >= size or last_sequence_end(start.lstrip()):
                 break
-        self._sample = first[:_SAMPLE_BYTES].decode(errors="ignore")
-        self._blocks: Iterator[bytes] = itertools.chain([first], blocks)
+        self._blocks = itertools.chain([start], self._blocks)
+        return start
+
+    def _detect_format(self) -> tuple[str, str | None]:
+        """Return the format of the file, and its delimiter if it is CSV."""
         if self.format == "auto" and _JSON_START.match(self._sample):
             raise InputError(
                 f"{self.name}:1: this looks like JSON, not columns; pass --format jsonl"
             )
         if self.format == "auto" and self._is_conllu():
-            self.format = "conllu"
-        elif self.format in ("auto", "csv"):
-            delimiter = find_delimiter(self._sample, self.name, self.format == "csv")
-            self.format = "csv" if delimiter else "columns"
-            if delimiter:
-                self._blocks = csv_to_tabs(self._blocks, delimiter, self.name)
-        self.header: Header | None = None
-        separator, markup = FORMATS[self.format]
-        if markup == grids.DOCUMENT_MARKS:
-            first = next(self._blocks)
-            self._blocks = itertools.chain([first], self._blocks)
-            self.header = find_header(first, self.name, reading, separator == grids.BLANKS)
-        if self.header and self._line == 1:
-            log.info(f"{self.name}:{self.header.line}: {self.header.describe()}")
-        if is_slice:
-            self._blocks = read_utf8(path, reading.encoding)
-            if delimiter:
-                self._blocks = csv_to_tabs(self._blocks, delimiter, self.name, self._line)
-        if reading.format == "auto" and self.format == "columns" and not self.header:
-            self._require_one_reading()
+            return "conllu", None
+        if self.format not in ("auto", "csv"):
+            return self.format, None
+        delimiter = find_delimiter(self._sample, self.name, stated=self.format == "csv")
+        return "csv" if delimiter else "columns", delimiter
 
     def _is_conllu(self) -> bool:
         named = self.name.lower().removesuffix(".gz").endswith(".conllu")
@@ -91,7 +101,8 @@ class ColumnFile:
         lines = (line.strip(" \t") for line in self._sample.split("\n")[:-1])
         return [line for line in lines if line and not line.startswith("-DOCSTART-")]
 
-    def _require_one_reading(self) -> None:
+    def _require_clear_separator(self) -> None:
+        """Refuse a file whose rows split evenly at blanks, but into fewer cells at tabs."""
         rows = self._sample_rows()
         by_blanks = {len(re.split("[ \t]+", row)) for row in rows}
         by_tabs = {len(re.split("[ \t]*\t[ \t]*", row)) for row in rows}
@@ -106,7 +117,7 @@ class ColumnFile:
             )
 
     def take_lines_as_tokens(self) -> None:
-        """For one column of tokens that may hold spaces, where no tab shows it."""
+        """Stop splitting at spaces if some line has none, for a file that has tokens alone."""
         if self.format == "columns" and any(" " not in row for row in self._sample_rows()):
             self.format = "tabs"
 
@@ -118,17 +129,17 @@ class ColumnFile:
         return cut_grid(text, *FORMATS[self.format], self.name, line)
 
     def require_named(self, label: bool) -> None:
-        """A header must name a column of tokens, and one of labels if `label` is set."""
+        """Refuse a header that names no column of tokens, or none of labels if `label` is set."""
         header = self.header
         if header and (not header.inputs or (label and header.label is None)):
             lacking = "label" if header.inputs else "token"
             raise InputError(
                 f"{self.name}:{header.line}: found no column of {lacking}s in "
-                f"{quote(', '.join(header.names), 120)}; name one {lacking!r}"
+                f"{header.quoted_names}; name one {lacking!r}"
             )
 
     def pieces(self) -> Iterator[Callable[[], Grid]]:
-        """Pieces of whole sequences, each cut into cells by the thread that calls it."""
+        """Yield a function for each run of whole sequences, so that any thread can cut its grid."""
         for text, line in whole_sequences(self._blocks, self.name, self._line):
             yield functools.partial(self._cut, text, line)
 
@@ -136,39 +147,43 @@ class ColumnFile:
         return self._cut(gather(self._blocks, self.name), self._line)
 
 
+def _describe_width(grid: Grid, row: int) -> str:
+    cells = grid.row(row)
+    return f"{grid.place(row)}: found {count(len(cells), 'column')} in {quote(' '.join(cells))}"
+
+
 def require_width(grid: Grid, least: int, purpose: str) -> None:
+    """Refuse a row of fewer than `least` cells. `purpose` tells the user why they are needed."""
     if len(grid) and (short := grid.widths < least).any():
-        row = int(short.argmax())
         raise InputError(
-            f"{grid.place(row)}: found {count(grid.widths[row], 'column')} in "
-            f"{quote(' '.join(grid.row(row)))}, but {purpose}; separate columns with tabs or "
-            "spaces, and write _ in an empty cell"
+            f"{_describe_width(grid, int(short.argmax()))}, but {purpose}; separate columns with "
+            "tabs or spaces, and write _ in an empty cell"
         )
 
 
 def uneven_rows(grid: Grid) -> Iterator[str]:
-    """A message for each row whose number of columns is not the usual one."""
+    """Yield a message for each row whose number of columns is not the usual one."""
     if not len(grid):
         raise InputError(f"{grid.name}: found no tokens; give a file with a token on each line")
     widths = grid.widths
-    # On a tie, the wider: a short row is the commoner slip.
+    # A tie goes to the greater width, because a missing cell is the more common mistake.
     usual = int(widths.max() - np.bincount(widths)[::-1].argmax())
     for row in np.flatnonzero(widths != usual).tolist():
         yield (
-            f"{grid.place(row)}: found {count(widths[row], 'column')} in "
-            f"{quote(' '.join(grid.row(row)))}, but most rows have {usual}; mend or remove the "
+            f"{_describe_width(grid, row)}, but most rows have {usual}; correct or remove the "
             "line (tokens may hold spaces only where tabs separate the columns)"
         )
 
 
 def require_even_width(grid: Grid) -> int:
-    """The number of columns, which every row must have."""
+    """Return the number of columns, and refuse a grid whose rows differ in it."""
     if problem := next(uneven_rows(grid), None):
         raise InputError(problem)
     return int(grid.cells.rows[1])
 
 
 def grid_tokens(grid: Grid, columns: int) -> Tokens:
+    """Return the first `columns` columns of a grid as unlabelled tokens."""
     return Tokens(grid.cells.bounds, [grid.column(k) for k in range(columns)], grid.placer())
 
 
@@ -190,7 +205,7 @@ def _label_column(file: ColumnFile, width: int) -> int:
 
 
 def grid_corpus(file: ColumnFile, grid: Grid, columns: int | None = None) -> Corpus:
-    """Labelled rows, with their first `columns` columns, or with all that come before the label."""
+    """Return a grid's labels and its first `columns` columns: by default, all before the label."""
     if file.format in attribute_rows.FORMATS and len(grid):
         tokens = attribute_rows.attribute_tokens(grid, file.format, labelled=True)
         return Corpus(tokens, attribute_rows.attribute_labels(grid, file.format))
@@ -200,9 +215,8 @@ def grid_corpus(file: ColumnFile, grid: Grid, columns: int | None = None) -> Cor
     label = _label_column(file, width)
     if file.header and width != len(file.header.order):
         raise InputError(
-            f"{grid.place(0)}: found {count(width, 'column')} in {quote(' '.join(grid.row(0)))}, "
-            f"but the header is {quote(', '.join(file.header.names), 120)}; give each column a "
-            "name, and each token a label"
+            f"{_describe_width(grid, 0)}, but the header is {file.header.quoted_names}; give each "
+            "column a name, and each token a label"
         )
     if columns is not None and columns > label:
         raise InputError(
@@ -212,29 +226,28 @@ def grid_corpus(file: ColumnFile, grid: Grid, columns: int | None = None) -> Cor
     return Corpus(grid_tokens(grid, columns or label), grid.column(label))
 
 
-def _holds_span_labels(column: Column) -> bool:
-    return column.size > 1 and all(map(SPAN_LABEL.fullmatch, column.values))
+def _require_labels_last(corpus: Corpus) -> None:
+    """Refuse a file whose last column is not span labels while another column is."""
+    if are_span_labels(corpus.labels.values):
+        return
+    columns = corpus.tokens.columns
+    for number, column in enumerate(columns):
+        if column.size < 2000 and are_span_labels(column.values):
+            remedy = (
+                f"say which is meant with --label-column {number} or {len(columns)}"
+                if number
+                else "put the token first and its label last"
+            )
+            raise InputError(
+                f"{corpus.tokens.place(0)}: column {number} looks like the labels, and the last "
+                f"does not; {remedy}"
+            )
 
 
 def read_corpus(path: PathLike, reading: Reading) -> Corpus:
+    """Read a whole file of labelled token columns."""
     file = ColumnFile(path, reading)
     corpus = grid_corpus(file, file.read())
-    if (
-        reading.format == "auto"
-        and not reading.label_column
-        and not file.header
-        and not _holds_span_labels(corpus.labels)
-    ):
-        for number, column in enumerate(corpus.tokens.columns):
-            if column.size < 2000 and _holds_span_labels(column):
-                remedy = f"--label-column {number} or {len(corpus.tokens.columns)}"
-                raise InputError(
-                    f"{corpus.tokens.place(0)}: column {number} looks like the labels, and the "
-                    "last does not; "
-                    + (
-                        f"say which is meant with {remedy}"
-                        if number
-                        else "put the token first and its label last"
-                    )
-                )
+    if reading.format == "auto" and not reading.label_column and not file.header:
+        _require_labels_last(corpus)
     return corpus

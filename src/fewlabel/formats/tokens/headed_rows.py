@@ -1,4 +1,4 @@
-"""Cutting token columns that have a header into a grid of tokens, features and labels."""
+"""Cutting token columns into a grid when their header shows that some must be moved or left out."""
 
 from dataclasses import replace
 
@@ -19,7 +19,7 @@ def without_header(text: bytes, header: Header, first_line: int) -> bytes:
 
 
 def _whole_rows(lines: list[str], cells: Cells) -> Cells:
-    """The same rows and sequences as `cells`, with each of these lines as a single cell."""
+    """Return the same rows and sequences as `cells`, with each of these lines as a single cell."""
     data = strings.as_array(strings.encode("\n".join([*lines, ""])))
     ends = np.flatnonzero(data == ord("\n"))
     starts = np.append(0, ends + 1)
@@ -27,13 +27,13 @@ def _whole_rows(lines: list[str], cells: Cells) -> Cells:
     return Cells(data, cells.bounds, rows, cells.lines, starts[cells.lines], ends[cells.lines])
 
 
-def _checked(cells: list[str], header: Header, place: str) -> list[str]:
-    """Refuses cells that the header does not name, and an empty token or feature."""
+def _checked_cells(cells: list[str], header: Header, place: str) -> list[str]:
+    """Return a cell for each name in the header. Refuse extra cells, and empty inputs."""
     width = len(header.names)
     if any(map(str.strip, cells[width:])) and width - 1 in header.order:
         raise InputError(
             f"{place}: found {count(len(cells), 'column')} in {quote(' '.join(cells))}, but the "
-            f"header has {width}; mend the line, or name the other columns"
+            f"header has {width}; correct the line, or name the other columns"
         )
     for k in header.inputs:
         if not cells[k] or (k != header.inputs[0] and cells[k] == " "):
@@ -45,7 +45,7 @@ def _checked(cells: list[str], header: Header, place: str) -> list[str]:
 
 
 def _starts_sequence(cells: list[str], last: dict[int, str], header: Header) -> bool:
-    """`last` holds the latest value of each column that numbers sequences or tokens."""
+    """Return whether a row starts a sequence. `last` keeps each numbering column's latest value."""
     starts = False
     for k in header.groups:
         if cells[k].strip():
@@ -59,28 +59,28 @@ def _starts_sequence(cells: list[str], last: dict[int, str], header: Header) -> 
 
 
 def cut_headed(text: bytes, header: Header, name: str, first_line: int) -> Grid:
-    """The columns in `header.order`. Text must have been through `without_header`."""
+    """Cut the result of `without_header` into a grid of the columns in `header.order`."""
     lines = strings.decode(text).removesuffix("\n").split("\n")
     order, width = header.order, len(header.names)
     picked, starts, last = [""] * len(lines), [], dict[int, str]()
     for at, line in enumerate(lines):
         cells = split_cells(line, header.separator)
         cells += [""] * (width - len(cells))
-        own = [cells[k] for k in order]
+        used = [cells[k] for k in order]
         # A label in another column shows that a separator in the token has shifted the cells.
-        is_empty = not "".join(own).strip(" ") and not any(map(SPAN_LABEL.fullmatch, cells))
-        if is_empty or own[0] == "-DOCSTART-" or line.startswith("-DOCSTART-"):
+        is_empty = not "".join(used).strip(" ") and not any(map(SPAN_LABEL.fullmatch, cells))
+        if is_empty or used[0] == "-DOCSTART-" or line.startswith("-DOCSTART-"):
             continue
-        if len(cells) > width or "" in own or " " in own:
-            cells = _checked(cells, header, f"{name}:{first_line + at}")
+        if len(cells) > width or "" in used or " " in used:
+            cells = _checked_cells(cells, header, f"{name}:{first_line + at}")
             if header.label is not None and header.predicted is not None:
-                own = [cell or "_" for cell in own] if cells[header.label] else own[:-2]
+                used = [cell or "_" for cell in used] if cells[header.label] else used[:-2]
         if _starts_sequence(cells, last, header):
             starts.append(at)
-        picked[at], lines[at] = "\t".join(own), "\t".join(cells)
+        picked[at], lines[at] = "\t".join(used), "\t".join(cells)
     if 0 <= (at := header.line - first_line) < len(lines):
         lines[at] = "\t".join([*header.names, "predicted"])
     grid = cut_grid(strings.encode("\n".join(picked)), TABS, NO_MARKUP, name, first_line)
     bounds = np.union1d(grid.cells.bounds, grid.cells.lines.searchsorted(starts))
-    found = grid.cells._replace(bounds=bounds)
-    return replace(grid, cells=found, whole_rows=_whole_rows(lines, found))
+    regrouped = grid.cells._replace(bounds=bounds)
+    return replace(grid, cells=regrouped, whole_rows=_whole_rows(lines, regrouped))

@@ -1,4 +1,4 @@
-"""Labelled sequences given as Python objects."""
+"""Reading sequences of tokens, and their labels, from Python lists, tuples and feature dicts."""
 
 import functools
 from collections.abc import Iterable, Sequence
@@ -27,19 +27,30 @@ def _is_pair(sequence: Any) -> bool:
     )
 
 
+def tokens_from_items(encoded: bytes, bounds: I64, first: int = 0) -> Tokens:
+    """Return the result of `encode_items` as tokens. Messages number sequences from `first`."""
+    place = functools.partial(place_in_lists, bounds, first=first)
+    return Tokens(bounds, [], place, read_items(encoded, place))
+
+
 def read_tokens(rows: list[Row], bounds: I64, width: int | None, first: int = 0) -> Tokens:
-    """As `tokens_from_rows`; but feature dicts, or any rows at width 0, are CRFsuite's items."""
+    """Return Python rows as tokens with `width` columns, or as many as the rows have if None.
+
+    Feature dicts are read as CRFsuite's items, as are all rows for a model of no columns.
+    """
     if width == 0 or (width is None and isinstance(rows[0], dict)):
-        place = functools.partial(place_in_lists, bounds, first=first)
-        return Tokens(bounds, [], place, read_items(encode_items(rows), place))
+        return tokens_from_items(encode_items(rows), bounds, first)
     return tokens_from_rows(rows, bounds, width, first)
 
 
 def corpus_from_objects(
     data: Iterable[Sequence[Any]], labels: Iterable[Sequence[str]] | None, width: int | None = None
 ) -> Corpus:
-    """Sequences of tokens with `labels` beside them; or, without those, sequences of rows that end
-    in their label, or tuples of a list of tokens and a list of labels."""
+    """Return labelled sequences as a corpus.
+
+    With `labels`, `data` holds sequences of tokens. Without them, each sequence is either a list of
+    rows that end in their label, or a tuple of a list of tokens and a list of labels.
+    """
     sequences = list(data)
     if labels is None and sequences and all(map(_is_pair, sequences)):
         sequences, labels = [pair[0] for pair in sequences], [pair[1] for pair in sequences]
