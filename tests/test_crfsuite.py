@@ -292,3 +292,11 @@ def test_mallets_data_format(run, write):
     run("train", "d", "--format", "mallet", "-c", "100", "-o", "m")
     assert json.loads(run("eval", "m", "d", "--format", "mallet", "--json").stdout)["accuracy"] == 1
     assert json.loads(run("inspect", "d", "--format", "mallet", "--json").stdout)["tokens"] == 3
+
+
+def test_a_table_is_refused_with_the_column_to_pass(fitted):
+    table = {"id": [1], "tokens": X[:1], "labels": Y[:1]}
+    with pytest.raises(fewlabel.InputError, match=r"data\['tokens'\]"):
+        fitted.predict(table)
+    with pytest.raises(fewlabel.InputError, match=r"data\['labels'\]"):
+        CRF().fit(X[:1], table)

@@ -1,4 +1,7 @@
-"""CRF++'s Python module. i is a position; j and k are label numbers."""
+"""A drop-in replacement for CRF++'s Python module, `CRFPP`.
+
+As in CRF++, `i` is a position in the sentence, and `j` and `k` are label numbers.
+"""
 
 import functools
 import math
@@ -23,6 +26,8 @@ __all__ = ["VERSION", "Model", "Tagger"]
 
 
 class Model:
+    """A loaded model. `arguments` are those of crf_test, such as "-m model -v 1"."""
+
     def __init__(self, arguments: str) -> None:
         try:
             self._options = tag_options(arguments.split())
@@ -71,7 +76,7 @@ class _Sentence:
         return self.lattice.marginals(self._masks)
 
     def _sweep(self, combine: np.ufunc, backward: bool) -> F64:
-        """The kernels keep their messages scaled, but CRF++ shows them whole."""
+        """Return a table of unscaled log scores, as CRF++ shows; the kernels keep theirs scaled."""
         table = self.scores.astype(np.float64)
         for t in range(self.length - 1, 0, -1) if backward else range(1, self.length):
             pairs = self.lattice.pair_scores(t)
@@ -83,14 +88,17 @@ class _Sentence:
 
     @functools.cached_property
     def sweeps(self) -> tuple[F64, F64, F64]:
-        """alpha, beta and the best cost."""
-        ways = ((np.logaddexp, False), (np.logaddexp, True), (np.maximum, False))
-        alpha, beta, best = (self._sweep(*way) for way in ways)
-        return alpha, beta, best
+        """The forward scores (alpha), the backward scores (beta) and the Viterbi scores."""
+        alpha = self._sweep(np.logaddexp, backward=False)
+        beta = self._sweep(np.logaddexp, backward=True)
+        return alpha, beta, self._sweep(np.maximum, backward=False)
 
 
 class Tagger:
-    """It holds one sentence, so each thread needs its own; `Model.createTagger` is cheap."""
+    """A tagger for one sentence at a time: `add` its rows, `parse` them, then read the results.
+
+    Each thread needs its own tagger. `Model.createTagger` makes one cheaply.
+    """
 
     def __init__(self, arguments: str | Model) -> None:
         self._what = ""
@@ -163,6 +171,7 @@ class Tagger:
         return self._parsed
 
     def next(self) -> bool:
+        """Move to the next best path, starting with the best. Return False if none is left."""
         if not self._sentence.has_path(self._steps):
             return False
         self._rank, self._steps = self._steps, self._steps + 1
@@ -181,6 +190,7 @@ class Tagger:
         return len(self._model.labels)
 
     def dsize(self) -> int:
+        """Return the number of weights, as CRF++ counts them."""
         layout = self._model.layout
         absent = 0 if self._model.template.plain_transitions else self.ysize() ** 2
         return weight_count(layout.nodes) + weight_count(layout.edges) - absent
@@ -203,10 +213,11 @@ class Tagger:
         return 0
 
     def Z(self) -> float:
-        """Its logarithm."""
+        """Return the logarithm of the partition function, as CRF++ does."""
         return float(self._sentence.posterior[1][0])
 
     def prob(self, i: int | None = None, j: int | None = None) -> float:
+        """Return the current path's probability, or the marginal at i of its label or label j."""
         if i is None:
             return math.exp(min(0, self._sentence.paths.scores[self._rank, 0] - self.Z()))
         return float(self._sentence.posterior[0][i, : self.ysize()][self.y(i) if j is None else j])

@@ -1,1 +1,1 @@
-"""The interfaces of CRF++ and CRFsuite, as thin shells over the engine."""
+"""Drop-in replacements for the interfaces of CRF++, python-crfsuite and sklearn-crfsuite."""

@@ -1,4 +1,4 @@
-"""Training as crf_learn does it: the same features, objective, log and files."""
+"""Training a model as CRF++'s crf_learn does, with the same features, objective, log and files."""
 
 import argparse
 import contextlib
@@ -32,8 +32,8 @@ from fewlabel.training.features import Indexed, blank_model, index_features
 from fewlabel.training.labels import read_gold
 from fewlabel.training.weights import dense_tables
 
-_REACH = 8  # CRF++ reads no row further than this.
-type Say = Callable[[str], None]
+_MAX_ROW_OFFSET = 8  # A CRF++ template can read this many rows on each side of a token.
+type WriteLog = Callable[[str], None]
 
 
 def _read_template(path: str) -> Template:
@@ -42,10 +42,12 @@ def _read_template(path: str) -> Template:
         place = f"{name_of(path)}:{number}"
         if text.startswith(("U", "B")):
             lines.append(parse_line(text, place))
-            if any(macro.transforms or abs(macro.row) > _REACH for macro in lines[-1].macros):
+            if any(
+                macro.transforms or abs(macro.row) > _MAX_ROW_OFFSET for macro in lines[-1].macros
+            ):
                 raise InputError(
                     f"{place}: CRF++'s model file cannot hold {quote(text)}; keep to "
-                    f"%x[row,column] with rows within ±{_REACH}, or use `fewlabel train`"
+                    f"%x[row,column] with rows within ±{_MAX_ROW_OFFSET}, or use `fewlabel train`"
                 )
         elif text.strip() and not text.lstrip().startswith("#"):
             log.warning(f"{place}: {quote(text)} is passed over, as it does not start with U or B")
@@ -53,12 +55,12 @@ def _read_template(path: str) -> Template:
 
 
 def _id_order(indexed: Indexed, by_name: bool) -> I64:
-    """CRF++ numbers features as they first appear, or by name after a cut-off."""
+    """Return the features in CRF++'s order: as they first appear, or after a cut-off by name."""
     bounds, nodes, edges = indexed.batch.bounds, indexed.nodes, indexed.edges
     line = indexed.template.plain_transitions
     if by_name:
-        plain = strings.pack([line.text] if line else [])
-        names = strings.concatenate([nodes.vocabulary.names, plain, edges.vocabulary.names])
+        plain_names = strings.pack([line.text] if line else [])
+        names = strings.concatenate([nodes.vocabulary.names, plain_names, edges.vocabulary.names])
         return double_array.build(names, np.zeros(names.size, np.int64))[1]
     # A sentence gives all its U features and then all its B features, each by token and line.
     b_lines = [each for each in indexed.template.lines if each.text.startswith("B")]
@@ -72,8 +74,8 @@ def _id_order(indexed: Indexed, by_name: bool) -> I64:
     tokens, lines = np.append(node_tokens, edge_tokens), np.append(node_lines, edge_lines)
     ends = np.searchsorted(bounds, tokens, side="right")
     is_edge = np.arange(len(tokens)) >= len(node_tokens)
-    turn = tokens + np.where(is_edge, bounds[ends], bounds[ends - 1])
-    return np.argsort(turn * len(indexed.template.lines) + lines)
+    visit_order = tokens + np.where(is_edge, bounds[ends], bounds[ends - 1])
+    return np.argsort(visit_order * len(indexed.template.lines) + lines)
 
 
 def _learn_crf(
@@ -81,24 +83,23 @@ def _learn_crf(
     penalty: Penalty,
     options: argparse.Namespace,
     device: Device,
-    say: Say,
+    write_log: WriteLog,
     interrupted: Callable[[], bool],
 ) -> F32:
     threads, bounds = thread_count(options.thread), data.batch.bounds
     lattice, objectives = device.lattice(data.batch, data.layout, threads), list[float]()
+    n_weights = weight_count(data.layout.nodes) + weight_count(data.layout.edges)
 
     def report(progress: Progress) -> Stopped | None:
         lattice.load(progress.weights)
         wrong = lattice.best_paths(None, 1).labels[0] != data.gold.ids
-        active = weight_count(data.layout.nodes) + weight_count(data.layout.edges)
-        if penalty.l1:
-            active = int(np.count_nonzero(device.fetch(progress.weights)))
+        active = np.count_nonzero(device.fetch(progress.weights)) if penalty.l1 else n_weights
         change = (
             abs(objectives[-1] - progress.objective) / max(objectives[-1], 1e-30)
             if objectives
             else 1
         )
-        say(
+        write_log(
             f"iter={len(objectives)} terr={wrong.mean():.5f} "
             f"serr={np.logical_or.reduceat(wrong, bounds[:-1]).mean():.5f} act={active} "
             f"obj={progress.objective:.5f} diff={change:.5f}\n"
@@ -111,22 +112,22 @@ def _learn_crf(
 
 
 def _learn_mira(
-    data: Dataset, options: argparse.Namespace, say: Say, interrupted: Callable[[], bool]
+    data: Dataset, options: argparse.Namespace, write_log: WriteLog, interrupted: Callable[[], bool]
 ) -> F32:
     learner = online.OnlineLearner(data, Rule(MIRA, options.cost, patience=options.shrinking_size))
-    order, settled = np.arange(learner.sequences), 0
+    order, clean_passes = np.arange(learner.sequences), 0
     for number in range(options.maxiter):
         totals, weights = learner.run_pass(order), learner.weights()
-        say(
+        write_log(
             f"iter={number} terr={totals.wrong_tokens / len(data.gold.ids):.5f} "
             f"serr={totals.wrong_sequences / len(order):.5f} act={totals.visited:.0f} "
             f"uact={totals.capped:.0f} obj={np.square(weights).sum(dtype=float):.5f} "
             f"kkt={totals.violation:.5f}\n"
         )
-        settled = 0 if totals.violation > 0 else settled + 1
-        if settled == 2 or interrupted():
+        clean_passes = 0 if totals.violation > 0 else clean_passes + 1
+        if clean_passes == 2 or interrupted():
             break
-        if settled:
+        if clean_passes:
             learner.recheck_all()
     return learner.weights()
 
@@ -142,14 +143,17 @@ def _write(model: CrfppModel, path: str, as_text_too: bool) -> None:
             )
 
 
-def learn(options: argparse.Namespace, say: Say, interrupted: Callable[[], bool]) -> None:
+def learn(
+    options: argparse.Namespace, write_log: WriteLog, interrupted: Callable[[], bool]
+) -> None:
+    """Train with crf_learn's options and write the model. `write_log` is given the log's text."""
     template_path, data_path, model_path = options.files
-    started, mira = time.perf_counter(), options.algorithm == "MIRA"
-    if mira and options.device != "cpu":
+    started, is_mira = time.perf_counter(), options.algorithm == "MIRA"
+    if is_mira and options.device != "cpu":
         raise InputError(
             "MIRA takes one sentence at a time and runs on the CPU; leave --device out"
         )
-    device, threads = open_device(options.device), 1 if mira else thread_count(options.thread)
+    device, threads = open_device(options.device), 1 if is_mira else thread_count(options.thread)
     template, corpus = _read_template(template_path), read_corpus(data_path, READING)
     gold = read_gold(corpus, order=lambda labels: sorted(labels, key=strings.encode))
     indexed = index_features(corpus.tokens, template, options.freq, threads)
@@ -163,7 +167,7 @@ def learn(options: argparse.Namespace, say: Say, interrupted: Callable[[], bool]
         gold,
         dense_tables(indexed.shape(len(gold.labels))),
         online.bytes_needed
-        if mira
+        if is_mira
         else lambda each: solve.bytes_needed(each, penalty, "auto", device),
         "drop rare features with -f 2, or use `fewlabel train --weights observed`",
     )
@@ -172,7 +176,7 @@ def learn(options: argparse.Namespace, say: Say, interrupted: Callable[[], bool]
     if not n_weights:
         raise InputError(f"{data_path}: no feature occurs {options.freq} times; give a lower -f")
     crfpp_model.require_room(n_weights)
-    say(
+    write_log(
         f"reading training data: {''.join(f'{k}.. ' for k in range(100, sentences + 1, 100))}\n"
         f"Done!{time.perf_counter() - started:.2f} s\n\n"
         f"Number of sentences: {sentences}\n"
@@ -185,16 +189,17 @@ def learn(options: argparse.Namespace, say: Say, interrupted: Callable[[], bool]
     )
     started = time.perf_counter()
     weights = (
-        _learn_mira(data, options, say, interrupted)
-        if mira
-        else _learn_crf(data, penalty, options, device, say, interrupted)
+        _learn_mira(data, options, write_log, interrupted)
+        if is_mira
+        else _learn_crf(data, penalty, options, device, write_log, interrupted)
     )
     trained = to_crfpp(replace(model, weights=weights), _id_order(indexed, options.freq > 1))
     _write(trained, model_path, options.textmodel)
-    say(f"\nDone!{time.perf_counter() - started:.2f} s\n\n")
+    write_log(f"\nDone!{time.perf_counter() - started:.2f} s\n\n")
 
 
 def convert(text_path: str, binary_path: str) -> None:
+    """Convert a text model to a binary one, as `crf_learn -C` does."""
     data = read_array(text_path)
     with reporting_damage(name_of(text_path)):
         require(crfpp_model.is_text(data), "it is not a text model, which starts with `version:`")

@@ -1,4 +1,4 @@
-"""The command lines of crf_learn and crf_test, which CRFPP's classes also take."""
+"""Parsing the command lines of crf_learn and crf_test. CRFPP's classes take crf_test's too."""
 
 import argparse
 import math
@@ -39,19 +39,27 @@ def _parser(program: str, usage: str, *version_flags: str) -> _Parser:
 def learn_options(arguments: list[str]) -> argparse.Namespace:
     usage = "crf_learn [options] TEMPLATE TRAIN MODEL\n       crf_learn -C TEXT_MODEL BINARY_MODEL"
     parser = _parser("crf_learn", usage, "-v", "--version")
-    for short, name, kind, default, meaning in (
-        ("-f", "--freq", whole_number, 1, "drop features seen fewer times"),
+    for short, name, kind, default, description in (
+        ("-f", "--freq", whole_number, 1, "drop features seen fewer than N times"),
         ("-m", "--maxiter", whole_number, 100_000, "stop after this many passes"),
-        ("-c", "--cost", positive_number, 1.0, "higher fits the training data more closely"),
-        ("-e", "--eta", positive_number, 1e-4, "stop this near the optimum, relative to it"),
+        ("-c", "--cost", positive_number, 1.0, "higher values fit the training data closely"),
+        ("-e", "--eta", positive_number, 1e-4, "stop at this relative distance from the optimum"),
         ("-p", "--thread", whole_number, 0, "threads to use; 0 for all cores"),
-        ("-H", "--shrinking-size", whole_number, 20, "MIRA passes over what is right this often"),
+        (
+            "-H",
+            "--shrinking-size",
+            whole_number,
+            20,
+            "MIRA skips a sentence that was right N times",
+        ),
     ):
-        described = f"{meaning} (default {default})"
-        parser.add_argument(short, name, type=kind, default=default, metavar="N", help=described)
+        help_text = f"{description} (default {default})"
+        parser.add_argument(short, name, type=kind, default=default, metavar="N", help=help_text)
     parser.add_argument("-a", "--algorithm", type=str.upper, choices=ALGORITHMS, default="CRF")
     parser.add_argument("-t", "--textmodel", action="store_true", help="write MODEL.txt too")
-    parser.add_argument("-C", "--convert", action="store_true", help="make a text model binary")
+    parser.add_argument(
+        "-C", "--convert", action="store_true", help="convert a text model to binary"
+    )
     options = parser.parse_intermixed_args(arguments)
     if len(options.files) != (2 if options.convert else 3):
         wanted = "TEXT_MODEL and BINARY_MODEL" if options.convert else "TEMPLATE, TRAIN and MODEL"
@@ -73,7 +81,7 @@ def tag_options(arguments: list[str]) -> argparse.Namespace:
         type=whole_number,
         default=0,
         metavar="N",
-        help="1 adds probabilities, 2 all marginals",
+        help="1 adds probabilities, and 2 adds every label's marginal",
     )
     parser.add_argument(
         "-c",
@@ -81,7 +89,7 @@ def tag_options(arguments: list[str]) -> argparse.Namespace:
         type=positive_number,
         default=1.0,
         metavar="X",
-        help="multiply all scores",
+        help="multiply all scores by X",
     )
-    parser.add_argument("-o", "--output", metavar="FILE", help="write here")
+    parser.add_argument("-o", "--output", metavar="FILE", help="write to FILE, not standard output")
     return parser.parse_intermixed_args(arguments)

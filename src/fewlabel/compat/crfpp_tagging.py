@@ -1,4 +1,4 @@
-"""Tagging as crf_test does it."""
+"""Loading a model and tagging with it as CRF++'s crf_test does, for that command and `CRFPP`."""
 
 from dataclasses import replace
 
@@ -19,8 +19,10 @@ def open_model(path: str, device: str) -> Parameters:
 
 
 def scaled(model: Parameters, factor: float) -> Parameters:
+    """Return the model with every weight multiplied by `factor`, which is crf_test's -c."""
     return model if factor == 1 else replace(model, weights=model.weights * np.float32(factor))
 
 
 def grid_tagger(model: Parameters, verbose: int, nbest: int) -> GridTagger:
+    """Return a tagger that prints what crf_test prints for these values of -v and -n."""
     return GridTagger(model, Style(min(verbose, 2), nbest > 0, verbatim=False), max(1, nbest))

@@ -1,17 +1,17 @@
-"""`ItemSequence`, and lists of sequences as one batch."""
+"""python-crfsuite's `ItemSequence`, which holds the features of a sequence's tokens."""
 
-import functools
 import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from fewlabel.formats.tokens.items import encode_items, parse_items, read_items
+from fewlabel.formats.tokens.items import encode_items, parse_items
+from fewlabel.formats.tokens.objects import tokens_from_items
 from fewlabel.runtime.arrays import offsets
-from fewlabel.text.tokens import Tokens, place_in_lists
+from fewlabel.text.tokens import Tokens
 
 
 class ItemSequence:
-    """The features of one sequence, converted once."""
+    """The features of one sequence, encoded once so that they can be used many times."""
 
     def __init__(self, pyseq: Iterable[Any]) -> None:
         if isinstance(pyseq, ItemSequence):
@@ -20,7 +20,7 @@ class ItemSequence:
             self.encoded = encode_items(pyseq)
 
     def __len__(self) -> int:
-        # The head of a MessagePack array.
+        # A MessagePack array has its length in its first byte, or in the next two or four.
         code = self.encoded[0]
         return (
             code & 15 if code < 0xA0 else int.from_bytes(self.encoded[1 : 3 if code == 0xDC else 5])
@@ -36,9 +36,6 @@ class ItemSequence:
 
 
 def item_tokens(sequences: Sequence[ItemSequence], first: int = 0) -> Tokens:
-    """Messages number the sequences from `first`."""
+    """Return the sequences as one batch of tokens. Error messages number them from `first`."""
     bounds = offsets(list(map(len, sequences)))
-    place = functools.partial(place_in_lists, bounds, first=first)
-    return Tokens(
-        bounds, [], place, read_items(b"".join(each.encoded for each in sequences), place)
-    )
+    return tokens_from_items(b"".join(each.encoded for each in sequences), bounds, first)

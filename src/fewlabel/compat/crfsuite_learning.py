@@ -1,4 +1,4 @@
-"""Training with CRFsuite's features, objective and algorithms."""
+"""Training a model with CRFsuite's features, objective and algorithms, for `Trainer`."""
 
 import time
 from collections.abc import Callable, Mapping
@@ -27,30 +27,41 @@ from fewlabel.training.features import blank_model, index_features
 from fewlabel.training.labels import read_gold
 
 _LEARNERS = {"ap": PERCEPTRON, "pa": PASSIVE_AGGRESSIVE, "arow": AROW}
+# For each field of `Rule`, the name of its setting in CRFsuite.
+_RULE_SETTINGS = {
+    "c": "c",
+    "pa_type": "type",
+    "error_sensitive": "error_sensitive",
+    "gamma": "gamma",
+}
 
 
 @dataclass(frozen=True)
 class Job:
+    """Everything about a training run except its data."""
+
     algorithm: str
     settings: Mapping[str, Any]
     seed: int
     device: str
-    say: Callable[[str], None]
-    watched: bool  # Whether each pass's loss is read as it comes, and so is worth a pass to know.
+    write_log: Callable[[str], None]
+    log_is_watched: bool  # If so, it is worth an extra pass to give each iteration's exact loss.
 
 
 class _Reporter:
+    """A callback that logs each iteration, with its scores on the held-out data if any."""
+
     def __init__(
-        self, model: Parameters, holdout: Corpus | None, say: Callable[[str], None]
+        self, model: Parameters, holdout: Corpus | None, write_log: Callable[[str], None]
     ) -> None:
-        self._model, self._holdout, self._say = model, holdout, say
+        self._model, self._holdout, self._write_log = model, holdout, write_log
         self._last, self._number = time.perf_counter(), 0
         self._batch = holdout and model.batch(holdout.tokens)
         self.scores_holdout = holdout is not None
 
     def __call__(self, loss: float, weights: F32, gap: float = 0.0) -> None:
         self._number += 1
-        facts = {
+        values = {
             "num": self._number,
             "loss": loss,
             "feature_norm": float(np.sqrt(np.einsum("i,i", weights, weights))),
@@ -64,11 +75,11 @@ class _Reporter:
             model, labels = replace(self._model, weights=weights), self._holdout.labels
             predicted = model.lattice(self._batch).best_paths(None, 1).labels[0]
             numbers = np.array([model.label_numbers.get(label, -1) for label in labels.values])
-            facts |= holdout_scores(
+            values |= holdout_scores(
                 list(model.labels), numbers[labels.ids], predicted, self._batch.bounds
             )
         now = time.perf_counter()
-        self._say(iteration_message(facts | {"time": now - self._last}))
+        self._write_log(iteration_message(values | {"time": now - self._last}))
         self._last = now
 
 
@@ -78,17 +89,16 @@ def _minimise(data: Dataset, penalty: Penalty, job: Job, device: Device, report:
 
     settings = job.settings
     control = Control(
-        settings["delta"], settings["max_iterations"], thread_count(None), watch, job.watched
+        settings["delta"], settings["max_iterations"], thread_count(None), watch, job.log_is_watched
     )
     return solve.solve(data, penalty, control, seed=job.seed, device=device).weights
 
 
 def _learn_online(data: Dataset, job: Job, report: _Reporter) -> F32:
     settings, rng = job.settings, np.random.default_rng(job.seed)
-    given = {"c": "c", "pa_type": "type", "error_sensitive": "error_sensitive", "gamma": "gamma"}
     rule = Rule(
         _LEARNERS[job.algorithm],
-        **{own: settings[name] for own, name in given.items() if name in settings},
+        **{field: settings[name] for field, name in _RULE_SETTINGS.items() if name in settings},
     )
     averaged = settings.get("averaging", job.algorithm == "ap")
     learner = online.OnlineLearner(data, rule, averaged, settings.get("variance", 1))
@@ -102,13 +112,14 @@ def _learn_online(data: Dataset, job: Job, report: _Reporter) -> F32:
 
 
 def learn(corpus: Corpus, holdout: Corpus | None, job: Job) -> CrfsuiteModel:
+    """Train a model on `corpus`, logging as CRFsuite does. `holdout` is only scored."""
     settings, is_online = job.settings, job.algorithm in _LEARNERS
     if is_online and job.device != "cpu":
         raise InputError(
             f"{job.algorithm} takes one sequence at a time and runs on the CPU; leave device out"
         )
     device, started = open_device(job.device), time.perf_counter()
-    job.say(Message.of("start", "Feature generation\ntype: CRF1d\n"))
+    job.write_log(Message.of("start", "Feature generation\ntype: CRF1d\n"))
     gold = read_gold(corpus, order=list)
     indexed = index_features(corpus.tokens, TRANSITIONS_ONLY, 1, 1)
     penalty = Penalty(settings.get("c1", 0), 2 * settings.get("c2", 0))
@@ -123,13 +134,15 @@ def learn(corpus: Corpus, holdout: Corpus | None, job: Job) -> CrfsuiteModel:
     )
     count = weight_count(data.layout.nodes) + weight_count(data.layout.edges)
     seconds, started = time.perf_counter() - started, time.perf_counter()
-    job.say(Message.of("featgen_progress", "", featgen_percent=100))
+    job.write_log(Message.of("featgen_progress", "", featgen_percent=100))
     text = f"Number of features: {count}\nSeconds required: {seconds:.3f}\n\n"
-    job.say(Message.of("featgen_end", text, featgen_num_features=count, featgen_seconds=seconds))
-    listed = "".join(f"{name}: {value}\n" for name, value in settings.items())
-    job.say(Message.of("prepared", f"Training with {job.algorithm}\n{listed}\n"))
+    job.write_log(
+        Message.of("featgen_end", text, featgen_num_features=count, featgen_seconds=seconds)
+    )
+    settings_text = "".join(f"{name}: {value}\n" for name, value in settings.items())
+    job.write_log(Message.of("prepared", f"Training with {job.algorithm}\n{settings_text}\n"))
 
-    report = _Reporter(model, holdout, job.say)
+    report = _Reporter(model, holdout, job.write_log)
     weights = (
         _learn_online(data, job, report)
         if is_online
@@ -137,12 +150,12 @@ def learn(corpus: Corpus, holdout: Corpus | None, job: Job) -> CrfsuiteModel:
     )
     seconds, started = time.perf_counter() - started, time.perf_counter()
     text = f"Total seconds required for training: {seconds:.3f}\n\n"
-    job.say(Message.of("optimization_end", text, training_seconds=seconds))
+    job.write_log(Message.of("optimization_end", text, training_seconds=seconds))
     trained = to_crfsuite(replace(model, weights=weights), np.argsort(indexed.nodes.firsts))
     text = (
         "Storing the model\nNumber of active features: "
         f"{len(trained.states.cells) + len(trained.transitions.cells)} ({count})\nNumber of active "
         f"attributes: {trained.attributes.size} ({len(model.nodes)})\n"
     )
-    job.say(Message.of("end", text, storing_seconds=time.perf_counter() - started))
+    job.write_log(Message.of("end", text, storing_seconds=time.perf_counter() - started))
     return trained

@@ -1,4 +1,4 @@
-"""CRFsuite's algorithms and their parameters."""
+"""The parameters of each of CRFsuite's training algorithms, with their defaults and checks."""
 
 import math
 from typing import Any, NamedTuple
@@ -8,14 +8,14 @@ from fewlabel.runtime.errors import InputError
 
 class Setting(NamedTuple):
     default: Any
-    meaning: str
+    help: str
 
 
-_UNUSED = "Accepted, and not needed by this optimiser."
-_PASSES = "The most passes over the data."
+_UNUSED = "Accepted for compatibility. This optimiser does not use it."
+_PASSES = "The maximum number of passes over the data."
 _DELTA = "How near the optimum to stop, as a share of the objective."
 _COMMON = {
-    "feature.minfreq": Setting(0.0, "Drop features whose values sum to less."),
+    "feature.minfreq": Setting(0.0, "Drop features whose values sum to less than this."),
     "feature.possible_states": Setting(False, "Pair each attribute with every label."),
     "feature.possible_transitions": Setting(False, "Give every pair of labels a weight."),
 }
@@ -59,7 +59,7 @@ SETTINGS: dict[str, dict[str, Setting]] = {
     "arow": {
         **_COMMON,
         "variance": Setting(1.0, "The initial variance of each weight."),
-        "gamma": Setting(1.0, "The trade between the loss and the change in the weights."),
+        "gamma": Setting(1.0, "The trade-off between the loss and the change in the weights."),
         **_ONLINE,
     },
 }
@@ -83,7 +83,7 @@ def setting_named(algorithm: str, name: str) -> Setting:
 
 
 def checked_value(algorithm: str, name: str, value: Any) -> Any:
-    """The value in the parameter's own type. CRFsuite takes numbers as strings too."""
+    """Return the value in the parameter's own type. CRFsuite takes numbers as strings too."""
     kind = type(setting_named(algorithm, name).default)
     if kind is str:
         return str(value)
@@ -91,10 +91,8 @@ def checked_value(algorithm: str, name: str, value: Any) -> Any:
         number = float(value)
     except TypeError, ValueError:
         number = math.nan
-    usable = number > 0 if name in _POSITIVE else number >= 0 or name == "feature.minfreq"
-    if not (usable and math.isfinite(number)):
-        raise InputError(
-            f"{name} is {value!r}; give a number {'above' if name in _POSITIVE else 'of at least'} "
-            "0"
-        )
+    is_valid = number > 0 if name in _POSITIVE else number >= 0 or name == "feature.minfreq"
+    if not (is_valid and math.isfinite(number)):
+        bound = "above 0" if name in _POSITIVE else "of at least 0"
+        raise InputError(f"{name} is {value!r}; give a number {bound}")
     return kind(number)

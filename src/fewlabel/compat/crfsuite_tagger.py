@@ -1,4 +1,4 @@
-"""python-crfsuite's `Tagger`."""
+"""python-crfsuite's `Tagger`, which opens a CRFsuite model and labels one sequence at a time."""
 
 import functools
 import math
@@ -31,6 +31,8 @@ _OFFSETS = ("features", "labels", "attrs", "labelrefs", "attrrefs")
 
 @dataclass
 class ParsedDump:
+    """The contents of a model, as `Tagger.info` returns them."""
+
     header: dict[str, str]
     labels: dict[str, str]
     attributes: dict[str, str]
@@ -43,8 +45,8 @@ def decode_items(model: Parameters, sequences: Sequence[ItemSequence], first: in
     return Decoding(model, model.batch(tokens), tokens.place)
 
 
-class _Current(threading.local):
-    """Each thread's own sequence, so that threads can share a tagger."""
+class _CurrentSequence(threading.local):
+    """The sequence that was last set, kept for each thread so that threads can share a tagger."""
 
     quick: Callable[[bytes], list[str] | None] | None = None
     items: ItemSequence | None = None
@@ -52,6 +54,8 @@ class _Current(threading.local):
 
 
 class Tagger:
+    """A tagger for a CRFsuite model, with python-crfsuite's methods."""
+
     def __init__(self) -> None:
         self.close()
 
@@ -72,11 +76,12 @@ class Tagger:
     def close(self) -> None:
         self._stored: CrfsuiteModel | None = None
         self._model: Parameters | None = None
-        self._current = _Current()
+        self._current = _CurrentSequence()
         self._path: str | None = None
         vars(self).pop("_info", None)
 
     def adopt(self, stored: CrfsuiteModel) -> Self:
+        """Open a model that is already parsed, such as one from `Trainer.fit`."""
         self.close()
         self._stored, self._model = stored, from_crfsuite(stored)
         return self
@@ -108,7 +113,7 @@ class Tagger:
         return self._require_open()[1]
 
     def to_bytes(self) -> bytes:
-        """The model as a .crfsuite file."""
+        """Return the model as the bytes of a .crfsuite file."""
         return crfsuite_model.to_bytes(self._require_open()[0])
 
     def labels(self) -> list[str]:
@@ -138,14 +143,14 @@ class Tagger:
             return labels
         return [self.parameters.labels[j] for j in self._decoding().best_paths().labels[0].tolist()]
 
-    def _number(self, label: str) -> int:
+    def _label_number(self, label: str) -> int:
         if label not in self.parameters.label_numbers:
             raise RuntimeError(f"{label!r} is not among the model's labels")
         return self.parameters.label_numbers[label]
 
     def probability(self, yseq: Iterable[str]) -> float:
         decoding = self._decoding()
-        ids = np.array([self._number(label) for label in yseq], np.int32)
+        ids = np.array([self._label_number(label) for label in yseq], np.int32)
         if len(ids) != decoding.bounds[-1]:
             raise InputError(
                 f"found {count(len(ids), 'label')} for {count(decoding.bounds[-1], 'token')}; give "
@@ -160,7 +165,7 @@ class Tagger:
             raise InputError(
                 f"the position is {pos}; keep it within the {count(len(marginals), 'token')}"
             )
-        return marginals.item(pos, self._number(y))
+        return marginals.item(pos, self._label_number(y))
 
     @functools.cached_property
     def _info(self) -> ParsedDump:
@@ -168,12 +173,12 @@ class Tagger:
         stored, _ = self._require_open()
         labels, attributes = self.labels(), stored.attributes.to_list()
 
-        def weights(found: Cells, sources: list[str]) -> dict[tuple[str, str], float]:
-            rows, columns = (each.tolist() for each in np.divmod(found.cells, len(labels)))
+        def weights(table: Cells, sources: list[str]) -> dict[tuple[str, str], float]:
+            rows, columns = (each.tolist() for each in np.divmod(table.cells, len(labels)))
             pairs = zip(
                 map(sources.__getitem__, rows), map(labels.__getitem__, columns), strict=True
             )
-            return dict(zip(pairs, found.weights.astype(float).round(6).tolist(), strict=True))
+            return dict(zip(pairs, table.weights.astype(float).round(6).tolist(), strict=True))
 
         values = (each.decode() if isinstance(each, bytes) else str(each) for each in head)
         header = dict(zip(_HEADER, values, strict=False))

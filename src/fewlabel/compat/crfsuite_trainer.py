@@ -1,9 +1,9 @@
-"""python-crfsuite's `Trainer`."""
+"""python-crfsuite's `Trainer`, which collects labelled sequences and writes a CRFsuite model."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from fewlabel.compat import crfsuite_settings as table
+from fewlabel.compat import crfsuite_settings
 from fewlabel.compat.crfsuite_items import ItemSequence, item_tokens
 from fewlabel.compat.crfsuite_learning import Job, learn
 from fewlabel.compat.crfsuite_log import TrainLogParser
@@ -15,6 +15,8 @@ from fewlabel.text.tokens import Corpus, labels_from_lists
 
 
 class BaseTrainer:
+    """A trainer with python-crfsuite's methods. Its log goes to `message`, which prints it."""
+
     def __init__(
         self,
         algorithm: str | None = None,
@@ -32,23 +34,23 @@ class BaseTrainer:
     def select(self, algorithm: str, type: str = "crf1d") -> None:
         if type != "crf1d":
             raise InputError(f"the type is {type!r}; the only one is crf1d")
-        self._algorithm = table.algorithm_named(algorithm)
+        self._algorithm = crfsuite_settings.algorithm_named(algorithm)
         self._settings = {
-            name: each.default for name, each in table.SETTINGS[self._algorithm].items()
+            name: each.default for name, each in crfsuite_settings.SETTINGS[self._algorithm].items()
         }
 
     def params(self) -> list[str]:
         return list(self._settings)
 
     def help(self, name: str) -> str:
-        return table.setting_named(self._algorithm, name).meaning
+        return crfsuite_settings.setting_named(self._algorithm, name).help
 
     def get(self, name: str) -> Any:
-        table.setting_named(self._algorithm, name)
+        crfsuite_settings.setting_named(self._algorithm, name)
         return self._settings[name]
 
     def set(self, name: str, value: Any) -> None:
-        self._settings[name] = table.checked_value(self._algorithm, name, value)
+        self._settings[name] = crfsuite_settings.checked_value(self._algorithm, name, value)
 
     def get_params(self) -> dict[str, Any]:
         return dict(self._settings)
@@ -68,9 +70,9 @@ class BaseTrainer:
             )
         if not set(map(type, labels)) <= {str}:
             labels = [label.decode() if isinstance(label, bytes) else label for label in labels]
-            if odd := [label for label in labels if not isinstance(label, str)]:
+            if not_strings := [label for label in labels if not isinstance(label, str)]:
                 raise TypeError(
-                    f"sequence {number} has the label {odd[0]!r}; give labels as strings"
+                    f"sequence {number} has the label {not_strings[0]!r}; give labels as strings"
                 )
         if len(items) != len(labels):
             raise InputError(
@@ -80,22 +82,19 @@ class BaseTrainer:
         self._data.append((items, labels, group))
 
     def _corpus(self, held_out: bool, holdout: int) -> Corpus | None:
-        chosen = [each for each in self._data if (each[2] == holdout) == held_out]
-        tokens = item_tokens([items for items, _, _ in chosen])
-        return (
-            Corpus(tokens, labels_from_lists([each[1] for each in chosen], tokens.bounds))
-            if len(tokens)
-            else None
-        )
+        """Return the sequences in the group `holdout`, or all the others, if they have tokens."""
+        chosen = [(x, y) for x, y, group in self._data if (group == holdout) == held_out]
+        tokens = item_tokens([items for items, _ in chosen])
+        if not len(tokens):
+            return None
+        return Corpus(tokens, labels_from_lists([labels for _, labels in chosen], tokens.bounds))
 
     def fit(self, holdout: int = -1) -> CrfsuiteModel:
-        """`train`, with the model kept in memory."""
+        """Train as `train` does, but return the model instead of writing it."""
         if (corpus := self._corpus(False, holdout)) is None:
             raise InputError("found no tokens; give at least one sequence that is not empty")
-        watched = bool(self.verbose) or type(self).message not in (
-            BaseTrainer.message,
-            Trainer.message,
-        )
+        has_custom_log = type(self).message not in (BaseTrainer.message, Trainer.message)
+        watched = bool(self.verbose) or has_custom_log
         job = Job(
             self._algorithm, self._settings, self.random_state, self.device, self.message, watched
         )
@@ -114,7 +113,7 @@ class BaseTrainer:
 
 
 class Trainer(BaseTrainer):
-    """It keeps the log in `logparser`, and when verbose calls a hook for each event."""
+    """A trainer that keeps its log in `logparser`, and if verbose calls `on_*` for each event."""
 
     logparser: TrainLogParser | None = None
 

@@ -1,4 +1,4 @@
-"""sklearn-crfsuite's interface: `from fewlabel.compat import sklearn_crfsuite`."""
+"""A drop-in replacement for sklearn-crfsuite: `from fewlabel.compat import sklearn_crfsuite`."""
 
 from fewlabel.compat.sklearn_crfsuite.estimator import CRF
 

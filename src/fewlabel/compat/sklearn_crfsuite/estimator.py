@@ -1,4 +1,4 @@
-"""sklearn-crfsuite's `CRF`."""
+"""sklearn-crfsuite's `CRF`, a scikit-learn estimator that is trained on feature dicts."""
 
 import itertools
 import os
@@ -20,6 +20,7 @@ from fewlabel.compat.sklearn_crfsuite.metrics import flat_accuracy_score
 from fewlabel.compat.sklearn_crfsuite.model_file import ModelFile
 from fewlabel.crf.decoding import Decoding
 from fewlabel.crf.devices import open_device
+from fewlabel.formats.arguments import require_list
 from fewlabel.runtime.errors import InputError
 from fewlabel.runtime.files import require_writable, write_atomically
 from fewlabel.runtime.threads import stream_map, thread_count
@@ -51,7 +52,7 @@ class _LinePerIteration(Trainer):
 
 
 def _chunks(sequences: Iterable[Items]) -> Iterator[tuple[list[ItemSequence], int]]:
-    """Some sequences at a time, with the number of the first."""
+    """Yield the sequences in chunks, each with the number of its first sequence."""
     chunk: list[ItemSequence] = []
     first = size = 0
     for number, items in enumerate(map(ItemSequence, sequences), 1):
@@ -61,6 +62,16 @@ def _chunks(sequences: Iterable[Items]) -> Iterator[tuple[list[ItemSequence], in
             yield chunk, first
             chunk, first, size = [], number, 0
     yield chunk, first
+
+
+def _append_all(trainer: Any, X: Iterable[Items], y: Iterable[Sequence[str]], group: int) -> None:
+    require_list(X, "sequences of tokens")
+    require_list(y, "sequences of labels")
+    for number, (items, labels) in enumerate(itertools.zip_longest(X, y)):
+        if items is None or labels is None:
+            lacking = "X" if items is None else "y"
+            raise InputError(f"{lacking} has no sequence {number}; give X and y of one length")
+        trainer.append(items, labels, group)
 
 
 class CRF(BaseEstimator):  # type: ignore[misc]
@@ -136,26 +147,17 @@ class CRF(BaseEstimator):  # type: ignore[misc]
         X_dev: Iterable[Items] | None = None,
         y_dev: Iterable[Sequence[str]] | None = None,
     ) -> Self:
-        """The dev set is scored for `training_log_`, and never stops training."""
+        """Train the model. A dev set is scored in `training_log_`, and never stops training."""
         if (X_dev is None) != (y_dev is None):
             raise InputError("found only one of X_dev and y_dev; give both or neither")
         if self.model_filename:
             require_writable(self.model_filename)
         trainer = self._trainer()
-        for group, (sequences, labels) in enumerate(((X, y), (X_dev, y_dev))):
-            pairs = (
-                ()
-                if sequences is None or labels is None
-                else itertools.zip_longest(sequences, labels)
-            )
-            for number, (items, own) in enumerate(pairs):
-                if items is None or own is None:
-                    lacking = "X" if items is None else "y"
-                    raise InputError(
-                        f"{lacking} has no sequence {number}; give X and y of one length"
-                    )
-                trainer.append(items, own, group)
-        holdout = -1 if X_dev is None else 1
+        _append_all(trainer, X, y, group=0)
+        holdout = -1
+        if X_dev is not None and y_dev is not None:
+            holdout = 1
+            _append_all(trainer, X_dev, y_dev, holdout)
         if self.trainer_cls is None:
             tagger = Tagger().adopt(trainer.fit(holdout))
         else:
@@ -182,23 +184,26 @@ class CRF(BaseEstimator):  # type: ignore[misc]
 
     def _fitted(self) -> Tagger:
         if (tagger := self.tagger_) is None:
-            found = (
+            cause = (
                 f"{self.model_filename} does not exist"
                 if self.model_filename
                 else "this CRF is not fitted"
             )
-            raise NotFittedError(f"{found}; call fit first")
+            raise NotFittedError(f"{cause}; call fit first")
         return tagger
 
-    def _decode(self, X: Iterable[Items], job: Callable[[Decoding], list[Any]]) -> list[list[Any]]:
-        """`job` gives something for each token."""
+    def _decode(
+        self, X: Iterable[Items], per_token: Callable[[Decoding], list[Any]]
+    ) -> list[list[Any]]:
+        """Return, for each sequence, the values that `per_token` computes for its tokens."""
+        require_list(X, "sequences of tokens")
         model = self._fitted().parameters
         if self.device != "cpu":
             model = replace(model, device=open_device(self.device))
 
         def run(chunk: tuple[list[ItemSequence], int]) -> list[list[Any]]:
             decoding = decode_items(model, *chunk)
-            return split(job(decoding), decoding.bounds)
+            return split(per_token(decoding), decoding.bounds)
 
         chunks = _chunks(X)
         first = list(itertools.islice(chunks, 2))
@@ -230,7 +235,7 @@ class CRF(BaseEstimator):  # type: ignore[misc]
         return self._decode([xseq], self._marginals)[0]
 
     def score(self, X: Iterable[Items], y: Iterable[Sequence[str]]) -> float:
-        """Token accuracy."""
+        """Return the share of tokens that are labelled correctly."""
         return flat_accuracy_score(y, self.predict(X))
 
     @property

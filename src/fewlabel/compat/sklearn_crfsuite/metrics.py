@@ -1,4 +1,4 @@
-"""scikit-learn's metrics, over the tokens of lists of sequences."""
+"""sklearn-crfsuite's metrics, which apply scikit-learn's to all the tokens of some sequences."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -47,6 +47,6 @@ def flat_classification_report(
 
 
 def sequence_accuracy_score(y_true: Labels, y_pred: Labels) -> float:
-    """The share of sequences that are wholly right."""
+    """Return the share of sequences in which every label is right."""
     right = [list(a) == list(b) for a, b in zip(y_true, y_pred, strict=True)]
     return sum(right) / max(1, len(right))

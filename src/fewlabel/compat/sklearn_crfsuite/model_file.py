@@ -1,4 +1,7 @@
-"""The file that sklearn-crfsuite keeps its model in, made here only if someone asks for it."""
+"""The `modelfile` attribute of sklearn-crfsuite's `CRF`.
+
+The model is kept in memory, so a temporary file is written only when its name is asked for.
+"""
 
 import os
 import tempfile

@@ -1,4 +1,4 @@
-"""Scorers for scikit-learn's model selection."""
+"""sklearn-crfsuite's scorers, for scikit-learn's grid search and cross-validation."""
 
 from sklearn.metrics import make_scorer
 

@@ -1,3 +1,5 @@
+"""sklearn-crfsuite's `utils` module, whose one function joins a list of lists."""
+
 import itertools
 from collections.abc import Iterable
 from typing import Any

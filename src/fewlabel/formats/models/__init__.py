@@ -1,1 +1,1 @@
-"""The byte layouts of model files: fewlabel's, CRF++'s and CRFsuite's."""
+"""Readers and writers for the bytes of model files: fewlabel's, CRF++'s and CRFsuite's."""

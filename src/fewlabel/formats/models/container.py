@@ -1,4 +1,4 @@
-"""The model file's container: safetensors, with a versioned description in its metadata."""
+"""Reading and writing fewlabel's model file: safetensors arrays, a description and a checksum."""
 
 import json
 import zlib
@@ -17,29 +17,32 @@ _KEY = "fewlabel"
 _MAX_HEADER = 100_000_000  # The safetensors format's own limit.
 _TYPES = {"F32": "<f4", "I64": "<i8", "U64": "<u8", "U16": "<u2", "U8": "u1"}
 _CHECKSUM, _DIGITS, _BLOCK = rb"\"checksum\": \"", 8, 4096
-_WEIGHTS = np.full(_BLOCK // 8, 0x9E3779B97F4A7C15, np.uint64).cumprod()
+_CHECKSUM_WEIGHTS = np.full(_BLOCK // 8, 0x9E3779B97F4A7C15, np.uint64).cumprod()
 
 type Arrays = Mapping[str, NDArray[Any]]
 
 
 class Damaged(Exception):
-    """A model file's parts do not fit together."""
+    """A model file is damaged. The message says how, as a clause such as "it is cut short"."""
 
 
 def require(condition: object, what: str) -> None:
+    """Raise `Damaged(what)` unless the condition holds."""
     if not condition:
         raise Damaged(what)
 
 
 def _checksum(data: U8, start: int) -> bytes:
-    """The checksum of a whole file, except for the digits at `start` that hold it.
+    """Return the checksum of a whole file, except for the digits at `start` that hold it.
 
     A CRC of a large model would take as long as reading it. So each block of 4 KB is first reduced
     to a weighted sum of its words. The weights are odd, so any change to one word shows.
     """
     n_blocks = max(0, len(data) // _BLOCK - 1)
     end = _BLOCK * (n_blocks + 1)
-    sums = data[_BLOCK:end].view("<u8").reshape(n_blocks, len(_WEIGHTS)) @ _WEIGHTS
+    sums = (
+        data[_BLOCK:end].view("<u8").reshape(n_blocks, len(_CHECKSUM_WEIGHTS)) @ _CHECKSUM_WEIGHTS
+    )
     parts = data[:start], data[start + _DIGITS : _BLOCK], sums.astype("<u8"), data[end:]
     return b"%08x" % zlib.crc32(b"".join(part.tobytes() for part in parts))
 
@@ -50,9 +53,9 @@ def _checksum_start(data: U8) -> int | None:
 
 
 def to_bytes(description: Mapping[str, Any], arrays: Arrays) -> bytes:
-    # One key, for several would be written in an order that changes from run to run.
-    whole = {"version": VERSION, "checksum": "0" * _DIGITS, **description}
-    data = np.frombuffer(save(dict(arrays), {_KEY: json.dumps(whole)}), np.uint8)
+    # All metadata goes under one key, because several would be written in a random order.
+    metadata = {"version": VERSION, "checksum": "0" * _DIGITS, **description}
+    data = np.frombuffer(save(dict(arrays), {_KEY: json.dumps(metadata)}), np.uint8)
     start = _checksum_start(data)
     assert start
     return b"".join([data[:start].data, _checksum(data, start), data[start + _DIGITS :].data])
@@ -63,7 +66,7 @@ def is_container(data: U8) -> bool:
 
 
 def _read_header(data: U8) -> tuple[dict[str, Any], dict[str, Any], int]:
-    """The description, the list of arrays, and where the arrays start."""
+    """Return the description, the list of arrays, and where the arrays start."""
     start = 8 + int.from_bytes(data[:8].tobytes(), "little")
     require(start <= min(len(data), _MAX_HEADER), "it is cut short")
     header = json.loads(data[8:start].tobytes())
@@ -71,12 +74,15 @@ def _read_header(data: U8) -> tuple[dict[str, Any], dict[str, Any], int]:
 
 
 def kind_of(data: U8) -> Any:
-    """The kind of model that a file claims to hold. `from_bytes` checks the claim."""
+    """Return the kind of model that a file claims to hold. `from_bytes` checks the claim."""
     return _read_header(data)[0]["kind"]
 
 
 def from_bytes(data: U8, name: str) -> tuple[dict[str, Any], Arrays]:
-    """The description, and flat arrays that are views of `data`: safetensors' reader would copy."""
+    """Check a model file, and return its description and its flat arrays.
+
+    The arrays are views of `data`. The safetensors library's own reader would copy them.
+    """
     description, header, start = _read_header(data)
     if description["version"] not in range(1, VERSION + 1):
         raise InputError(

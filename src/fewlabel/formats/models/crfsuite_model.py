@@ -1,4 +1,4 @@
-"""CRFsuite's model file."""
+"""Reading and writing CRFsuite's binary model file."""
 
 import struct
 from collections.abc import Sequence
@@ -18,7 +18,10 @@ _FEATURE = np.dtype([("kind", "<u4"), ("source", "<u4"), ("label", "<u4"), ("wei
 
 
 class Cells(NamedTuple):
-    """Weights by `source * L + label`, in rising order. A source is an attribute or a label."""
+    """Sparse weights, whose `cells` are `source * n_labels + label` in rising order.
+
+    The source is an attribute for a state feature, and the previous label for a transition.
+    """
 
     cells: I64
     weights: F32
@@ -46,15 +49,17 @@ def _cells(features: np.ndarray, n_sources: int, n_labels: int) -> Cells:
 
 def read(data: U8) -> CrfsuiteModel:
     require(len(data) >= HEAD.size + _CHUNK.size, "it is cut short")
-    _, size, kind, _, _, n_labels, n_attributes, *places = HEAD.unpack(data[: HEAD.size].tobytes())
+    _, size, kind, _, _, n_labels, n_attributes, *positions = HEAD.unpack(
+        data[: HEAD.size].tobytes()
+    )
     require(kind == b"FOMC", "it is not a linear-chain model")
-    require(size <= len(data) and max(places) + _CHUNK.size <= size, "it is cut short")
-    first = places[0] + _CHUNK.size
-    tag, _, count = _CHUNK.unpack(data[places[0] : first].tobytes())
+    require(size <= len(data) and max(positions) + _CHUNK.size <= size, "it is cut short")
+    first = positions[0] + _CHUNK.size
+    tag, _, count = _CHUNK.unpack(data[positions[0] : first].tobytes())
     require(tag == b"FEAT" and first + count * _FEATURE.itemsize <= size, "its features are cut")
     features = data[first : first + count * _FEATURE.itemsize].view(_FEATURE)
-    labels = cqdb.read_strings(data[places[1] :]).to_list()
-    attributes = cqdb.read_strings(data[places[2] :])
+    labels = cqdb.read_strings(data[positions[1] :]).to_list()
+    attributes = cqdb.read_strings(data[positions[2] :])
     require(0 < len(set(labels)) == len(labels) == n_labels, "its labels are wrong")
     require(attributes.size == n_attributes, "its attributes are wrong")
     is_state = features["kind"] == 0
@@ -64,17 +69,22 @@ def read(data: U8) -> CrfsuiteModel:
     )
 
 
-def _index(tag: bytes, at: int, sources: I64, n_sources: int, first_id: int, spare: int) -> bytes:
-    """For each source, the offset of a list of its features; and then those lists."""
+def _index_chunk(
+    tag: bytes, at: int, sources: I64, n_sources: int, first_id: int, spare: int
+) -> bytes:
+    """Return the chunk, to be stored at offset `at`, that lists the features of each source.
+
+    It has the offset of each source's list, then `spare` unused offsets, and then the lists.
+    """
     counts = np.bincount(sources, minlength=n_sources)
     starts = offsets(counts + 1)
     lists = np.empty(starts[-1], "<u4")
     lists[starts[:-1]] = counts
     lists[np.arange(len(sources)) + sources + 1] = first_id + np.arange(len(sources))
-    places = np.zeros(n_sources + spare, "<u4")
-    places[:n_sources] = at + _CHUNK.size + places.nbytes + 4 * starts[:-1]
-    size = _CHUNK.size + places.nbytes + lists.nbytes
-    return _CHUNK.pack(tag, size, len(places)) + places.tobytes() + lists.tobytes()
+    positions = np.zeros(n_sources + spare, "<u4")
+    positions[:n_sources] = at + _CHUNK.size + positions.nbytes + 4 * starts[:-1]
+    size = _CHUNK.size + positions.nbytes + lists.nbytes
+    return _CHUNK.pack(tag, size, len(positions)) + positions.tobytes() + lists.tobytes()
 
 
 def to_bytes(model: CrfsuiteModel) -> bytes:
@@ -95,10 +105,10 @@ def to_bytes(model: CrfsuiteModel) -> bytes:
     ]
     parts[-1] += b"\0" * (-sum(map(len, parts)) % 4)
     at = HEAD.size + sum(map(len, parts))
-    parts.append(_index(b"LFRF", at, sources[n_states:], n_labels, n_states, 2))
+    parts.append(_index_chunk(b"LFRF", at, sources[n_states:], n_labels, n_states, 2))
     parts.append(
-        _index(b"AFRF", at + len(parts[-1]), sources[:n_states], model.attributes.size, 0, 0)
+        _index_chunk(b"AFRF", at + len(parts[-1]), sources[:n_states], model.attributes.size, 0, 0)
     )
-    *places, size = (HEAD.size + offsets([len(part) for part in parts])).tolist()
-    head = HEAD.pack(b"lCRF", size, b"FOMC", 100, 0, n_labels, model.attributes.size, *places)
+    *positions, size = (HEAD.size + offsets([len(part) for part in parts])).tolist()
+    head = HEAD.pack(b"lCRF", size, b"FOMC", 100, 0, n_labels, model.attributes.size, *positions)
     return b"".join([head, *parts])

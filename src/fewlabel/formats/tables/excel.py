@@ -1,4 +1,7 @@
-"""The cells of an Excel file. Work follows the cells that are filled, wherever they lie."""
+"""Reading the cells of an Excel file as text.
+
+The XML is parsed as a stream, so the time depends on the filled cells and not on a sheet's extent.
+"""
 
 import datetime
 import functools
@@ -13,8 +16,9 @@ from fewlabel.formats.documents.office_zip import Attributes, Package, local_nam
 from fewlabel.formats.tables.rows import Row
 from fewlabel.runtime.errors import quote
 
-# Cells may repeat shared strings to this many times the size that the file may unzip to.
+# Cells that repeat shared strings may add up to this many times the limit on the unzipped size.
 _MAX_REPEATS = 5
+# What a sheet may link to that is not read, and how a warning names it.
 _UNREAD = {
     "comments": "comments",
     "threadedComment": "comments",
@@ -24,8 +28,8 @@ _UNREAD = {
 _local_name = functools.lru_cache(256)(local_name)
 
 
-class _Cells:
-    """Handlers that gather the rows of a sheet, or the shared strings."""
+class _CellCollector:
+    """XML event handlers that collect the rows of a sheet, or a workbook's shared strings."""
 
     def __init__(self, book: Workbook) -> None:
         self.rows: list[Row] = []
@@ -79,57 +83,58 @@ class _Cells:
 
 
 class Workbook:
+    """An open Excel file: its list of sheets, and the strings and date styles that they share."""
+
     def __init__(self, package: Package) -> None:
         self._package, main = package, package.main_part()
-        links, listed = (
-            package.links(main),
-            package.elements(main, "workbook", "workbookPr", "sheet"),
-        )
-        if listed[0][0] != "workbook":
+        links = package.links(main)
+        elements = package.elements(main, "workbook", "workbookPr", "sheet")
+        if elements[0][0] != "workbook":
             raise ValueError("the main part is not a workbook")
-        self.sheets: list[tuple[str, str]] = []  # The name and part of each visible one.
-        self.unread: list[str] = []  # What the file has and its rows leave out, so far.
+        self.sheets: list[tuple[str, str]] = []  # Each visible sheet's name and archive member.
+        self.unread: list[str] = []  # The kinds of content met so far that `rows` leaves out.
         self._epoch, hidden = WINDOWS_EPOCH, []
-        for name, found in listed:
-            if found.get("date1904") in ("1", "true"):
+        for name, attributes in elements:
+            if attributes.get("date1904") in ("1", "true"):
                 self._epoch = MAC_EPOCH
-            if name == "sheet" and (link := links.get(found.get("id", ""))):
-                if found.get("state", "visible") != "visible":
-                    hidden.append(found["name"])
+            if name == "sheet" and (link := links.get(attributes.get("id", ""))):
+                if attributes.get("state", "visible") != "visible":
+                    hidden.append(attributes["name"])
                 elif link.kind == "worksheet":
-                    self.sheets.append((found["name"], link.part))
+                    self.sheets.append((attributes["name"], link.part))
         if hidden:
             self.unread.append(f"hidden sheets ({quote(', '.join(hidden))})")
-        parts, shared = {link.kind: link.part for link in links.values()}, _Cells(self)
+        parts, shared = {link.kind: link.part for link in links.values()}, _CellCollector(self)
         if "sharedStrings" in parts:
             list(package.parse(parts["sharedStrings"], shared.start, shared.end, shared.text))
-        self._strings, self._repeated, self._most_repeated = shared.strings, 0, 0
+        self._strings, self._repeated, self._max_repeated = shared.strings, 0, 0
         self._times = self._time_styles(parts["styles"]) if "styles" in parts else {}
 
     def _time_styles(self, part: str) -> dict[str, bool]:
-        """The styles that show a number as a date or time, each with whether it is a duration."""
+        """Map each style that shows a number as a date or time to whether it is a duration."""
         formats = {str(number): code for number, code in BUILTIN_FORMATS.items()}
         styles: list[str] | None = None
-        for name, found in self._package.elements(part, "numFmt", "cellXfs", "xf"):
+        for name, attributes in self._package.elements(part, "numFmt", "cellXfs", "xf"):
             if name == "cellXfs":
                 styles = []
             elif name == "numFmt" and styles is None:
-                formats[found["numFmtId"]] = found["formatCode"][:255]
+                formats[attributes["numFmtId"]] = attributes["formatCode"][:255]
             elif name == "xf" and styles is not None:
-                styles.append(formats.get(found.get("numFmtId", "0"), ""))
+                styles.append(formats.get(attributes.get("numFmtId", "0"), ""))
         times = {
             code: is_timedelta_format(code) for code in set(styles or ()) if is_date_format(code)
         }
         return {str(k): times[code] for k, code in enumerate(styles or ()) if code in times}
 
     def cell_text(self, value: str, cell: Attributes) -> str:
+        """Return the text of a cell, given its stored value and its XML attributes."""
         kind = cell.get("t", "n")
         if kind == "s":
             text = self._strings[int(value)]
             self._repeated += len(text)
-            if self._repeated > self._most_repeated:
-                self._most_repeated = _MAX_REPEATS * self._package.allowance
-            if self._repeated > self._most_repeated:
+            if self._repeated > self._max_repeated:
+                self._max_repeated = _MAX_REPEATS * self._package.allowance
+            if self._repeated > self._max_repeated:
                 raise self._package.refuse("its cells repeat far more text than the file holds")
             return text
         if kind == "b":
@@ -149,7 +154,8 @@ class Workbook:
         return str(shown).removesuffix(" 00:00:00")
 
     def rows(self, sheet: str, part: str) -> Iterator[Row]:
-        cells = _Cells(self)
+        """Yield the rows of a sheet that are not empty, and add what is left out to `unread`."""
+        cells = _CellCollector(self)
         for _ in self._package.parse(part, cells.start, cells.end, cells.text):
             yield from cells.rows
             cells.rows.clear()

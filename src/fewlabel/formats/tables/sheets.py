@@ -1,4 +1,4 @@
-"""Spans as a table, in CSV or Excel. What looks like a formula stays text."""
+"""Writing extracted spans as a table in CSV or Excel, where no cell can act as a formula."""
 
 import csv
 import io
@@ -11,10 +11,10 @@ from fewlabel.text.documents import Document, Repairs
 lazy from fewlabel.formats.tables.excel_writer import excel_bytes
 
 LAYOUTS = ("entity", "document")
-TITLES = ("Entities", "Texts")  # Of Excel's sheets.
+TITLES = ("Entities", "Texts")  # The names of the Excel sheets that fewlabel writes.
 SOURCE_HEADS = ["document", "file", "row"]
 ENTITY_HEADS = [*SOURCE_HEADS, "page", "label", "text", "score", "start", "end", "context"]
-_CONTEXT = 40
+_CONTEXT = 40  # Characters on each side of a span.
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
 
 type Rows = Iterator[list[Any]]
@@ -30,25 +30,18 @@ def _source(document: Document) -> list[Any]:
 
 
 def entity_rows(documents: Iterable[Document]) -> Rows:
+    """Yield a header, then a row for each span."""
     yield ENTITY_HEADS
     for document in documents:
         for span in document.spans or ():
             context = document.text[max(0, span.start - _CONTEXT) : span.end + _CONTEXT]
             score = None if span.score is None else round(span.score, 4)
-            found = [
-                span.page,
-                span.label,
-                span.text,
-                score,
-                span.start,
-                span.end,
-                _one_line(context),
-            ]
-            yield [*_source(document), *found]
+            cells = [span.page, span.label, span.text, score, span.start, span.end]
+            yield [*_source(document), *cells, _one_line(context)]
 
 
 def document_rows(documents: Iterable[Document], types: Sequence[str]) -> Rows:
-    """A cell lists the distinct texts of one type, in order."""
+    """Yield a header, then a row for each document, with the distinct texts of each type."""
     yield [*SOURCE_HEADS, *types]
     for document in documents:
         texts: dict[str, dict[str, None]] = {kind: {} for kind in types}
