@@ -66,3 +66,10 @@ def test_an_unclosed_quote_is_reported_where_it_opens(write, header, reader):
 def test_a_short_row_does_not_hide_the_delimiter(write, delimiter):
     with pytest.raises(InputError, match=r"a.csv:3: found 1 column in 'c', but most rows have 2"):
         read(write("a.csv", "a|O\nb|O\nc\nd|O\n".replace("|", delimiter)))
+
+
+@pytest.mark.parametrize("row", [",\n", 'x,"two\nlines"\n'])
+def test_empty_rows_and_line_breaks_do_not_hide_the_delimiter(write, row):
+    path = write("a.csv", f"x,ông An\ny,ở Huế\n{row}x,xe\n")
+    texts = list(read_texts([path], Reading()))
+    assert [(each.text, each.label) for each in texts[:2]] == [("ông An", "x"), ("ở Huế", "y")]

@@ -44,18 +44,19 @@ def choose_delimiter(
 
     The best one gives a header of several names. Failing that, it cuts most rows and is among
     `not_in_text`, the delimiters that most cells would not hold as ordinary characters. Ties go to
-    the delimiter that gives the most rows of one width, and then to the one with more columns.
+    the largest share of rows of one width, and then to the delimiter that gives more columns.
     """
     _allow_long_cells()
 
-    def merit(delimiter: str) -> tuple[int, bool, int, int]:
+    def merit(delimiter: str) -> tuple[int, bool, float, int]:
         rows = [row for row in csv.reader(lines, delimiter=delimiter) if "".join(row).strip()]
         widths = Counter(map(len, rows))
         if find_header and (header := find_header(rows)):
             names = sum(bool(cell.strip()) for cell in header)
-            return min(2, names), False, widths[len(header)], len(header)
+            return min(2, names), False, widths[len(header)] / len(rows), len(header)
         cuts_most_rows = 2 * widths[1] < len(rows)
         width = max(widths, key=widths.__getitem__, default=0)
-        return 0, cuts_most_rows and delimiter in not_in_text, widths[width], width
+        even_share = widths[width] / max(1, len(rows))
+        return 0, cuts_most_rows and delimiter in not_in_text, even_share, width
 
     return max(DELIMITERS, key=merit)
