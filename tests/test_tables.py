@@ -58,7 +58,7 @@ def test_sheets_of_one_column_are_read_if_no_other_has_texts(tmp_path, caplog):
     ("header", "reader"), [("token,label", read), ("text,who", lambda p: list(fewlabel.read(p)))]
 )
 def test_an_unclosed_quote_is_reported_where_it_opens(write, header, reader):
-    with pytest.raises(InputError, match=r"a.csv:3: this is not CSV"):
+    with pytest.raises(InputError, match=r"a.csv:5: this is not CSV .* starts on line 3"):
         reader(write("a.csv", f'{header}\na,O\n"b,O\nc,O\nd,O\n'))
 
 

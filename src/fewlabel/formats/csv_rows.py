@@ -20,7 +20,7 @@ def _allow_long_cells() -> None:
 def read_rows(
     lines: Iterable[str], delimiter: str, name: str, first_line: int = 1
 ) -> Iterator[list[str]]:
-    """Yield the cells of each row. Bad quoting is reported at the line where its row starts."""
+    """Yield the cells of each row. `first_line` numbers the lines in messages about bad quotes."""
     _allow_long_cells()
     reader = csv.reader(lines, delimiter=delimiter, strict=True)
     lines_read = 0
@@ -28,12 +28,13 @@ def read_rows(
         for cells in reader:
             may_be_unclosed = delimiter == "\t" and reader.line_num > lines_read + 1
             if may_be_unclosed and any("\t" in cell and "\n" in cell for cell in cells):
-                raise csv.Error("a quote that opens a cell takes in the rows below it")
+                raise csv.Error("a cell's opening quote takes in the rows down to here")
             lines_read = reader.line_num
             yield cells
     except csv.Error as error:
         raise InputError(
-            f"{name}:{first_line + lines_read}: this is not CSV ({error}); check its quotes"
+            f"{name}:{first_line + reader.line_num - 1}: this is not CSV ({error}); check the "
+            f"quotes of the row that starts on line {first_line + lines_read}"
         ) from None
 
 
