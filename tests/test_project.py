@@ -18,11 +18,13 @@ from fewlabel.formats.reading import Reading
 from fewlabel.project import exporting
 from fewlabel.project.curve import Curve
 from fewlabel.project.opening import open_project, read_test
-from fewlabel.project.session import Options, Session
+from fewlabel.project.options import SessionOptions
+from fewlabel.project.session import Session
 from fewlabel.project.store import ConflictError, NotSavedError
 from fewlabel.rules import safe_regex as rule_regex
 from fewlabel.text.judgements import Answer, Piece, add_up
-from fewlabel.web import views
+from fewlabel.web.views.passages import document_view, question_view
+from fewlabel.web.views.progress import progress_view
 
 RECORDS = as_documents(make_sentences(400, seed=1))
 TEST = as_documents(make_sentences(100, seed=2))
@@ -32,7 +34,7 @@ ROWS += "rất tốt,,b\nổn,,a\nổn,,a\ntệ thật,,c\nkém,bad,c\n"
 
 
 def truthful(view, records=RECORDS):
-    """The body of a right answer."""
+    """Return the request body that answers a question correctly."""
     part = view["parts"][0]
     start, end = asked = part["tokens"][part["first"]][0], part["tokens"][part["end"] - 1][1]
     body = {"document": part["document"], "asked": asked, "kind": view["kind"]}
@@ -51,7 +53,7 @@ def answer_some(session, count, who="a"):
     for _ in range(count):
         session.wait_until_learned()
         with session.lock:
-            view = views.question_view(session, session.ask(who))
+            view = question_view(session, session.ask(who))
         body = truthful(view)
         answer = Answer(**body | {"spans": list(map(Piece._make, body.get("spans", ())))}, who=who)
         session.answer(f"{who} {view['revision']}", answer, view["revision"])
@@ -61,7 +63,7 @@ def answer_some(session, count, who="a"):
 def opened(tmp_path):
     sessions = []
 
-    def open_session(*paths, options=Options(), **given):  # noqa: B008
+    def open_session(*paths, options=SessionOptions(), **given):  # noqa: B008
         for each in sessions:
             each.close()
         sessions[:] = [Session(open_project(tmp_path / "p", paths, **given), options)]
@@ -89,7 +91,7 @@ def test_answers_add_up_as_painting_characters_does(given_answers):
     for answer in given_answers:
         covered = range(*answer.asked)
         cut = {painted.get(at) for at in covered} - {"O"}
-        painted = {at: own for at, own in painted.items() if own not in cut} | dict.fromkeys(
+        painted = {at: paint for at, paint in painted.items() if paint not in cut} | dict.fromkeys(
             covered, "O"
         )
         painted |= {at: span for span in answer.spans for at in range(span.start, span.end)}
@@ -109,7 +111,7 @@ def test_no_question_returns_after_a_restart(opened, write):
         session = opened(path, labels=["PER", "LOC"])
         for k in range(15):
             with session.lock:
-                view = views.question_view(session, session.ask("a"))
+                view = question_view(session, session.ask("a"))
             part = view["parts"][0]
             shown.append(
                 (
@@ -142,17 +144,19 @@ def test_the_curve_is_scored_on_checks_that_it_never_learned(opened, write, monk
     curve.update()
     assert curve.points == []
     answer_some(session, 60)
-    workspace, loop, checks = session.state
-    kept, trained_on, learned = workspace.tokens_in(checks), loop.trained_on, []
+    documents, loop, checks = session.learner
+    kept, trained_on, learned = documents.tokens_in(checks), loop.trained_on, []
     session.wait_until_learned()
     monkeypatch.setattr(
-        loop, "trained_on", lambda said, **rest: learned.append(said) or trained_on(said, **rest)
+        loop,
+        "trained_on",
+        lambda labels, **rest: learned.append(labels) or trained_on(labels, **rest),
     )
     curve.update()
     answered = [each for each in session.project.answers.values() if each.kind != "skip"]
     assert curve.size == sum(each.kind == "check" for each in answered) >= 5
     assert (loop.label_ids[kept] < loop.unknown).any() and not any(
-        (said[kept] < loop.unknown).any() for said in learned
+        (labels[kept] < loop.unknown).any() for labels in learned
     )
     assert curve.points[-1]["answers"] == len(answered) - curve.size
     assert (
@@ -165,7 +169,9 @@ def test_the_curve_is_scored_on_checks_that_it_never_learned(opened, write, monk
 
 
 def test_with_a_test_file_there_are_no_checks(opened, write):
-    session = opened(write("a.jsonl", RAW), labels=["PER", "LOC"], options=Options(checks=False))
+    session = opened(
+        write("a.jsonl", RAW), labels=["PER", "LOC"], options=SessionOptions(checks=False)
+    )
     curve = Curve(
         session,
         read_test(write("t.tsv", as_columns(make_sentences(100, 2))), session.project, Reading()),
@@ -181,9 +187,9 @@ def test_guesses_are_no_answers(opened, write, tmp_path):
         each | {"spans": [span | {"score": 0.9} for span in each["spans"]]} for each in RECORDS[:10]
     ]
     session = opened(write("a.jsonl", as_lines([*guessed, {"text": "xe và nhà", "spans": []}])))
-    progress = views.progress_view(session)
+    progress = progress_view(session)
     assert (progress["answers"], progress["imported"], progress["labelled"]) == (0, 0, 0)
-    assert {span["source"] for span in views.document_view(session, 1, 0, 0)["spans"]} == {"import"}
+    assert {span["source"] for span in document_view(session, 1, 0, 0)["spans"]} == {"import"}
     with pytest.raises(fewlabel.InputError, match="no answer and no rule"):
         fewlabel.train(tmp_path / "p")
     session.change_rules([], ["CAR: [xe]"])
@@ -334,7 +340,7 @@ def test_a_full_disk_is_an_error_and_then_passes(opened, write):
     database.execute("PRAGMA max_page_count = 1")
     with pytest.raises(NotSavedError, match=r"not saved .*full"):
         session.answer("k", answer, 0)
-    assert not session.project.answers and views.progress_view(session)["labelled"] == 0
+    assert not session.project.answers and progress_view(session)["labelled"] == 0
     database.execute("PRAGMA max_page_count = 100000")
     session.answer("k", answer, 0)
     assert len(opened().project.answers) == 1
@@ -377,7 +383,7 @@ def test_classes(opened, write, tmp_path):
     )
     session = opened(write("a.jsonl", rows), classify=True, rules="LOC: 哪里\n")
     with session.lock:
-        (part,) = views.question_view(session, session.ask("a"))["parts"]
+        (part,) = question_view(session, session.ask("a"))["parts"]
     assert part["document"] >= 30 and part["tokens"][0][2] == pairs[part["document"]][0]
     for name in exporting.CLASS_FILES:
         exporting.export(session, tmp_path / name)
@@ -541,8 +547,8 @@ def test_other_files_correct_rows_or_add_them(opened, write):
 
 def test_taking_back_guesses_restores_the_earlier_ones(opened, write):
     def guesses(name, *span):
-        own = dict(zip(("start", "end", "label", "score"), (*span, 0.9), strict=True))
-        return write(name, as_lines([{"text": "Nam ở Huế", "spans": [own]}]))
+        guess = dict(zip(("start", "end", "label", "score"), (*span, 0.9), strict=True))
+        return write(name, as_lines([{"text": "Nam ở Huế", "spans": [guess]}]))
 
     opened(guesses("a.jsonl", 0, 3, "PER"))
     opened(guesses("b.jsonl", 6, 9, "LOC")).undo_import()
@@ -571,7 +577,7 @@ def test_a_slow_rule_never_shuts_a_project(opened, write, monkeypatch):
     session.store.change_rules([], [slow, "X: [Nam]"], given=False)
     with pytest.raises(fewlabel.InputError, match="too long"):
         session.import_files([path], Reading())
-    session.store.take_in(list(fewlabel.read(path)), {}, {}, ["X"], [])
+    session.store.save_import(list(fewlabel.read(path)), {}, {}, ["X"], [])
     assert opened().project.rule_lines() == ["X: [Nam]"]
 
 
@@ -581,13 +587,17 @@ def test_texts_that_nobody_opened_are_not_answers(opened, write, tool):
     spans = [
         [list(span.values()) for span in each["spans"]] * (k < 30) for k, each in enumerate(records)
     ]
-    pairs = [(each["text"], own) for each, own in zip(records, spans, strict=True)]
+    pairs = [(each["text"], its_spans) for each, its_spans in zip(records, spans, strict=True)]
     if tool == "doccano":
-        paths = [write("a.jsonl", as_lines({"text": text, "label": own} for text, own in pairs))]
+        paths = [
+            write(
+                "a.jsonl", as_lines({"text": text, "label": its_spans} for text, its_spans in pairs)
+            )
+        ]
     else:
         paths = [write(f"{k}.txt", text) for k, (text, _) in enumerate(pairs)]
-        for k, (text, own) in enumerate(pairs):
-            write(f"{k}.ann", "".join(f"T{a}\t{t} {a} {b}\t{text[a:b]}\n" for a, b, t in own))
+        for k, (text, its_spans) in enumerate(pairs):
+            write(f"{k}.ann", "".join(f"T{a}\t{t} {a} {b}\t{text[a:b]}\n" for a, b, t in its_spans))
     found = opened().import_files(paths, Reading())
     assert (found.documents, found.answers) == (len(records), 30)
     assert "nobody seems to have opened" in found.notes[0]

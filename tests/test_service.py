@@ -8,7 +8,7 @@ from samples import make_questions, words_of
 
 import fewlabel
 from fewlabel.web.batching import Batcher
-from fewlabel.web.messages import MOST_BYTES, MOST_ITEMS
+from fewlabel.web.service_messages import MAX_BYTES, MAX_ITEMS
 
 TEXT = "😀 gặp ông Dũng\r\nđi ở Huế"
 TOKEN = "a-secret-of-some-length"
@@ -20,8 +20,8 @@ CONFIG = """<View><Text name="title" value="$title"/><Text name="body" value="$p
 
 @pytest.fixture
 def serve(start, tmp_path, model):
-    def serve_model(own=model, **options):
-        own.save(tmp_path / "m")
+    def serve_model(served=model, **options):
+        served.save(tmp_path / "m")
         return start("serve", "m", **options)
 
     return serve_model
@@ -37,8 +37,8 @@ def expected(model, text, **options):
     found = model.extract(text, **options)
     return {
         "spans": [
-            {"start": a, "end": b, "label": label, "text": own, "score": round(score, 4)}
-            for a, b, label, own, score, _ in found
+            {"start": a, "end": b, "label": label, "text": words, "score": round(score, 4)}
+            for a, b, label, words, score, _ in found
         ]
     }
 
@@ -115,11 +115,12 @@ def test_bad_requests_are_told_why_and_never_logged(serve):
             server.client.post(path, content=content).status_code
             for path in ("/extract", "/predict")
         } == {422}
-    assert "10,000" in post(server, "/extract", 413, texts=[""] * (MOST_ITEMS + 1))["detail"]
-    assert (
-        server.client.post("/extract", content=iter([b" " * (MOST_BYTES + 1)])).status_code == 413
-    )
-    assert [server.client.get(path).status_code for path in ("/extract", "/nowhere")] == [405, 404]
+    assert "10,000" in post(server, "/extract", 413, texts=[""] * (MAX_ITEMS + 1))["detail"]
+    streamed = server.client.post("/extract", content=iter([b" " * (MAX_BYTES + 1)]))
+    assert streamed.status_code == 413 and "20,000,000 bytes" in streamed.json()["detail"]
+    wrong_method, nowhere = map(server.client.get, ("/extract", "/nowhere"))
+    assert (wrong_method.status_code, wrong_method.headers["allow"]) == (405, "POST")
+    assert (nowhere.status_code, nowhere.json()) == (404, {"detail": "Not Found"})
 
     early = http.client.HTTPConnection(server.root.split("/")[2], timeout=10)
     early.request("POST", "/extract", headers={"Content-Length": str(10**12)})
@@ -131,7 +132,7 @@ def test_bad_requests_are_told_why_and_never_logged(serve):
     )
 
 
-def test_one_callers_fault_is_theirs_alone():
+def test_an_error_in_a_batch_reaches_only_its_own_caller():
     async def together():
         batches = []
         batcher = Batcher(lambda items: batches.append(items) or [1 / item for item in items])
@@ -239,3 +240,26 @@ def test_a_classifier(serve):
         ("choices", {"choices": ["loc"]})
     ]
     assert "use /classify" in post(server, "/extract", 422, text="a")["detail"]
+
+
+def test_integer_classes_are_served_as_strings(serve):
+    numbers = {name: k for k, name in enumerate(sorted({c for _, c in make_questions(60, seed=0)}))}
+    rows = [(text, numbers[name]) for text, name in make_questions(60, seed=0)]
+    classifier = fewlabel.train_classifier(rows)
+    server, texts = serve(classifier), [text for text, _ in make_questions(20, seed=1)]
+    predicted = list(classifier.predict(texts))
+    assert set(predicted) == set(numbers.values())  # Class 0 among them, which is falsy.
+
+    names, wanted = [str(k) for k in numbers.values()], [str(k) for k in predicted]
+    assert server.client.get("/model").json()["types"] == names
+    assert [each["label"] for each in post(server, "/classify", texts=texts)["results"]] == wanted
+    assert post(server, "/classify", text=texts[0])["label"] == wanted[0]
+
+    choices = "".join(f'<Choice value="{name}"/>' for name in names)
+    config = f"""<View><Text name="t" value="$text"/>
+    <Choices name="c" toName="t">{choices}</Choices></View>"""
+    post(server, "/setup", schema=config)
+    tasks = [{"data": {"text": text}} for text in texts]
+    for given in (config, None):
+        results = post(server, "/predict", tasks=tasks, label_config=given)["results"]
+        assert [each["result"][0]["value"]["choices"] for each in results] == [[k] for k in wanted]

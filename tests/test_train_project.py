@@ -61,7 +61,7 @@ def test_the_page_shows_and_exports_the_model_that_train_gives(open_page, write,
     exporting.export(session, tmp_path / "project.model")
     assert (tmp_path / "project.model").read_bytes() == (tmp_path / "trained.model").read_bytes()
 
-    shown = fewlabel.Model(session.state.loop.model)
+    shown = fewlabel.Model(session.learner.loop.model)
     words = [each["text"].split() for each in TEST]
     agree = np.concatenate(shown.tag(words)) == np.concatenate(trained.tag(words))
     assert agree.mean() > 0.97
@@ -70,12 +70,12 @@ def test_the_page_shows_and_exports_the_model_that_train_gives(open_page, write,
 def test_a_large_pool_is_taught_while_questions_are_asked(open_page, write, monkeypatch):
     quick = open_page(write("a.jsonl", RAW), rules=[RULES])
     quick.wait_until_learned()
-    expected = quick.state.loop.model.weights
-    monkeypatch.setattr("fewlabel.project.session._QUICK_TO_TEACH", 0)
+    expected = quick.learner.loop.model.weights
+    monkeypatch.setattr("fewlabel.project.learner._QUICK_TO_TEACH", 0)
     slow = open_page()
     with slow.lock:
-        assert slow.lock.wait_for(lambda: slow.learned >= 2, 60)
-    assert np.array_equal(slow.state.loop.model.weights, expected)
+        assert slow.lock.wait_for(lambda: slow.retrainer.learned >= 2, 60)
+    assert np.array_equal(slow.learner.loop.model.weights, expected)
 
 
 def test_a_class_project_asks_with_the_classifier(open_page, write):
@@ -85,7 +85,7 @@ def test_a_class_project_asks_with_the_classifier(open_page, write):
     ]
     session = open_page(write("a.jsonl", as_lines(records)), classify=True)
     session.wait_until_learned()
-    loop, texts = session.state.loop, [each.text for each in session.project.documents]
+    loop, texts = session.learner.loop, [each.text for each in session.project.documents]
     shown = loop.model.lattice(loop.pool.batch).marginals(None)[0]
     trained = fewlabel.train_classifier(rows[:15], method="supervised")
     guesses = [loop.model.labels[k] for k in shown.argmax(axis=1)]

@@ -18,7 +18,8 @@ from fewlabel import InputError
 from fewlabel.features import encoder
 from fewlabel.project import exporting
 from fewlabel.project.opening import open_project
-from fewlabel.project.session import Options, Session
+from fewlabel.project.options import SessionOptions
+from fewlabel.project.session import Session
 
 WORDS = [f"w{''.join(random.Random(k).choices('abcdefgh', k=6))}" for k in range(200)]
 LABELS = dict(zip(WORDS, ["O", "O", "B-X", "B-Y"] * 50, strict=True))
@@ -206,11 +207,11 @@ def test_a_project_exports_a_model_that_uses_it(folder, tmp_path, classify):
         record |= {"label": kind} if classify else {"spans": [[0, size, kind]] * (kind != "O")}
     (tmp_path / "a.jsonl").write_text(as_lines(records))
     store = open_project(tmp_path / "p", [tmp_path / "a.jsonl"], classify=classify)
-    with contextlib.closing(Session(store, Options(encoder=folder))) as session:
+    with contextlib.closing(Session(store, SessionOptions(encoder=folder))) as session:
         with session.lock:
             assert session.ask("a")
         exporting.export(session, tmp_path / "project.model")
-        assert session.failure is None
+        assert session.retrainer.failure is None
     model, unseen = fewlabel.load(tmp_path / "project.model"), WORDS[102:104]
     found = model.predict(unseen) if classify else [model.extract(w)[0].label for w in unseen]
     assert found == ["X", "Y"]

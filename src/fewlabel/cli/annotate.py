@@ -12,8 +12,9 @@ from fewlabel.training.options import CONTEXT
 lazy from fewlabel.formats.reading import Reading
 lazy from fewlabel.project.curve import Curve
 lazy from fewlabel.project.opening import open_project, read_test
-lazy from fewlabel.project.session import Options, Session
-lazy from fewlabel.web import plumbing
+lazy from fewlabel.project.options import SessionOptions
+lazy from fewlabel.project.session import Session
+lazy from fewlabel.web import listening
 lazy from fewlabel.web.annotation import annotation_app
 lazy from fewlabel.web.guard import is_loopback
 
@@ -51,8 +52,8 @@ def annotate(
     """Answer a model's questions on a local page, while it learns."""
 
     reading = Reading(format, encoding, label_column, text_column, offsets, label_map)
-    token = plumbing.given_token() or secrets.token_urlsafe(24)
-    listener = plumbing.listen(host, port)
+    token = listening.given_token() or secrets.token_urlsafe(24)
+    listener = listening.listen(host, port)
     store = open_project(
         project,
         paths or [],
@@ -65,14 +66,16 @@ def annotate(
     )
     held_out = read_test(test, store.project, reading) if test else None
     log.info("Reading the text…")
-    session = Session(store, Options(strategy, context, encoder, held_out is None, threads, seed))
+    session = Session(
+        store, SessionOptions(strategy, context, encoder, held_out is None, threads, seed)
+    )
     curve = Curve(session, held_out)
-    threading.Thread(target=curve.follow, daemon=True).start()
+    threading.Thread(target=curve.keep_updated, daemon=True).start()
     session.wait_until_learned()
     if not is_loopback(host):
         log.warning(
             "the text and the token will cross the network unencrypted; prefer an SSH tunnel"
         )
-    print(f"Open {plumbing.address_of(listener, token)}", flush=True)
+    print(f"Open {listening.address_of(listener, token)}", flush=True)
     log.info("Answers are saved as they are given. Ctrl-C stops the page.")
-    plumbing.run(annotation_app(session, curve, token, is_loopback(host)), listener)
+    listening.run(annotation_app(session, curve, token, is_loopback(host)), listener)

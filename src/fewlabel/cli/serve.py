@@ -10,9 +10,10 @@ lazy from fewlabel.crf.model import Model
 lazy from fewlabel.formats.models.container import is_container
 lazy from fewlabel.formats.source import name_of, read_array
 lazy from fewlabel.runtime.threads import thread_count
-lazy from fewlabel.web import plumbing
+lazy from fewlabel.web import listening
 lazy from fewlabel.web.guard import is_loopback
-lazy from fewlabel.web.service import Service, service_app
+lazy from fewlabel.web.served_model import ServedModel
+lazy from fewlabel.web.service import service_app
 
 
 def serve(
@@ -25,7 +26,7 @@ def serve(
 ) -> None:
     """Serve a model over HTTP, to programs, a page and Label Studio."""
 
-    token, local, threads = plumbing.given_token(), is_loopback(host), thread_count(threads)
+    token, local, threads = listening.given_token(), is_loopback(host), thread_count(threads)
     if not (local or token):
         raise InputError(
             f"to listen on {host}, set FEWLABEL_TOKEN to a secret that callers must send"
@@ -37,11 +38,11 @@ def serve(
     options.refuse_given(
         "for a classifier", device=device != "cpu" and not isinstance(loaded, Model)
     )
-    service = Service(loaded, threads)
-    listener = plumbing.listen(host, port)
+    service = ServedModel(loaded, threads)
+    listener = listening.listen(host, port)
     service.warm_up()
     app = service_app(service, version, token, local, threads)
     gc.freeze()  # Or each full collection would walk every module while callers wait.
-    print(f"Serving at {plumbing.address_of(listener, None)}", flush=True)
+    print(f"Serving at {listening.address_of(listener, None)}", flush=True)
     log.info("The routes are described at /docs. Ctrl-C stops it.")
-    plumbing.run(app, listener)
+    listening.run(app, listener)

@@ -1,4 +1,4 @@
-"""The rows of a class project: which of them an imported row is, and which class it gives.
+"""Matches imported rows to the rows of a classification project, and reads each row's class.
 
 Every row is a document, even if its text repeats another's, so that an export gives them all back.
 """
@@ -16,9 +16,9 @@ _NOT_CELLS = (EXPORTED, GUESSED, "sheet")
 
 
 def as_document(text: Text) -> Document:
-    """A row with its class as one span. A span with a score is a model's guess."""
-    guess, person = text.label if is_prediction(text) else None, settled(text)
-    label = person.label
+    """Return a row as a document whose one span is its class. A model's guess has a score."""
+    guess, confirmed = text.label if is_prediction(text) else None, settled(text)
+    label = confirmed.label
     if EXPORTED in text.extra:
         exported = class_name(text.extra[EXPORTED], text)
         given = class_name(text.extra.get("given"), text)
@@ -26,7 +26,7 @@ def as_document(text: Text) -> Document:
         label = edits[0] if edits else label
     name = label or guess
     spans = [Span(0, len(text.text), name, score=None if label else 1)] if name else None
-    return Document(text.text, text.id, spans, extra=person.extra, file=text.file, row=text.row)
+    return Document(text.text, text.id, spans, extra=confirmed.extra, file=text.file, row=text.row)
 
 
 def _cells(row: Document) -> Hashable:
@@ -38,25 +38,25 @@ def _cells(row: Document) -> Hashable:
 
 
 def _letters(text: str) -> str:
-    """The part of a text that a spreadsheet does not cut or change."""
+    """Return the part of a text that a spreadsheet neither truncates nor changes."""
     return "".join(filter(str.isalnum, text[:1000]))
 
 
 def _keys(row: Document) -> list[Hashable]:
-    """The ways to find a row, from the most exact."""
-    own_id = str(row.id)
+    """Return the keys by which a row can be matches, the most exact first."""
+    row_id = str(row.id)
     return [
-        ("id", row.text, own_id),
-        ("sheet", _letters(row.text), own_id),
+        ("id", row.text, row_id),
+        ("sheet", _letters(row.text), row_id),
         ("cells", row.text, _cells(row)),
         ("text", row.text),
     ]
 
 
 def find_rows(known: Sequence[Document], rows: Sequence[Document]) -> list[int | None]:
-    """For each row of one file, its place among the known rows, or None if it is new.
+    """Return the index in `known` of each row of one file, or None for a new row.
 
-    A row is known by its text and id. If it has no id of its own, its text and other cells decide.
+    Rows match by text and id. If the file gives no ids, they match by text and other cells.
     """
     places: dict[Hashable, deque[int]] = defaultdict(deque)
     for number, row in enumerate(known):
@@ -65,18 +65,18 @@ def find_rows(known: Sequence[Document], rows: Sequence[Document]) -> list[int |
     wanted = []
     for row in rows:
         by_id, by_sheet, by_cells, by_text = _keys(row)
-        has_own_id = not str(row.id).endswith(f":{row.row}") and row.row is not None
+        has_id = not str(row.id).endswith(f":{row.row}") and row.row is not None
         if EXPORTED in row.extra:
             wanted.append((by_id, by_sheet))
         else:
-            wanted.append((by_id, None if has_own_id else by_cells if _cells(row) else by_text))
-    found: list[int | None] = [None] * len(rows)
+            wanted.append((by_id, None if has_id else by_cells if _cells(row) else by_text))
+    matches: list[int | None] = [None] * len(rows)
     taken = set[int]()
-    for turn in range(2):
+    for attempt in range(2):
         for k, keys in enumerate(wanted):
-            waiting = places.get(keys[turn])
-            while found[k] is None and waiting:
-                if (number := waiting.popleft()) not in taken:
-                    found[k] = number
+            candidates = places.get(keys[attempt])
+            while matches[k] is None and candidates:
+                if (number := candidates.popleft()) not in taken:
+                    matches[k] = number
                     taken.add(number)
-    return found
+    return matches

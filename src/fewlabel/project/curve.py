@@ -1,7 +1,9 @@
-"""A project's learning curve. It is scored on a test file or on checks, never on chosen questions.
+"""Computes a project's learning curve: the model's F1 against the number of answers.
 
-Each point is a model trained afresh on the first answers, without the checked sentences, so all
-points are scored on all checks so far, and a changed answer changes every point that follows it.
+The curve is scored on a test file or on random checks. The questions that the model chose are
+harder than ordinary text, so they are never used. Each point is a new model, trained on the first
+N answers without the checked sentences. All points are therefore scored on the same checks, and
+changing an answer changes every later point.
 """
 
 import time
@@ -13,7 +15,9 @@ import numpy as np
 
 from fewlabel.crf.parameters import Parameters
 from fewlabel.lattice.types import Batch
-from fewlabel.project.session import Session, State, rule_set
+from fewlabel.project.learner import Learner
+from fewlabel.project.rule_changes import rule_set
+from fewlabel.project.session import Session
 from fewlabel.runtime.arrays import I32, I64, take_runs
 from fewlabel.runtime.errors import log
 from fewlabel.text.judgements import CHECK, IMPORT, SKIP, Answer
@@ -21,13 +25,14 @@ from fewlabel.text.schemes import Scheme
 from fewlabel.text.spans import find_spans
 from fewlabel.text.tokens import Column, Corpus
 
-LEAST_CHECKS = 3
+MIN_CHECKS = 3
 _GROWTH = 1.4
-_REST_SECONDS = 2.0
+_POLL_SECONDS = 2.0
 _RESAMPLES = 400
 
 
 def _sizes(total: int) -> list[int]:
+    """Return the numbers of answers at which the curve has points."""
     sizes, size = [0], 5
     while size < total:
         sizes.append(size)
@@ -44,56 +49,59 @@ def _spans(scheme: Scheme, labels: Column, bounds: I64) -> set[tuple[int, int, s
 def score_with_interval(
     scheme: Scheme, gold: Column, predicted: Column, bounds: I64
 ) -> dict[str, float]:
-    """F1, and the range that holds 90% of its values when the sequences are drawn again."""
-    wanted, found = (_spans(scheme, labels, bounds) for labels in (gold, predicted))
-    right, either = (
-        np.bincount(
-            bounds.searchsorted([span[0] for span in spans], side="right"), minlength=len(bounds)
-        )[1:]
-        for spans in (wanted & found, [*wanted, *found])
-    )
-    draws = np.random.default_rng(0).poisson(1, (_RESAMPLES, len(right)))
-    # One made-up span, right in half the draws, keeps a few flawless checks from looking certain.
-    luck = np.arange(_RESAMPLES) % 2
-    low, high = np.quantile((2 * (draws @ right + luck)) / (draws @ either + 2), (0.05, 0.95))
-    f1 = 2 * int(right.sum()) / max(1, int(either.sum()))
+    """Return F1 with its 90% interval, from a bootstrap over the sequences."""
+
+    def per_sequence(spans: set[tuple[int, int, str]]) -> I64:
+        starts = np.array([span[0] for span in spans], np.int64)
+        return np.bincount(bounds.searchsorted(starts, side="right"), minlength=len(bounds))[1:]
+
+    gold_spans, predicted_spans = _spans(scheme, gold, bounds), _spans(scheme, predicted, bounds)
+    correct = per_sequence(gold_spans & predicted_spans)
+    total = per_sequence(gold_spans) + per_sequence(predicted_spans)
+    draws = np.random.default_rng(0).poisson(1, (_RESAMPLES, len(correct)))
+    # Add one span that is correct in half the draws, so a few perfect checks give a wide interval.
+    extra = np.arange(_RESAMPLES) % 2
+    low, high = np.quantile((2 * (draws @ correct + extra)) / (draws @ total + 2), (0.05, 0.95))
+    f1 = 2 * int(correct.sum()) / max(1, int(total.sum()))
     return {"f1": float(f1), "low": float(min(low, f1)), "high": float(max(high, f1))}
 
 
-class _Scored(NamedTuple):
+class _TestSet(NamedTuple):
     batch: Batch
-    sequences: I64  # Those of the batch that have gold labels.
+    sequences: I64  # The batch's sequences that have gold labels.
     gold: Column
     hidden: I64  # Tokens of the pool that the curve's models must not learn.
 
 
 class Curve:
+    """The learning curve of an open project. `update` recomputes `points`."""
+
     def __init__(self, session: Session, test: Corpus | None) -> None:
         self._session, self._test = session, test
         self.has_test = test is not None
         self.points: list[dict[str, Any]] = []
-        self.size = 0  # The sequences that it is scored on.
-        self._state: State | None = None
-        self._paths: dict[tuple[Any, ...], I32] = {}
+        self.size = 0  # The number of sequences that the curve is scored on.
+        self._learner: Learner | None = None
+        self._paths: dict[tuple[Any, ...], I32] = {}  # Each point's predictions, cached.
 
-    def _model(
-        self, state: State, answers: Sequence[Answer], checked: I64, rules: list[str]
+    def _train(
+        self, learner: Learner, answers: Sequence[Answer], hidden: I64, rules: list[str]
     ) -> Parameters:
-        workspace, loop, _ = state
-        label_ids, own = np.full_like(loop.label_ids, loop.unknown), defaultdict(list)
+        documents, loop, _ = learner
+        label_ids, by_document = np.full_like(loop.label_ids, loop.unknown), defaultdict(list)
         for answer in answers:
-            own[answer.document].append(answer)
-        for document, each in own.items():
-            loop.answers.record(label_ids, workspace.segments, document, each)
-        label_ids[checked] = loop.unknown
+            by_document[answer.document].append(answer)
+        for document, its_answers in by_document.items():
+            loop.answers.record(label_ids, documents.segments, document, its_answers)
+        label_ids[hidden] = loop.unknown
         lines = [*rules, *(answer.rule for answer in answers if answer.rule)]
         return loop.trained_on(label_ids, rules=rule_set(lines).rules)
 
-    def _scored(self, state: State, answers: Sequence[Answer], label_ids: I32) -> _Scored:
-        workspace, loop, checks = state
+    def _test_set(self, learner: Learner, answers: Sequence[Answer], label_ids: I32) -> _TestSet:
+        documents, loop, checks = learner
         pool = loop.pool
         firsts = [
-            workspace.tokens_of(each.document, each.asked)[0]
+            documents.tokens_of(each.document, each.asked)[0]
             for each in answers
             if each.kind == CHECK
         ]
@@ -101,70 +109,71 @@ class Curve:
         checked = checked[
             np.logical_and.reduceat(label_ids < loop.unknown, pool.batch.bounds[:-1])[checked]
         ]
-        hidden = workspace.tokens_in(workspace.with_twins(checked))
+        hidden = documents.tokens_in(documents.with_duplicates(checked))
         if self._test is not None:
-            return _Scored(
+            return _TestSet(
                 pool.batch_of(self._test.tokens),
                 np.arange(len(self._test.tokens.bounds) - 1),
                 self._test.labels,
                 hidden,
             )
-        # The checks to come are decoded too, so that a new one needs no model trained again.
+        # Future checks are decoded too, so that scoring a new check needs no retraining.
         decoded = np.union1d(checks, checked)
-        gold = Column(label_ids[workspace.tokens_in(checked)], pool.model.labels)
-        return _Scored(pool.batch.take(decoded), decoded.searchsorted(checked), gold, hidden)
+        gold = Column(label_ids[documents.tokens_in(checked)], pool.model.labels)
+        return _TestSet(pool.batch.take(decoded), decoded.searchsorted(checked), gold, hidden)
 
     def update(self) -> None:
         session = self._session
         with session.lock:
-            if (state := session.state) is None:
+            if (learner := session.learner) is None:
                 return
-            project, label_ids = session.project.snapshot(), state.loop.label_ids.copy()
-        model, documents = state.loop.pool.model, len(state.workspace.segments.documents) - 1
+            project, label_ids = session.project.snapshot(), learner.loop.label_ids.copy()
+        model = learner.loop.pool.model
         prefix = "B-" * model.scheme.has_spans
-        answers = [  # Some may have come with documents or types that this state does not have yet.
+        # During a rebuild, answers may refer to documents or types that the learner lacks.
+        answers = [
             each
             for each in project.answers.values()
-            if each.document < documents
+            if each.document < len(learner.documents)
             and all(prefix + str(span.label) in model.label_numbers for span in each.spans)
         ]
-        batch, sequences, gold, hidden = self._scored(state, answers, label_ids)
+        batch, sequences, gold, hidden = self._test_set(learner, answers, label_ids)
         self.size = len(sequences)
-        if self.size < (1 if self.has_test else LEAST_CHECKS):
+        if self.size < (1 if self.has_test else MIN_CHECKS):
             self.points = []
             return
-        if state is not self._state:
-            self._state, self._paths = state, {}
+        if learner is not self._learner:
+            self._learner, self._paths = learner, {}
         imported = [each for each in answers if each.kind == IMPORT]
         given = [each for each in answers if each.kind not in (IMPORT, CHECK, SKIP)]
-        rules, points, kept = project.rule_lines(of_words=False), [], {}
+        rules, points, paths = project.rule_lines(of_words=False), [], {}
         bounds, tokens = take_runs(batch.bounds, sequences)
         for size in _sizes(len(given)):
             used = [*imported, *given[:size]]
             key = (
-                state.loop.pool.needs_teaching,
+                learner.loop.pool.needs_teaching,
                 batch.bounds.tobytes(),
                 *(each.id for each in used),
             )
             if (path := self._paths.get(key)) is None:
                 path = (
-                    self._model(state, used, hidden, rules)
+                    self._train(learner, used, hidden, rules)
                     .lattice(batch)
                     .best_paths(None, 1)
                     .labels[0]
                 )
-            kept[key], predicted = path, Column(path[tokens], model.labels)
+            paths[key], predicted = path, Column(path[tokens], model.labels)
             points.append(
                 {"answers": size, **score_with_interval(model.scheme, gold, predicted, bounds)}
             )
-        self.points, self._paths = points, kept
+        self.points, self._paths = points, paths
 
-    def follow(self) -> None:
-        """Keep up with the session, for ever."""
+    def keep_updated(self) -> None:
+        """Update the curve whenever the session has changed. This never returns."""
         seen = -1
         while True:
-            time.sleep(_REST_SECONDS)
-            if seen != (seen := self._session.changes):
+            time.sleep(_POLL_SECONDS)
+            if seen != (seen := self._session.retrainer.changes):
                 try:
                     self.update()
                 except Exception as error:

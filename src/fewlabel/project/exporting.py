@@ -1,4 +1,4 @@
-"""A project's data and model, as files."""
+"""Exports a project's annotations, predictions, rules or trained model to a file."""
 
 import bisect
 from collections.abc import Iterator
@@ -13,7 +13,8 @@ from fewlabel.formats.annotations.project import Project, with_pages
 from fewlabel.formats.conversion import write
 from fewlabel.formats.texts import text_of, write_texts
 from fewlabel.project.class_rows import EXPORTED
-from fewlabel.project.session import Session, State
+from fewlabel.project.learner import Learner
+from fewlabel.project.session import Session
 from fewlabel.runtime.arrays import I32
 from fewlabel.runtime.errors import InputError
 from fewlabel.runtime.files import write_all
@@ -40,6 +41,10 @@ CLASS_FILES = (
     "project.rules",
     "project.model",
 )
+
+
+def export_names(project: Project) -> tuple[str, ...]:
+    return CLASS_FILES if project.has_classes else SPAN_FILES
 
 
 def _write_rows(records: list[dict[str, Any]], path: Path) -> None:
@@ -72,10 +77,10 @@ def _export_classes(session: Session, project: Project, path: Path) -> None:
 
 
 def export(session: Session, path: Path) -> None:
-    """Its name is one of SPAN_FILES or CLASS_FILES."""
+    """Write the export that the file's name selects. That name is one of `export_names`."""
     with session.lock:
-        project, state = session.project.snapshot(), session.state
-        label_ids = state.loop.label_ids.copy() if state else None
+        project, learner = session.project.snapshot(), session.learner
+        label_ids = learner.loop.label_ids.copy() if learner else None
     if path.suffix == ".rules":
         write_all((f"{line}\n".encode() for line in project.rule_lines()), path)
     elif project.has_classes:
@@ -83,7 +88,7 @@ def export(session: Session, path: Path) -> None:
     elif path.stem == "annotations":
         write(project.annotated(), path)
     elif (
-        state is None
+        learner is None
         or label_ids is None
         or not project.types
         or not (project.answers or project.rules)
@@ -93,37 +98,37 @@ def export(session: Session, path: Path) -> None:
         options = replace(session.options.training, data=session.store.folder)
         train(gather_inputs(options), LocalBackend()).save(path)
     else:
-        write(_completed(project, state, label_ids), path)
+        write(_with_predictions(project, learner, label_ids), path)
 
 
-def _is_unjudged(pieces: list[Piece], start: int, end: int) -> bool:
+def _is_unanswered(pieces: list[Piece], start: int, end: int) -> bool:
     after = bisect.bisect_right(pieces, start, key=lambda piece: piece.end)
     return after == len(pieces) or end <= pieces[after].start
 
 
-def _completed(project: Project, state: State, label_ids: I32) -> Iterator[Document]:
-    """Each document with the answers' spans as given, and the model's where nobody has judged."""
-    workspace, loop, _ = state
-    model, segments = loop.trained_on(label_ids, loop.rules, FINE), workspace.segments
+def _with_predictions(project: Project, learner: Learner, label_ids: I32) -> Iterator[Document]:
+    """Yield each document with the answers' spans, and the model's where there is no answer."""
+    loop, segments = learner.loop, learner.documents.segments
+    model = loop.trained_on(label_ids, loop.rules, FINE)
     decoding = Decoding(
         model, loop.pool.batch, loop.pool.tokens.place, loop.masks._replace(ids=label_ids)
     )
-    events = model.span_windows
-    spans = find_spans(events.tags, decoding.best_paths().labels[0], decoding.bounds)
+    windows = model.span_windows
+    spans = find_spans(windows.tags, decoding.best_paths().labels[0], decoding.bounds)
     columns = (
         segments.starts[spans.starts],
         segments.ends[spans.ends - 1],
         spans.types,
-        decoding.span_probabilities(spans, events),
+        decoding.span_probabilities(spans, windows),
     )
     rows = list(zip(*(each.tolist() for each in columns), strict=True))
     by_document = dict(enumerate(split(rows, spans.starts.searchsorted(segments.documents))))
     known = project.pieces()
     for number, document in enumerate(project.documents):
         pieces = known.get(number, [])
-        found = spans_in(document.text, pieces) + [
-            Span(a, b, events.tags.type_names[k], document.text[a:b], score)
+        merged = spans_in(document.text, pieces) + [
+            Span(a, b, windows.tags.type_names[k], document.text[a:b], score)
             for a, b, k, score in by_document.get(number, ())
-            if _is_unjudged(pieces, a, b)
+            if _is_unanswered(pieces, a, b)
         ]
-        yield replace(document, spans=with_pages(document, sorted(found)))
+        yield replace(document, spans=with_pages(document, sorted(merged)))

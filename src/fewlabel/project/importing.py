@@ -1,12 +1,15 @@
-"""Bringing documents and their annotations into a project, with guesses kept apart from answers."""
+"""Imports documents and their annotations into a project.
+
+A person's annotations become answers. A model's become guesses, which the page shows and which
+are never trained on.
+"""
 
 import hashlib
 import json
 import os
 import re
-import unicodedata
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -24,44 +27,29 @@ from fewlabel.formats.texts import read_texts
 from fewlabel.formats.tokens.column_documents import read_columns
 from fewlabel.project import class_rows
 from fewlabel.project.class_rows import EXPORTED
+from fewlabel.project.rule_changes import rule_set
 from fewlabel.project.store import Store
+from fewlabel.project.type_names import type_name
 from fewlabel.rules.matching import Matcher
-from fewlabel.rules.syntax import parse_rules
-from fewlabel.runtime.errors import InputError, TooBigError, quote
+from fewlabel.runtime.errors import InputError
 from fewlabel.runtime.files import PathLike
 from fewlabel.text.alignment import place_spans
 from fewlabel.text.documents import Document, Repairs, batches
 from fewlabel.text.judgements import EDIT, IMPORT, Answer, Piece, add_up, gaps_in
 from fewlabel.text.tokeniser import Tokeniser
 
-MAX_TYPES = 200
-_LONGEST_NAME = 80
-_NOT_KEPT = (GUESSED, EXPORTED, "tokens", "scheme", "columns")
-_HALF_CHARACTER = re.compile("[\ud800-\udfff]")
+_DROPPED_KEYS = (GUESSED, EXPORTED, "tokens", "scheme", "columns")
+_ENTITY_SHEET_COLUMNS = {"label", "start", "end", "context"}
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class Imported(NamedTuple):
+    """The numbers of things that an import added, and its warnings."""
+
     documents: int
     answers: int
     guesses: int
     notes: list[str]
-
-
-def type_name(name: str, known: Collection[str], classes: bool) -> str:
-    """As the project spells it, if it has it."""
-    name = unicodedata.normalize("NFC", " ".join(name.split()))
-    is_reserved = not classes and (name.lower() in ("o", "not") or "|" in name)
-    if is_reserved or not 0 < len(name) <= _LONGEST_NAME or not name.isprintable():
-        raise InputError(
-            f"{quote(name)} cannot name a type; use up to {_LONGEST_NAME} characters, with no |, "
-            "and neither O nor not"
-        )
-    found = next((each for each in known if each.casefold() == name.casefold()), None)
-    if found is None and len(known) >= MAX_TYPES:
-        raise TooBigError(
-            f"{quote(name)} would be type {MAX_TYPES + 1}; a project may have {MAX_TYPES}"
-        )
-    return found or name
 
 
 def _read(
@@ -78,12 +66,8 @@ def _read(
     else:
         on_error = (lambda error: notes.append(str(error))) if os.path.isdir(path) else None
         for document in read_documents([path], reading, repairs, True, on_error):
-            if isinstance(cells := document.extra.get("meta"), dict) and {
-                "label",
-                "start",
-                "end",
-                "context",
-            } <= set(cells):
+            cells = document.extra.get("meta")
+            if isinstance(cells, dict) and set(cells) >= _ENTITY_SHEET_COLUMNS:
                 raise InputError(
                     f"{document.place}: this is a list of entities, and not their documents; give "
                     "those, as .jsonl"
@@ -91,42 +75,49 @@ def _read(
             yield document
 
 
-def _sizes(documents: Sequence[Document], tokeniser: Tokeniser) -> list[int]:
-    """In tokens."""
-    parts = (tokeniser.segment([each.text for each in own]) for own in batches(documents))
+def _token_counts(documents: Sequence[Document], tokeniser: Tokeniser) -> list[int]:
+    """Return the number of tokens in each document."""
+    parts = (tokeniser.segment([each.text for each in batch]) for batch in batches(documents))
     return [size for part in parts for size in np.diff(part.documents).tolist()]
 
 
-def _answer(number: int, document: Document, spans: list[Piece]) -> Answer:
+def _imported_answer(number: int, document: Document, spans: list[Piece]) -> Answer:
+    """Return an answer that covers the document, apart from the text that it marks as unknown."""
     known = gaps_in(document.text, document.unknown)
     whole = gaps_in(document.text, gaps_in(document.text, [*known, *(span[:2] for span in spans)]))
     return Answer(IMPORT, number, (0, len(document.text)), whole, spans)
 
 
-def _with_guesses_marked(found: Sequence[Document]) -> list[Document]:
-    """Where a model found nothing there is no score, so the file's other documents must tell."""
-    files = {each.file for each in found if is_guessed(each)}
-    files -= {each.file for each in found if each.spans and not is_guessed(each)}
+def _with_guesses_marked(documents: Sequence[Document]) -> list[Document]:
+    """Mark every document of a file as a model's output, if all the file's spans are.
+
+    A document in which the model documents nothing has no score to show where it came from.
+    """
+    files = {each.file for each in documents if is_guessed(each)}
+    files -= {each.file for each in documents if each.spans and not is_guessed(each)}
     return [
         replace(each, extra={**each.extra, GUESSED: True}) if each.file in files else each
-        for each in found
+        for each in documents
     ]
 
 
 def _mark_unopened(exports: Sequence[list[Document]], repairs: Repairs) -> None:
-    """Take the spans from texts that nobody opened. An export may come as many files, as brat's."""
-    places = [(own, k) for own in exports for k, each in enumerate(own) if not is_guessed(each)]
-    marked = mark_unopened([own[k] for own, k in places], repairs)
-    for (own, k), document in zip(places, marked, strict=True):
-        own[k] = document
+    """Mark as unlabelled the texts that nobody opened in the tool that exported them.
+
+    The files are judged together, because one export from brat is many files.
+    """
+    places = [(file, k) for file in exports for k, each in enumerate(file) if not is_guessed(each)]
+    marked = mark_unopened([file[k] for file, k in places], repairs)
+    for (file, k), document in zip(places, marked, strict=True):
+        file[k] = document
 
 
 def _digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value).encode()).hexdigest()
 
 
-class _Import:
-    """What some files add to a project, gathered before any of it is saved."""
+class _PendingImport:
+    """Collects what files add to a project, so that it can be saved in one transaction."""
 
     def __init__(self, store: Store, tokeniser: Tokeniser, folder: str) -> None:
         self._store, self._tokeniser, self._folder = store, tokeniser, folder
@@ -135,17 +126,21 @@ class _Import:
         self.documents = list(project.documents)  # The project's, and then the new ones.
         self.guesses, self.answers = dict[int, list[Piece]](), dict[str, Answer]()
         self._numbers = {document.text: k for k, document in enumerate(project.documents)}
-        self._standing = defaultdict[int, list[Answer]](list)
+        self._saved_answers = defaultdict[int, list[Answer]](list)
         for answer in project.answers.values():
-            self._standing[answer.document].append(answer)
+            self._saved_answers[answer.document].append(answer)
         self._classes = project.pieces() if project.has_classes else {}
         self._earlier_classes = store.labels_given() if project.has_classes else set()
 
-    def _with_text(self, found: Sequence[Document]) -> list[Document]:
-        found = [replace(each, text=_HALF_CHARACTER.sub("\ufffd", each.text)) for each in found]
-        sizes = [1] * len(found) if self._project.has_classes else _sizes(found, self._tokeniser)
+    def _with_text(self, documents: Sequence[Document]) -> list[Document]:
+        documents = [replace(each, text=_SURROGATE.sub("\ufffd", each.text)) for each in documents]
+        sizes = (
+            [1] * len(documents)
+            if self._project.has_classes
+            else _token_counts(documents, self._tokeniser)
+        )
         kept = []
-        for document, size in zip(found, sizes, strict=True):
+        for document, size in zip(documents, sizes, strict=True):
             if size and document.text.strip():
                 kept.append(document)
             else:
@@ -153,34 +148,35 @@ class _Import:
         return kept
 
     def _append(self, document: Document) -> int:
-        extra = {k: v for k, v in document.extra.items() if k not in _NOT_KEPT}
-        own = Document(document.text, document.id, extra=extra)
+        extra = {k: v for k, v in document.extra.items() if k not in _DROPPED_KEYS}
+        kept = Document(document.text, document.id, extra=extra)
         if document.file and not self._project.has_classes:
             file = document.file.removeprefix(self._folder)
-            own = replace(own, file=file, row=document.row, pages=document.pages)
-        self.documents.append(own)
+            kept = replace(kept, file=file, row=document.row, pages=document.pages)
+        self.documents.append(kept)
         return len(self.documents) - 1
 
-    def _place(self, found: Sequence[Document]) -> list[int]:
-        """The number of each document in the project, to which the new ones are added."""
+    def _number_documents(self, documents: Sequence[Document]) -> list[int]:
+        """Return each document's number in the project, appending those that are new."""
         if self._project.has_classes:
-            places = zip(found, class_rows.find_rows(self.documents, found), strict=True)
+            places = zip(documents, class_rows.find_rows(self.documents, documents), strict=True)
             return [self._append(row) if number is None else number for row, number in places]
-        for document in found:
+        for document in documents:
             if document.text not in self._numbers:
                 self._numbers[document.text] = self._append(document)
             elif self._numbers[document.text] >= len(self._project.documents):
                 self.repairs.note("texts that repeat another, kept once", document.place)
-        return [self._numbers[document.text] for document in found]
+        return [self._numbers[document.text] for document in documents]
 
     def _spans(self, document: Document) -> list[Piece]:
-        own, classes, spans = document.spans or (), self._project.has_classes, []
+        given, classes, spans = document.spans or (), self._project.has_classes, []
         if not classes:
             segments = self._tokeniser.segment([document.text])
-            own = [each.span for each in place_spans(segments, 0, document, self.repairs)]
-        for span in own:
+            given = [each.span for each in place_spans(segments, 0, document, self.repairs)]
+        for span in given:
             name = type_name(span.label, self.types, classes)
-            self.types += [name] * (name not in self.types)
+            if name not in self.types:
+                self.types.append(name)
             spans.append(Piece(span.start, span.end, name))
         return spans
 
@@ -188,21 +184,23 @@ class _Import:
         if not answer.stretches or self._store.with_key(key := _digest(answer)):
             return
         self.answers[key] = answer
-        if own := [each for each in self._standing[answer.document] if each.kind != IMPORT]:
-            standing = {
+        if on_page := [
+            each for each in self._saved_answers[answer.document] if each.kind != IMPORT
+        ]:
+            resulting = {
                 piece
-                for piece in add_up([answer, *own])
+                for piece in add_up([answer, *on_page])
                 if piece.label
                 and any(a < piece.end and piece.start < b for a, b in answer.stretches)
             }
-            if standing != set(answer.spans):
+            if resulting != set(answer.spans):
                 self.repairs.note(
                     "documents that differ from answers given on the page; the answers stand",
                     document.place,
                 )
 
     def _add_class(self, number: int, row: Document, label: str | None, file_key: str) -> None:
-        """A class that differs from the project's is a correction, unless it is out of date."""
+        """Add a row's class. A changed class is a correction, unless the row is out of date."""
         whole = (0, len(self.documents[number].text))
         answer = Answer(IMPORT, number, whole, [whole], [Piece(*whole, label)])
         is_exported = EXPORTED in row.extra
@@ -222,12 +220,12 @@ class _Import:
             self.answers[key] = answer._replace(kind=EDIT)
             self.repairs.note("classes that were corrected", row.place)
 
-    def add(self, found: Sequence[Document]) -> None:
+    def add(self, documents: Sequence[Document]) -> None:
         """Add the documents of one file or folder."""
-        found, classes = self._with_text(found), self._project.has_classes
+        documents, classes = self._with_text(documents), self._project.has_classes
         # A sheet's corrections are taken once, however often it is imported.
-        file_key = _digest([(each.spans, str(each.extra)) for each in found]) if classes else ""
-        for number, document in zip(self._place(found), found, strict=True):
+        file_key = _digest([(each.spans, str(each.extra)) for each in documents]) if classes else ""
+        for number, document in zip(self._number_documents(documents), documents, strict=True):
             if document.spans is None:
                 continue
             spans = self._spans(document)
@@ -237,7 +235,7 @@ class _Import:
             elif classes:
                 self._add_class(number, document, spans[0].label, file_key)
             else:
-                self._add_answer(_answer(number, document, spans), document)
+                self._add_answer(_imported_answer(number, document, spans), document)
 
 
 def import_files(
@@ -248,16 +246,16 @@ def import_files(
     keep_going: bool = False,
     folder: str = "",
 ) -> Imported:
-    """A text or an annotation that the project has already is passed over.
+    """Add files or folders to the project, leaving out texts and annotations that it already has.
 
-    With `keep_going`, so is a file that cannot be read, with a note. `folder` is the start of the
-    paths that is no part of the files' names, as for uploads.
+    With `keep_going`, a file that cannot be read is skipped with a note. `folder` is a prefix to
+    remove from file names, such as the temporary folder of an upload.
     """
     project, notes, read = store.project, list[str](), list[tuple[PathLike, list[Document]]]()
-    found = _Import(store, tokeniser, folder)
+    pending = _PendingImport(store, tokeniser, folder)
     for path in paths:
         try:
-            documents = list(_read(path, reading, project.has_classes, found.repairs, notes))
+            documents = list(_read(path, reading, project.has_classes, pending.repairs, notes))
         except InputError as error:
             if not keep_going:
                 raise
@@ -265,14 +263,16 @@ def import_files(
             continue
         read.append((path, _with_guesses_marked(documents)))
     if not project.has_classes:
-        _mark_unopened([own for path, own in read if not is_project(path)], found.repairs)
+        _mark_unopened(
+            [documents for path, documents in read if not is_project(path)], pending.repairs
+        )
     for _, documents in read:
-        found.add(documents)
+        pending.add(documents)
     names = [os.path.basename(os.path.abspath(path)) for path, _ in read]
-    every, new = found.documents, found.documents[len(project.documents) :]
-    require_small_pool(len(every) if project.has_classes else sum(_sizes(every, tokeniser)))
-    rules = parse_rules((quote(line), line) for line in project.rule_lines(of_words=False))
+    every, new = pending.documents, pending.documents[len(project.documents) :]
+    require_small_pool(len(every) if project.has_classes else sum(_token_counts(every, tokeniser)))
+    rules = rule_set(project.rule_lines(of_words=False)).rules
     Matcher(rules).require_quick_on([each.text for each in new])
-    store.take_in(new, found.guesses, found.answers, found.types, names)
-    notes = [note.replace(folder, "") for note in (*notes, *found.repairs.messages())]
-    return Imported(len(new), len(found.answers), len(found.guesses), notes)
+    store.save_import(new, pending.guesses, pending.answers, pending.types, names)
+    notes = [note.replace(folder, "") for note in (*notes, *pending.repairs.messages())]
+    return Imported(len(new), len(pending.answers), len(pending.guesses), notes)

@@ -1,4 +1,4 @@
-"""Opening a project with the options of `fewlabel annotate`."""
+"""Opens or creates a project, and adds the types, rules and files given to `fewlabel annotate`."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,10 +11,11 @@ from fewlabel.features.template import preset_names
 from fewlabel.formats.annotations.project import Project
 from fewlabel.formats.labelled import read_labelled
 from fewlabel.formats.reading import Reading
-from fewlabel.project.importing import import_files, type_name
-from fewlabel.project.session import change_rules, require_quick_rules
+from fewlabel.project.importing import import_files
+from fewlabel.project.rule_changes import change_rules, require_quick_rules
 from fewlabel.project.store import Store
-from fewlabel.project.workspace import tokeniser_of
+from fewlabel.project.tokenised import tokeniser_of
+from fewlabel.project.type_names import type_name
 from fewlabel.rules.files import Sources, load_word_rules
 from fewlabel.runtime.errors import InputError, count, log, require_choice
 from fewlabel.runtime.files import PathLike
@@ -34,7 +35,7 @@ def open_project(
     split: str | None = None,
     reading: Reading = Reading(),  # noqa: B008
 ) -> Store:
-    """What is given is added to the project, and holds the next time that it is opened too."""
+    """Return the project's store. The arguments are saved in it, so later runs keep them."""
     if preset:
         require_choice(
             "the preset",
@@ -58,12 +59,12 @@ def open_project(
             require_quick_rules(project, given.lines)
             change_rules(store, old, given.lines, given=True)
         if paths:
-            found = import_files(store, paths, reading, tokeniser_of(project))
-            for note in found.notes:
+            imported = import_files(store, paths, reading, tokeniser_of(project))
+            for note in imported.notes:
                 log.warning(note)
             log.info(
-                f"Added {count(found.documents, 'document')}; {found.answers:,} came with answers, "
-                f"and {found.guesses:,} with guesses."
+                f"Added {count(imported.documents, 'document')}; {imported.answers:,} came with "
+                f"answers, and {imported.guesses:,} with guesses."
             )
     except BaseException:
         store.close()
@@ -72,6 +73,7 @@ def open_project(
 
 
 def read_test(path: PathLike, project: Project, reading: Reading) -> Corpus:
+    """Read the labelled file that the learning curve is scored on, tokenised like the project."""
     if project.has_classes:
         texts = read_examples(path, None, reading)
         require_labels(texts, reading)

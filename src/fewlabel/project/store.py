@@ -1,4 +1,7 @@
-"""Changing a project. Each change is on the disk before it is in memory, or acknowledged."""
+"""Saves changes to a project's SQLite file.
+
+Each change is committed to disk first, and only then applied to the `Project` in memory.
+"""
 
 import contextlib
 import functools
@@ -26,13 +29,13 @@ _SCRATCH = ".scratch"
 
 
 class LastImport(NamedTuple):
-    """What is needed to name an import and take it back. Older projects have only two fields."""
+    """The record that lets the last import be undone. Older projects have only two fields."""
 
-    first: int  # Its first document.
+    first: int  # The number of the first document that the import added.
     answers: list[int]
     key: str = ""
     files: Sequence[str] = ()
-    guesses: Sequence[tuple[int, list[Piece]]] = ()  # Those that it replaced, by document.
+    guesses: Sequence[tuple[int, list[Piece]]] = ()  # The guesses it replaced, by document.
 
 
 class ConflictError(InputError):
@@ -58,8 +61,8 @@ def _make_private(folder: Path) -> None:
         ) from None
 
 
-def _claim(folder: Path) -> sqlite3.Connection:
-    """A lock that the system lifts however the program ends."""
+def _lock_project(folder: Path) -> sqlite3.Connection:
+    """Lock the project against other processes. The lock is released even after a crash."""
     lock = sqlite3.connect(folder / "lock", timeout=0, check_same_thread=False)
     try:
         lock.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
@@ -71,7 +74,7 @@ def _claim(folder: Path) -> sqlite3.Connection:
 
 
 class Store:
-    """For one thread at a time."""
+    """A project that is open for writing. Only one thread may use it at a time."""
 
     def __init__(self, path: PathLike) -> None:
         self.folder = folder = Path(path)
@@ -86,7 +89,7 @@ class Store:
             )
         _make_private(folder)
         with files.reporting_damage(os.fspath(path)):
-            self._lock = _claim(folder)
+            self._lock = _lock_project(folder)
             self.database = sqlite3.connect(
                 folder / files.FILE, timeout=30, check_same_thread=False
             )
@@ -94,16 +97,16 @@ class Store:
             if not self.database.execute("SELECT * FROM sqlite_master").fetchone():
                 self.database.executescript(files.SCHEMA)
             self.project = files.load_project(self.database, os.fspath(path))
-        for left in folder.glob(f"{_SCRATCH}*"):  # By a server that was killed.
-            shutil.rmtree(left, ignore_errors=True)
+        for leftover in folder.glob(f"{_SCRATCH}*"):  # Left by a server that was killed.
+            shutil.rmtree(leftover, ignore_errors=True)
         if "id" not in self.project.settings:
             self.set(id=secrets.token_hex(16))
 
     @functools.cached_property
     def identity(self) -> str:
-        """The same after a restart, and different for any other project, even a copy of this."""
-        own = self.project.settings["id"], self.folder.resolve(), self.project.has_classes
-        return hashlib.sha256(ascii(own).encode()).hexdigest()[:32]
+        """An id that survives a restart, and that differs even for a copy of the project."""
+        parts = self.project.settings["id"], self.folder.resolve(), self.project.has_classes
+        return hashlib.sha256(ascii(parts).encode()).hexdigest()[:32]
 
     def close(self) -> None:
         self.database.close()
@@ -121,7 +124,7 @@ class Store:
 
     @contextlib.contextmanager
     def scratch(self) -> Iterator[str]:
-        """A folder inside the project, where the text is already."""
+        """Yield a temporary folder inside the project, so that no text is written elsewhere."""
         try:
             with tempfile.TemporaryDirectory(dir=self.folder, prefix=_SCRATCH) as folder:
                 yield folder
@@ -140,7 +143,7 @@ class Store:
         self.project.settings |= settings
 
     def _insert_types(self, names: Iterable[str]) -> dict[str, int]:
-        """Gives all the types."""
+        """Insert the types that are new, and return all the project's types."""
         since = next(reversed(self.project.answers), 0)
         new = {name: since for name in names if name not in self.project.types}
         self.database.executemany("INSERT INTO types (name, since) VALUES (?, ?)", new.items())
@@ -177,7 +180,7 @@ class Store:
         return self._find("key", key)
 
     def labels_given(self) -> Collection[tuple[int, str | None]]:
-        """Each document with each label that an answer has given it, even one since changed."""
+        """Return every (document, label) pair ever answered, including those changed since."""
         rows = self.database.execute(f"SELECT {ANSWER_COLUMNS} FROM answers")
         return {(each.document, span.label) for each in map(answer_of, rows) for span in each.spans}
 
@@ -189,7 +192,7 @@ class Store:
         return answer
 
     def undo(self, answer: Answer, who: str, restore: bool) -> None:
-        """With `restore`, the answer that this one changed stands again."""
+        """Remove an answer. With `restore`, the answer that it replaced applies again."""
         query = "SELECT replaces FROM answers WHERE id = ?"
         earlier = self._find("id", self.database.execute(query, (answer.id,)).fetchone()[0])
         with self._saving():
@@ -202,10 +205,10 @@ class Store:
             )
 
     def _update_guesses(self, guesses: Iterable[tuple[int, list[Piece]]]) -> None:
-        rows = [(json.dumps(own), number) for number, own in guesses]
+        rows = [(json.dumps(spans), number) for number, spans in guesses]
         self.database.executemany("UPDATE documents SET guesses = ? WHERE id = ?", rows)
 
-    def take_in(
+    def save_import(
         self,
         documents: Sequence[Document],
         guesses: dict[int, list[Piece]],
@@ -213,12 +216,12 @@ class Store:
         types: Sequence[str],
         names: Sequence[str],
     ) -> None:
-        """All of an import, or none. The documents are new; the answers are by their keys."""
+        """Save an import in one transaction. `documents` are new, and `names` are its files."""
         project, dump = self.project, json.JSONEncoder(default=str).encode
         replaced = [
             (k, project.guesses.get(k, []))
-            for k, own in guesses.items()
-            if k < len(project.documents) and own != project.guesses.get(k, [])
+            for k, spans in guesses.items()
+            if k < len(project.documents) and spans != project.guesses.get(k, [])
         ]
 
         def extra(each: Document) -> dict[str, Any]:
@@ -247,7 +250,7 @@ class Store:
 
     @property
     def last_import(self) -> LastImport | None:
-        """The import that can be taken back: none once a person has answered on its documents."""
+        """The last import, or None if it was undone or a person has answered on its documents."""
         if not (fields := self.project.settings.get(_LAST_IMPORT)):
             return None
         last, answers = LastImport(*fields), self.project.answers.values()
@@ -255,7 +258,7 @@ class Store:
         return None if is_answered else last
 
     def undo_import(self, key: str | None = None) -> None:
-        """The only change that deletes. With `key`, it must be the import that has this key."""
+        """Delete the last import's documents and answers. If given, `key` must be that import's."""
         if (last := self.last_import) is None:
             raise InputError(
                 "the last import has been answered or undone; remove its answers first"

@@ -1,13 +1,14 @@
-"""Answering small requests that arrive together in one call, which costs little more than one."""
+"""Groups small requests that arrive together, since a batch costs little more than one item."""
 
 import asyncio
 from collections.abc import Callable, Sequence
 
 
 class Batcher[Item, Result]:
-    """No request waits for company: a batch is whatever one turn of the event loop has brought.
+    """Calls `work` once on all the items that arrive in one turn of the event loop.
 
-    `work` runs in that loop, since handing it to a thread would cost more than it does.
+    No item waits for a batch to fill. `work` runs in the event loop itself, because passing it to a
+    thread would take longer than the work does.
     """
 
     def __init__(self, work: Callable[[list[Item]], Sequence[Result]]) -> None:
@@ -23,17 +24,18 @@ class Batcher[Item, Result]:
 
     def _flush(self) -> None:
         waiting, self._waiting = self._waiting, []
-        self._settle([pair for pair in waiting if not pair[1].done()])
+        self._run([pair for pair in waiting if not pair[1].done()])
 
-    def _settle(self, waiting: list[tuple[Item, asyncio.Future[Result]]]) -> None:
+    def _run(self, waiting: list[tuple[Item, asyncio.Future[Result]]]) -> None:
         try:
             results = self._work([item for item, _ in waiting])
         except Exception as error:
             if len(waiting) == 1:
                 waiting[0][1].set_exception(error)
                 return
-            for pair in waiting:  # One caller's fault must not reach another, nor quote their text.
-                self._settle([pair])
+            # Retry each item alone, so that no caller gets an error that quotes another's text.
+            for pair in waiting:
+                self._run([pair])
             return
         for (_, future), result in zip(waiting, results, strict=True):
             future.set_result(result)

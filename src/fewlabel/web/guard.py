@@ -1,4 +1,4 @@
-"""What every request must pass: its host, its origin, the token, and the limit on its size."""
+"""Checks every request's host, origin, token and size, and adds security headers to the reply."""
 
 import base64
 import contextlib
@@ -30,7 +30,7 @@ def is_loopback(host: str) -> bool:
 
 
 def _offered_token(authorization: bytes) -> bytes:
-    """A bearer token; or the password of basic authentication, which is all that some can send."""
+    """Return the bearer token, or the password from clients that only have basic authentication."""
     kind, _, value = authorization.partition(b" ")
     if kind.lower() == b"basic":
         with contextlib.suppress(ValueError):
@@ -40,16 +40,16 @@ def _offered_token(authorization: bytes) -> bytes:
 
 @dataclass(frozen=True)
 class Guard:
+    """Wraps an application. Starlette's own size limit is not used: its reply names no limit."""
+
     app: ASGIApp
     token: str | None
-    local: bool  # Whether it listens on loopback alone. Then no other name may lead to it.
-    is_public: Callable[
-        [str], bool
-    ]  # Whether a path holds nothing of the user's, and needs no token.
-    most_bytes: Callable[[str], int]
+    local: bool  # If it listens only on loopback, other host names are refused (DNS rebinding).
+    is_public: Callable[[str], bool]  # Whether a path holds no user data, and needs no token.
+    max_bytes: Callable[[str], int]
 
     def _too_long(self, path: str) -> str:
-        return f"a request may have {self.most_bytes(path):,} bytes; send it in parts"
+        return f"a request may have {self.max_bytes(path):,} bytes; send it in parts"
 
     def _refusal(self, scope: Scope) -> tuple[int, str] | None:
         headers, path = dict(scope["headers"]), scope["path"]
@@ -58,7 +58,7 @@ class Guard:
         if self.local and not is_loopback(name):
             return 403, "this server answers only to localhost and its addresses"
         if origin is not None and origin.partition(b"://")[2] != host:
-            return 403, "pages from elsewhere may not use this server"
+            return 403, "pages from other sites may not use this server"
         if self.token and not (scope["method"] == "GET" and self.is_public(path)):
             offered = _offered_token(headers.get(b"authorization", b""))
             if not hmac.compare_digest(offered, self.token.encode()):
@@ -66,7 +66,7 @@ class Guard:
                     401,
                     "the token is missing or wrong; send it as `Authorization: Bearer TOKEN`",
                 )
-        if int(headers.get(b"content-length", 0)) > self.most_bytes(path):
+        if int(headers.get(b"content-length", 0)) > self.max_bytes(path):
             return 413, self._too_long(path)
         return None
 
@@ -79,16 +79,18 @@ class Guard:
             nonlocal received
             message = await receive()
             received += len(message.get("body", b""))
-            if received > self.most_bytes(scope["path"]):
+            if received > self.max_bytes(scope["path"]):
                 raise HTTPException(413, self._too_long(scope["path"]))
             return message
 
-        async def marked_send(message: Message) -> None:
+        async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
                 message["headers"] = [*message["headers"], *_HEADERS]
             await send(message)
 
         if refusal := self._refusal(scope):
-            await JSONResponse({"detail": refusal[1]}, refusal[0])(scope, receive, marked_send)
+            await JSONResponse({"detail": refusal[1]}, refusal[0])(
+                scope, receive, send_with_headers
+            )
         else:
-            await self.app(scope, limited_receive, marked_send)
+            await self.app(scope, limited_receive, send_with_headers)

@@ -1,6 +1,6 @@
-"""Label Studio's protocol for an ML backend, as far as predictions go.
+"""The part of Label Studio's ML backend protocol that asks for predictions.
 
-Its editor counts code points, and each of CR and LF as one, so our offsets are its offsets.
+Label Studio counts code points, with CR and LF as one each, so offsets need no conversion.
 """
 
 import functools
@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 from msgspec import Struct
 
 from fewlabel.runtime.errors import InputError, quote
-from fewlabel.web.messages import Class, Entities
+from fewlabel.web.service_messages import Class, Entities, Entity
 
 _UNNAMED = "$undefined$"  # The key of a task that came from a plain text file.
 
@@ -34,16 +34,17 @@ class Predictions(Struct):
 
 
 class Target(NamedTuple):
-    """Where in a project's labelling config our predictions belong."""
+    """The control and the text in a labelling config that the predictions are for."""
 
     from_name: str
     to_name: str
-    key: str
-    labels: dict[str, str]  # For each of the model's types that the project has, its name there.
+    key: str  # Where a task's data holds the text.
+    labels: dict[str, str]  # Maps the model's types to their names in the config, if it has them.
 
 
-def _named(control: ElementTree.Element, types: Sequence[str]) -> dict[str, str]:
-    theirs = {
+def _option_names(control: ElementTree.Element, types: Sequence[str]) -> dict[str, str]:
+    """Match the model's types to a control's options, ignoring case."""
+    options = {
         name.strip().casefold(): option.get("alias") or option.get("value", "")
         for option in control.iter(control.tag[:-1])
         for name in (
@@ -52,14 +53,14 @@ def _named(control: ElementTree.Element, types: Sequence[str]) -> dict[str, str]
             *option.get("predicted_values", "").split(","),
         )
     }
-    if control.get("value", "").startswith("$"):  # Each task lists its own.
+    if control.get("value", "").startswith("$"):  # The options come from each task's data.
         return {kind: kind for kind in types}
-    return {kind: theirs[kind.casefold()] for kind in types if kind.casefold() in theirs}
+    return {kind: options[kind.casefold()] for kind in types if kind.casefold() in options}
 
 
 @functools.lru_cache(maxsize=16)
 def find_target(config: str | None, tag: str, types: tuple[str, ...]) -> Target:
-    """`tag` is Labels or Choices. Of several, the one with most of the model's types is meant."""
+    """Find the `tag` control (Labels or Choices) that has the most of the model's types."""
     if not config:
         return Target("label", "text", "text", {kind: kind for kind in types})
     if "<!DOCTYPE" in config:
@@ -74,7 +75,7 @@ def find_target(config: str | None, tag: str, types: tuple[str, ...]) -> Target:
             control.get("name", ""),
             name,
             texts[name].get("value", "").removeprefix("$"),
-            _named(control, types),
+            _option_names(control, types),
         )
         for control in root.iter(tag)
         if (name := control.get("toName", "")) in texts
@@ -93,40 +94,36 @@ def find_target(config: str | None, tag: str, types: tuple[str, ...]) -> Target:
 
 
 def text_of(task: Task, number: int, key: str) -> str:
-    found = task.data.get(key, task.data.get(_UNNAMED, task.data))
-    for step in key.split(".") if found is task.data else ():
-        found = found.get(step) if isinstance(found, dict) else None
-    if not isinstance(found, str):
+    """Return a task's text. `key` may be a dotted path into nested data."""
+    value = task.data.get(key, task.data.get(_UNNAMED, task.data))
+    if value is task.data:
+        for step in key.split("."):
+            value = value.get(step) if isinstance(value, dict) else None
+    if not isinstance(value, str):
         raise InputError(f"task {number} has no text under {quote(key)}")
-    return found
+    return value
 
 
-def prediction(found: Entities | Class, target: Target, version: str) -> dict[str, Any]:
-    """Its score is that of its least sure part, so that sorting by score brings doubts first."""
-    parts = [
-        each
-        for each in ([found] if isinstance(found, Class) else found.spans)
-        if each.label in target.labels
-    ]
-    results = [
-        {
-            "from_name": target.from_name,
-            "to_name": target.to_name,
-            "type": "choices" if isinstance(each, Class) else "labels",
-            "score": each.score,
-            "value": {"choices": [target.labels[each.label]]}
-            if isinstance(each, Class)
-            else {
-                "start": each.start,
-                "end": each.end,
-                "text": each.text,
-                "labels": [target.labels[each.label]],
-            },
-        }
-        for each in parts
-    ]
+def _result(item: Entity | Class, target: Target) -> dict[str, Any]:
+    kind = "choices" if isinstance(item, Class) else "labels"
+    span = (
+        {} if isinstance(item, Class) else {"start": item.start, "end": item.end, "text": item.text}
+    )
     return {
-        "result": results,
-        "score": min((each.score for each in parts), default=1.0),
+        "from_name": target.from_name,
+        "to_name": target.to_name,
+        "type": kind,
+        "score": item.score,
+        "value": {**span, kind: [target.labels[item.label]]},
+    }
+
+
+def prediction(output: Entities | Class, target: Target, version: str) -> dict[str, Any]:
+    """Return a task's prediction. It has its lowest span's score, so doubtful tasks sort first."""
+    items: Sequence[Entity | Class] = [output] if isinstance(output, Class) else output.spans
+    items = [item for item in items if item.label in target.labels]
+    return {
+        "result": [_result(item, target) for item in items],
+        "score": min((item.score for item in items), default=1.0),
         "model_version": version,
     }

@@ -1,4 +1,4 @@
-"""The service's OpenAPI document."""
+"""Builds the OpenAPI document of `fewlabel serve` from its routes and their message types."""
 
 from collections.abc import Sequence
 from importlib import metadata
@@ -6,18 +6,22 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from fewlabel.web.messages import MOST_BYTES, MOST_ITEMS, Refusal
+from fewlabel.web.service_messages import MAX_BYTES, MAX_ITEMS, Refusal
 
-_REFUSALS = {"401": "The token is missing or wrong", "413": "Past a limit", "422": "A bad request"}
+_REFUSALS = {
+    "401": "The token is missing or wrong",
+    "413": "The request is too large",
+    "422": "The request is not valid",
+}
 
 
 class Route(NamedTuple):
     path: str
     summary: str
     reply: Any
-    request: Any = None  # With one, it is a POST.
+    request: Any = None  # The body's type. A route with a body is a POST, and any other is a GET.
     example: Any = None
-    has_batches: bool = False
+    has_batches: bool = False  # Whether the reply may also be a list, under `results`.
 
 
 def describe(routes: Sequence[Route], has_token: bool) -> dict[str, Any]:
@@ -48,8 +52,8 @@ def describe(routes: Sequence[Route], has_token: bool) -> dict[str, Any]:
         return {"post": {"summary": route.summary, "requestBody": body, "responses": responses}}
 
     about = (
-        "A batch gives `results`, in its own order. "
-        f"A request may have {MOST_BYTES:,} bytes and {MOST_ITEMS:,} texts or sequences."
+        "The reply to a batch lists `results` in the order of the request. "
+        f"A request may have {MAX_BYTES:,} bytes and {MAX_ITEMS:,} texts or sequences."
     )
     return {
         "openapi": "3.1.0",

@@ -1,15 +1,15 @@
-"""The service's requests and replies. Its OpenAPI document is made from these."""
+"""The JSON requests and replies of `fewlabel serve`. Its OpenAPI document is made from these."""
 
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-MOST_BYTES = 20_000_000
-MOST_ITEMS = 10_000
+MAX_BYTES = 20_000_000
+MAX_ITEMS = 10_000
 
 Offset = Annotated[int, Meta(ge=0, description="In Unicode code points; the end is exclusive.")]
 Text = Annotated[str | None, Meta(description="One text. Give this or `texts`.")]
-Texts = Annotated[list[str] | None, Meta(description=f"Up to {MOST_ITEMS:,} texts.")]
+Texts = Annotated[list[str] | None, Meta(description=f"Up to {MAX_ITEMS:,} texts.")]
 Token = str | list[str] | dict[str, str | float | bool]
 
 
@@ -20,7 +20,7 @@ class Span(Struct):
 
 
 class Form(Struct, forbid_unknown_fields=True):
-    """A text with what a person has settled about it."""
+    """A text with spans that a person has confirmed or rejected."""
 
     text: str
     fixed: Annotated[list[Span], Meta(description="Spans to keep.")] = []
@@ -30,24 +30,26 @@ class Form(Struct, forbid_unknown_fields=True):
 class ExtractRequest(Struct, forbid_unknown_fields=True):
     text: Text = None
     texts: Annotated[
-        list[str | Form] | None, Meta(description=f"Up to {MOST_ITEMS:,} texts or forms.")
+        list[str | Form] | None, Meta(description=f"Up to {MAX_ITEMS:,} texts or forms.")
     ] = None
     fixed: Annotated[
         list[Span], Meta(description="Spans of `text` to keep; the label O means none.")
     ] = []
     rejected: Annotated[list[Span], Meta(description="Spans of `text` to avoid.")] = []
     once: Annotated[
-        list[str], Meta(description="Types that a text has at most one of, or `all`.")
+        list[str], Meta(description="Types that occur at most once in a text, or `all`.")
     ] = []
     split: Annotated[
         Literal["sentences", "lines", "paragraphs", "documents"] | None,
-        Meta(description="How to cut the text, if not as in training."),
+        Meta(description="How to split the text into sequences. The default is as in training."),
     ] = None
 
 
 class Entity(Span, gc=False):
     text: str
-    score: Annotated[float, Meta(description="The probability of this very span.")]
+    score: Annotated[
+        float, Meta(description="The probability of this span, with these bounds and this label.")
+    ]
 
 
 class Entities(Struct):
@@ -59,11 +61,11 @@ class TagRequest(Struct, forbid_unknown_fields=True):
         list[Token] | None, Meta(description="One sequence. Give this or `sequences`.")
     ] = None
     sequences: Annotated[
-        list[list[Token]] | None, Meta(description=f"Up to {MOST_ITEMS:,} sequences.")
+        list[list[Token]] | None, Meta(description=f"Up to {MAX_ITEMS:,} sequences.")
     ] = None
     fixed: Annotated[
         list[str | list[str | None] | None] | None,
-        Meta(description="In the same shape: for each token a label, `A|B`, `!A` or null."),
+        Meta(description="For each token, a label, `A|B`, `!A` or null, nested as the tokens are."),
     ] = None
 
 
@@ -78,7 +80,7 @@ class ClassifyRequest(Struct, forbid_unknown_fields=True):
 
 class Class(Struct, gc=False):
     label: str
-    score: Annotated[float, Meta(description="The probability that it is right.")]
+    score: Annotated[float, Meta(description="The probability of this class.")]
 
 
 class Health(Struct):
@@ -88,8 +90,8 @@ class Health(Struct):
 
 class About(Struct):
     kind: Literal["tagger", "classifier"]
-    types: Annotated[list[str], Meta(description="The kinds of span, or the classes.")]
-    version: Annotated[str, Meta(description="It changes when the model does.")]
+    types: Annotated[list[str], Meta(description="The entity types, or the classes.")]
+    version: Annotated[str, Meta(description="An id that changes whenever the model does.")]
 
 
 class Refusal(Struct):

@@ -1,4 +1,8 @@
-"""A project's documents as a pool, and the way between their characters and its tokens."""
+"""Tokenises a project's documents, and converts between character offsets and token positions.
+
+Answers are saved as character offsets into one document. The learner numbers the tokens of all
+documents in one run.
+"""
 
 import functools
 from collections.abc import Sequence
@@ -21,8 +25,8 @@ from fewlabel.training.answers import SCHEME, project_segments
 from fewlabel.training.options import TrainOptions
 from fewlabel.training.spec import ModelSpec, suitable_preset
 
-_MOST_CHECKS = 300
-_CHECKED_SHARE = 10  # At most one sequence in so many is kept for checks.
+_MAX_CHECKS = 300
+_SEQUENCES_PER_CHECK = 10  # At most one sequence in this many is held out for checks.
 
 
 def tokeniser_of(project: Project) -> Tokeniser:
@@ -33,13 +37,15 @@ def tokeniser_of(project: Project) -> Tokeniser:
 
 
 @dataclass(frozen=True)
-class Workspace:
+class TokenisedDocuments:
+    """The tokens of all of a project's documents. In a class project, each text is one token."""
+
     segments: Segments
-    source: Source | TextSource
+    source: Source | TextSource  # Builds the pool of features for these tokens.
     preset: str | None = None
 
     @classmethod
-    def of(cls, project: Project, options: TrainOptions) -> Workspace:
+    def of(cls, project: Project, options: TrainOptions) -> TokenisedDocuments:
         if project.has_classes:
             texts = [document.text for document in project.documents]
             return cls(whole_texts(texts), TextSource.of(texts, options))
@@ -51,10 +57,14 @@ class Workspace:
         spec = ModelSpec.of_preset(preset, SCHEME, tokeniser)
         return cls(segments, Source.of(tokens, spec, options, clusters=True), preset)
 
+    def __len__(self) -> int:
+        return len(self.segments.documents) - 1
+
     def document_of(self, token: int) -> int:
         return int(self.segments.documents.searchsorted(token, side="right")) - 1
 
     def tokens_of(self, document: int, stretch: Sequence[int]) -> tuple[int, int]:
+        """Return the first token and the end of the tokens that cover a range of characters."""
         ((first, end),) = cover(self.segments, document, [stretch])
         return first, end
 
@@ -62,6 +72,7 @@ class Workspace:
         return int(self.segments.starts[first]), int(self.segments.ends[end - 1])
 
     def question_of(self, answer: Answer, context: int) -> Question | None:
+        """Return a question about the answer's text, or None if that text has no tokens."""
         first, end = self.tokens_of(answer.document, answer.asked)
         kind = questions.WORD if answer.word else questions.STRETCH
         return (
@@ -72,19 +83,19 @@ class Workspace:
 
     @functools.cached_property
     def _hashes(self) -> U64:
-        """Of each sequence's words."""
+        """A hash of each sequence's words, whatever their order."""
         tokens = self.source.tokens
         words = tokens.columns[0]
         keys = fingerprints(words.packed)[:, 0][words.ids] * np.uint64(0x9E3779B97F4A7C15)
         return np.add.reduceat(keys ^ keys >> np.uint64(29), tokens.bounds[:-1])
 
     def check_order(self) -> I64:
-        """Sequences drawn at random, yet the same after a restart."""
+        """Return the sequences to hold out. Their hashes order them, so a restart keeps them."""
         distinct = np.unique(self._hashes, return_index=True)[1]
-        return distinct[: min(_MOST_CHECKS, len(self._hashes) // _CHECKED_SHARE)]
+        return distinct[: min(_MAX_CHECKS, len(self._hashes) // _SEQUENCES_PER_CHECK)]
 
-    def with_twins(self, sequences: I64) -> I64:
-        """And all others with the same words."""
+    def with_duplicates(self, sequences: I64) -> I64:
+        """Return these sequences, and all others that have the same words."""
         return np.flatnonzero(np.isin(self._hashes, self._hashes[sequences]))
 
     def tokens_in(self, sequences: I64) -> I64:
