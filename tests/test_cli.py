@@ -1,4 +1,5 @@
 import json
+import os
 import resource
 import signal
 import subprocess
@@ -125,9 +126,12 @@ def test_demo_and_presets(run, tmp_path):
     assert "%x[0,0|fold|shape]" in run("presets", "default").stdout
 
 
-def test_help_does_not_load_the_engine():
-    code = "import sys, fewlabel.cli.main; print({'numpy', 'numba', 'rich'} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+@pytest.mark.parametrize("command", [[], ["train"]])
+def test_help_imports_nothing_slow(run, command):
+    done = run(*command, "--help", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "typer" in imported and "Usage:" in done.stdout
+    assert not imported & {"numpy", "numba", "rich"}
 
 
 @pytest.mark.parametrize(

@@ -48,7 +48,7 @@ def test_examples_run(code, tmp_path, monkeypatch):
 
 @pytest.fixture
 def readers_files(tmp_path, write, model):
-    """What the pages suppose that their reader has."""
+    """Create the files that the commands in the docs read."""
     for name in ("files", "folder"):
         shutil.copytree(Path(fewlabel.__file__).parent / "demo" / "raw", tmp_path / name)
     sentences = make_sentences(60, seed=5)
@@ -119,12 +119,9 @@ def test_options_have_the_same_names_and_defaults_in_python(command, function):
         inspect.signature(Reading).parameters
         | inspect.signature(getattr(fewlabel, function)).parameters
     )
-    own = (
-        "output",
-        "as_json",
-        "plot",
-        *(["device"] * (command != "train")),
-    )  # `load` takes a device.
+    skipped = {"output", "as_json", "plot"}
+    if command != "train":
+        skipped.add("device")  # In Python, `load` takes it.
     for option in found.params:
-        if option.param_type_name == "option" and option.name not in own:
+        if option.param_type_name == "option" and option.name not in skipped:
             assert (keywords[option.name].default or None) == (option.default or None), option.name

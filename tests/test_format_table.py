@@ -63,7 +63,7 @@ def test_one_row_adds_a_format(add_format):
     [
         (lambda: list(fewlabel.read("in")), r"the kinds read are .*\.pdf, \.toy"),
         (lambda: list(fewlabel.read("in", format="x")), "use one of .*pdf, toy"),
-        (lambda: list(read_texts(["in"], Reading("x"))), "use one of .*pdf, toy"),
+        (lambda: list(read_texts(["in"], Reading(format="x"))), "use one of .*pdf, toy"),
         (lambda: fewlabel.convert("a.txt", "b.json", format="x"), "use one of .*pdf, toy"),
         (lambda: fewlabel.write([], "a.x"), r"end it in one of .*\.toy"),
         (lambda: fewlabel.write([], "a", to="x"), "use one of .*terminal, toy"),

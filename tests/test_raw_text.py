@@ -98,7 +98,7 @@ def test_a_format_that_fits_the_raw_text_is_obeyed(write):
     columns = write("b.txt", as_columns(SENTENCES, " "))
     assert read(columns, format="text").documents and read(columns, format="crfpp").corpora
     names = write("c.txt", "\n".join(NAMES))
-    assert words(read_unlabelled(names, Reading("tabs"), 1, alone=True)) == NAMES
+    assert words(read_unlabelled(names, Reading(format="tabs"), 1, alone=True)) == NAMES
 
 
 def test_raw_text_needs_every_column_that_the_features_read(write):

@@ -140,4 +140,6 @@ def test_inputs_may_be_generators():
 def test_the_function_shows_each_option_as_a_keyword():
     parameters = inspect.signature(fewlabel.train).parameters
     assert list(parameters) == ["data", "labels", *declared_options(TrainOptions), "watch"]
+    positional = [name for name, each in parameters.items() if each.kind != each.KEYWORD_ONLY]
+    assert positional == ["data", "labels"] and parameters["offsets"].default == "auto"
     assert parameters["c"].annotation == float | None and parameters["patience"].default == 5

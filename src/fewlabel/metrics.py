@@ -1,3 +1,3 @@
-"""The metrics that go with `fewlabel.CRF`."""
+"""`fewlabel.metrics`: sklearn-crfsuite's metrics for label sequences, for `fewlabel.CRF`."""
 
 from fewlabel.compat.sklearn_crfsuite.metrics import *  # noqa: F403

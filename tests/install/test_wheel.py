@@ -89,3 +89,8 @@ def test_a_missing_extra_names_its_command(run, train_file, option, extra):
         and f'pip install ".[{extra}]"' in done.stderr
         and "Traceback" not in done.stderr
     )
+
+
+def test_plotting_names_its_extra(run, train_file):
+    done = run("simulate", train_file, train_file, "--plot", "curves.png")
+    assert done.returncode == 1 and 'pip install ".[plot]"' in done.stderr

@@ -1,1 +1,1 @@
-"""The public functions that need several of the other packages."""
+"""Public functions that join several packages, such as `fewlabel.train` and `fewlabel.load`."""

@@ -1,4 +1,4 @@
-"""`fewlabel.extract`: from files to a file, on this computer or on a cluster."""
+"""`fewlabel.extract`, which finds the entities in files and writes them, locally or with Dask."""
 
 import itertools
 import os
@@ -33,19 +33,20 @@ def extract(
     scheduler: str | None = None,
     threads: int | None = None,
     on_error: Callable[[InputError], None] | None = None,
-    **reading: Any,
+    **reading_options: Any,
 ) -> None:
-    """Write the entities of files and folders. The options are those of `fewlabel extract`.
+    """Find the entities in files and folders, and write them to `output` or standard output.
 
-    A file that cannot be read raises an error, or with `on_error` is reported to that.
+    The options are those of `fewlabel extract`. A file that cannot be read raises an InputError,
+    unless `on_error` is given: it is then called with the error, and the other files are read.
     """
     target = Output(output, to, per, predicted=True)
     inputs = as_list(paths)
     repairs = Repairs()
     failures = list[bool]()
-    how = Reading(**reading)
-    require_not_input(output, *inputs, how.label_map)
-    require_options_apply(inputs, how)
+    reading = Reading(**reading_options)
+    require_not_input(output, *inputs, reading.label_map)
+    require_options_apply(inputs, reading)
     with peeking():
         if output and os.path.isfile(output) and is_model_file(output):
             raise InputError(f"{output} is a model and would be lost; write elsewhere")
@@ -56,16 +57,25 @@ def extract(
         failures.append(True)
         on_error(error)
 
-    def write(found: Iterator[Any], writer: Callable[..., None]) -> None:
-        first = next(found, None)
+    def write(results: Iterator[Any], writer: Callable[..., None]) -> None:
+        first = next(results, None)
         if first is not None or not failures:  # If nothing could be read, an older output stays.
-            writer(itertools.chain(filter(None, [first]), found), model.types, repairs)
+            writer(itertools.chain(filter(None, [first]), results), model.types, repairs)
 
     if scheduler is None:
-        options = {"once": once, "fixed": fixed, "split": split, "threads": threads, **reading}
-        write(model.extract_files(inputs, on_error=report, exclude=output, **options), target.write)
+        documents = model.extract_files(
+            inputs,
+            once=once,
+            fixed=fixed,
+            split=split,
+            threads=threads,
+            on_error=report,
+            exclude=output,
+            **reading_options,
+        )
+        write(documents, target.write)
     else:
-        job = Extraction(how, [once] if isinstance(once, str) else sorted(once), split, fixed)
+        job = Extraction(reading, [once] if isinstance(once, str) else sorted(once), split, fixed)
         with Archive(scheduler, model, output, threads) as archive:
             write(archive.extract(inputs, job, report), target.write_lines)
     repairs.report()

@@ -1,4 +1,4 @@
-"""`fewlabel.load`"""
+"""`fewlabel.load`, which opens a model file of any kind: a tagger or a classifier."""
 
 from typing import Any
 
@@ -12,17 +12,18 @@ lazy from fewlabel.classify.classifier import classifier_of
 
 
 def load(path: PathLike, device: str = "cpu", encoding: str | None = None) -> Any:
-    """Open a `Model` or a `Classifier` of ours, or CRF++'s or CRFsuite's model.
+    """Open a saved `Model` or `Classifier`, or a model that CRF++ or CRFsuite trained.
 
-    `encoding` is for CRF++'s, if not UTF-8. A classifier always runs on the CPU.
+    `encoding` is the text encoding of a CRF++ model, if it is not UTF-8. A classifier always runs
+    on the CPU, whatever `device` is.
     """
     return any_model_of(read_array(path), name_of(path), device, encoding)
 
 
 def any_model_of(data: U8, name: str, device: str, encoding: str | None) -> Any:
+    """Return the tagger or classifier in a file's bytes. `name` is the file's, for messages."""
     with reporting_damage(name):
         is_tagger = not container.is_container(data) or container.kind_of(data) == "tagger"
     if is_tagger:
         return model_of(data, name, device, encoding)
-
     return classifier_of(data, name)

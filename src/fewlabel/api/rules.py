@@ -1,4 +1,4 @@
-"""`fewlabel.check_rules` and `fewlabel.suggest_rules`."""
+"""`fewlabel.check_rules`, which tries rules on text, and `suggest_rules`, which proposes more."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -24,7 +24,7 @@ from fewlabel.text.tokens import Corpus, Tokens
 from fewlabel.training import goals
 from fewlabel.training.options import RAW_LIMIT
 
-_TOPIC_TOKENS = 200_000
+_TOPIC_TOKENS = 200_000  # The most tokens that the topic model is fitted on.
 
 
 def _tokeniser(model: Model | None) -> Tokeniser:
@@ -34,7 +34,7 @@ def _tokeniser(model: Model | None) -> Tokeniser:
     return model.parameters.tokeniser
 
 
-def _raw(texts: Data, model: Model | None, reading: Reading, alone: bool) -> Corpus:
+def _sample_raw_text(texts: Data, model: Model | None, reading: Reading, alone: bool) -> Corpus:
     tokeniser, width = _tokeniser(model), model.parameters.width if model else 1
     corpus = read_unlabelled(texts, reading, width, alone=alone).corpus(tokeniser, Repairs())
     if len(corpus.tokens) > RAW_LIMIT:
@@ -51,26 +51,34 @@ def _require_no_label_options(reading: Reading) -> None:
 def _model_shares(
     model: Parameters, rules: RuleSet, tokens: Tokens, hits: RuleHits
 ) -> Iterator[tuple[int, float]]:
-    """For each rule or constraint that matches: its number, and how far the model agrees."""
-    aims = goals.rule_goals(model, tokens, hits.matches, rules.rules) if hits.matches else []
+    """Yield the number of each rule that matches, and how often the model agrees with it.
+
+    Mallet's constraints are numbered after the rules.
+    """
+    targets = goals.rule_goals(model, tokens, hits.matches, rules.rules) if hits.matches else []
     for each, places in zip(rules.constraints, hits.constraint_tokens, strict=True):
         main = each._replace(targets=[checking.main_target(each)])
-        aims += goals.constraint_goals(model, main, places, "l2")
-    met = [k for k, goal in enumerate(aims) if goal.size]
-    shares = Shares([aims[k] for k in met], len(tokens), len(model.labels))
-    return zip(met, shares.measure(model.lattice(model.batch(tokens))).tolist(), strict=True)
+        targets += goals.constraint_goals(model, main, places, "l2")
+    matched = [k for k, goal in enumerate(targets) if goal.size]
+    shares = Shares([targets[k] for k in matched], len(tokens), len(model.labels))
+    return zip(matched, shares.measure(model.lattice(model.batch(tokens))).tolist(), strict=True)
 
 
 def check_rules(
     rules: Sources, texts: Data, model: Model | None = None, examples: int = 3, **options: Any
 ) -> list[dict[str, Any]]:
-    """For each rule: its `hits`, some `examples`, its `target`, and the `model`'s share."""
+    """Try rules on some text, and return a dict for each rule.
+
+    `hits` counts the rule's matches, and `examples` shows some in context. `target` is the lowest
+    and highest share of them that should have the rule's label. If a model is given, `model` is the
+    share that it gives that label. `options` say how to read files, as for `train`.
+    """
     reading = Reading(**options)
     _require_no_label_options(reading)
     if examples < 0:
         raise InputError(f"examples is {examples}; give a number that is 0 or more")
     loaded = load_rules(rules, reading.encoding)
-    tokens = _raw(texts, model, reading, alone=True).tokens
+    tokens = _sample_raw_text(texts, model, reading, alone=True).tokens
     if loaded.rules and not tokens.columns:
         raise InputError("these rules match words, and this data lists features; give its text")
     hits = RuleHits.find(loaded, tokens)
@@ -88,8 +96,12 @@ def suggest_rules(
     seed: int = 0,
     **options: Any,
 ) -> list[Suggestion]:
-    """From labelled `data`; and from `unlabelled` text, by a model's doubts if there is one."""
-    reading, found = Reading(**options), []
+    """Return rules suggested by labelled `data`, by `unlabelled` text, or by both.
+
+    With a `model`, rules are suggested for the words that it is least certain about. Without one,
+    raw text gives word clusters and topics. `options` say how to read files, as for `train`.
+    """
+    reading, suggestions = Reading(**options), []
     if data is None and unlabelled is None:
         raise InputError("found nothing to suggest from; give labelled data, or --unlabelled")
     if count < 1 or not 0 <= seed < 2**32:
@@ -98,13 +110,16 @@ def suggest_rules(
         _require_no_label_options(reading)
     else:
         data = labelled_items(data, None)
-        require_reading_acts(data, replace(reading, text_column=None))  # It may be for the text.
+        # `text_column` may be meant for the unlabelled text, so it is not checked here.
+        require_reading_acts(data, replace(reading, text_column=None))
     repairs = Repairs()
     corpora = [
         None
         if data is None
         else read_labelled(data, None, reading, repairs).corpus(_tokeniser(model), repairs),
-        None if unlabelled is None else _raw(unlabelled, model, reading, alone=data is None),
+        None
+        if unlabelled is None
+        else _sample_raw_text(unlabelled, model, reading, alone=data is None),
     ]
     repairs.report()
     if any(corpus and not corpus.tokens.columns for corpus in corpora):
@@ -114,13 +129,15 @@ def suggest_rules(
     labelled, raw = corpora
     if labelled:
         scheme = recognise(labelled.labels, labelled.tokens.bounds, labelled.tokens.place)
-        found += suggesting.from_labels(labelled, scheme, count)
+        suggestions += suggesting.from_labels(labelled, scheme, count)
     if model and (text := raw or labelled):
-        known = model.parameters
-        marginals, _ = known.lattice(known.batch(text.tokens)).marginals(None)
-        found += suggesting.from_doubts(marginals, known.span_windows.tags, text.tokens, count)
+        parameters = model.parameters
+        marginals, _ = parameters.lattice(parameters.batch(text.tokens)).marginals(None)
+        suggestions += suggesting.from_doubts(
+            marginals, parameters.span_windows.tags, text.tokens, count
+        )
     elif raw:
         clusters = learn_clusters(raw.tokens.columns[0], raw.tokens.bounds, seed)
-        found += suggesting.from_clusters(clusters, count)
-        found += suggesting.from_topics(raw.sample(_TOPIC_TOKENS).tokens, count, seed)
-    return found
+        suggestions += suggesting.from_clusters(clusters, count)
+        suggestions += suggesting.from_topics(raw.sample(_TOPIC_TOKENS).tokens, count, seed)
+    return suggestions

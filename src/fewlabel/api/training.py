@@ -1,4 +1,4 @@
-"""`fewlabel.train`, which runs on this computer or on a cluster."""
+"""`fewlabel.train`, which trains a tagger on this computer or on a Dask cluster."""
 
 from fewlabel.crf.model import Model
 from fewlabel.runtime.options import takes_fields_of

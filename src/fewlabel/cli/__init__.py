@@ -1,1 +1,4 @@
-"""One thin module a command. Commands import the library late, so that help is instant."""
+"""The command line, with one small module for each command.
+
+These modules import the rest of the library lazily, so that `--help` is quick.
+"""

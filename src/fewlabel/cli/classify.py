@@ -1,4 +1,4 @@
-"""`fewlabel classify train`, `predict` and `eval`"""
+"""The commands that give whole texts a class: `fewlabel classify train`, `predict` and `eval`."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,43 +8,56 @@ from typer import Argument, Option, Typer
 import fewlabel
 from fewlabel.cli import options
 from fewlabel.cli.display import print_json, print_table, score_row
+from fewlabel.cli.generated import reworded, with_options
+from fewlabel.formats.detect import format_named
+from fewlabel.formats.reading import Reading
 from fewlabel.runtime.files import require_writable
 lazy from fewlabel.classify.classifier import Classifier, classifier_of
 lazy from fewlabel.formats.overwriting import require_not_input
 lazy from fewlabel.formats.own_outputs import marking_output
-lazy from fewlabel.formats.reading import Reading
 lazy from fewlabel.formats.source import name_of, read_array
 lazy from fewlabel.formats.texts import output_format, read_texts, write_texts
 
-app = Typer(help="Give whole texts a class.", no_args_is_help=True, rich_markup_mode=None)
-_Format = Annotated[
-    str, Option(metavar="NAME", help="auto, jsonl, csv, xlsx, trec, lines or text.")
-]
-_LabelColumn = Annotated[
-    str | None, Option(metavar="NAME", help="The column or key that holds each text's class.")
-]
-_WIDEST_MATRIX = 20
+app = Typer(
+    help="Sort whole texts into classes, such as topics.",
+    no_args_is_help=True,
+    rich_markup_mode=None,
+)
+_READING = (
+    options.format_option("classes"),
+    "encoding",
+    reworded(
+        "label_column",
+        help="The table column or JSON key that holds each text's class.",
+        metavar="NAME",
+        default_help=None,
+    ),
+    "text_column",
+)
+_WIDEST_MATRIX = 20  # With more classes, only the commonest confusions are printed.
 
 
 def _paths(names: list[str]) -> list[Any]:
     return [Path(name) for name in names]
 
 
-def _require_columns(format: str, label_column: str | None, text_column: str | None) -> None:
-    if format in ("trec", "lines", "text", "docx", "pdf"):
-        has_labels = format == "trec"
+def require_columns_exist(reading: Reading) -> None:
+    """Refuse an option that names a column, if the format that is given has no columns."""
+    if reading.format != "auto":
+        obeyed = format_named(reading.format, "classes").options
+        has_columns = "text_column" in obeyed
         options.refuse_given(
-            f"with --format {format}",
-            text_column=text_column,
-            label_column=label_column and not has_labels,
+            f"with --format {reading.format}",
+            text_column=reading.text_column and not has_columns,
+            label_column=reading.label_column and not (has_columns or "label_column" in obeyed),
         )
 
 
-def _load(path: str) -> Classifier:
+def _load_classifier(path: str) -> Classifier:
     return classifier_of(read_array(path), name_of(path))
 
 
-def _describe(model: Classifier) -> str:
+def _summarise(model: Classifier) -> str:
     report = model.report
     lines = [
         f"{report['labelled']:,} labelled and {report['unlabelled']:,} unlabelled texts, in "
@@ -52,7 +65,8 @@ def _describe(model: Classifier) -> str:
     ]
     if report.get("fell_back"):
         lines.append(
-            "Guessed labels did harm on held-out texts, so only the true ones were learned."
+            "Guessed labels lowered the accuracy on held-out texts, so only the given labels "
+            "were used."
         )
     elif report["added"]:
         lines.append(
@@ -69,36 +83,48 @@ def _describe(model: Classifier) -> str:
 
 
 @app.command()
+@with_options("unlabelled", "rules", "encoder", "threads", "seed", *_READING)
 def train(
     output: options.NewModel,
     data: Annotated[
         list[str] | None,
-        Argument(metavar="[DATA]...", help="Texts; those with no class are unlabelled."),
+        Argument(
+            metavar="DATA",
+            help="Files of texts and their classes. A text with no class is used as unlabelled "
+            "text.  [default: standard input]",
+        ),
     ] = None,
-    unlabelled: options.Unlabelled = None,
-    method: Annotated[str, Option(metavar="NAME", help="auto, supervised or tri.")] = "auto",
+    method: Annotated[
+        str,
+        Option(
+            metavar="NAME",
+            help="How to learn: auto uses unlabelled texts and rules too, supervised uses only "
+            "the labelled texts, and tri is tri-training of three classifiers.",
+        ),
+    ] = "auto",
     vote: Annotated[
         str,
         Option(
-            metavar="NAME", help="For a three-way tie under tri: first, accuracy or track-record."
+            metavar="NAME",
+            help="With --method tri, which classifier wins when all three disagree: first, "
+            "accuracy (the best at the start) or track-record (the best over all rounds).",
         ),
     ] = "track-record",
-    rules: options.Rules = None,
-    encoder: options.Encoder = None,
-    threads: options.Threads = 0,
-    seed: options.Seed = 0,
-    format: _Format = "auto",
-    encoding: options.Encoding = None,
-    label_column: _LabelColumn = None,
-    text_column: options.TextColumn = None,
     as_json: options.Json = False,
+    *,
+    unlabelled: list[str] | None,
+    rules: list[str] | None,
+    encoder: str | None,
+    threads: int | None,
+    seed: int,
+    **reading: Any,
 ) -> None:
-    """Train a classifier on labelled and unlabelled texts, and rules."""
+    """Train a classifier from labelled texts, unlabelled texts and rules."""
     require_writable(output)
     options.refuse_given(
         "with --method supervised", vote=vote != "track-record" and method == "supervised"
     )
-    _require_columns(format, label_column, text_column)
+    require_columns_exist(Reading(**reading))
     data = data or ([] if unlabelled else ["-"])
     require_not_input(output, *data, *(rules or []), *(unlabelled or []), encoder)
     model = fewlabel.train_classifier(
@@ -110,23 +136,22 @@ def train(
         encoder=encoder,
         threads=threads,
         seed=seed,
-        format=format,
-        encoding=encoding,
-        label_column=label_column,
-        text_column=text_column,
+        **reading,
     )
     model.save(output)
     if as_json:
         print_json({**model.report, "classes": model.classes})
     else:
-        print(f"{_describe(model)}\nSaved {output}")
+        print(f"{_summarise(model)}\nSaved {output}")
 
 
 @app.command()
+@with_options("threads", *_READING)
 def predict(
     model: options.ModelPath,
     files: Annotated[
-        list[str] | None, Argument(metavar="[FILE]...", help="Texts. [default: standard input]")
+        list[str] | None,
+        Argument(metavar="FILE", help="The texts to classify.  [default: standard input]"),
     ] = None,
     output: Annotated[
         str | None,
@@ -134,47 +159,36 @@ def predict(
             "-o",
             "--output",
             metavar="FILE",
-            help="Its ending names the format: .xlsx, .csv or .jsonl.",
+            help=f"{options.output_help('writing classes')}  [default: standard output]",
         ),
     ] = None,
-    threads: options.Threads = 0,
-    format: _Format = "auto",
-    encoding: options.Encoding = None,
-    label_column: _LabelColumn = None,
-    text_column: options.TextColumn = None,
+    *,
+    threads: int | None,
+    **reading_options: Any,
 ) -> None:
-    """Give each text a class, and say how sure that is."""
-
-    output_format(output)
-    _require_columns(format, label_column, text_column)
-    require_not_input(output, model, *(files or ["-"]))
-    texts = read_texts(files or ["-"], Reading(format, encoding, label_column, text_column))
+    """Predict each text's class, with its probability."""
+    reading, files = Reading(**reading_options), files or ["-"]
+    output_format(output)  # Refuse an unknown ending before any work is done.
+    require_columns_exist(reading)
+    require_not_input(output, model, *files)
+    texts = read_texts(files, reading)
     with marking_output(output):
-        write_texts(_load(model).records(texts, threads), output)
+        write_texts(_load_classifier(model).records(texts, threads), output)
 
 
 @app.command("eval")
+@with_options("threads", *_READING)
 def evaluate(
     model: options.ModelPath,
-    gold: Annotated[str, Argument(metavar="GOLD", help="Texts with their classes.")],
-    threads: options.Threads = 0,
-    format: _Format = "auto",
-    encoding: options.Encoding = None,
-    label_column: _LabelColumn = None,
-    text_column: options.TextColumn = None,
+    gold: Annotated[str, Argument(metavar="GOLD", help="Texts with their right classes.")],
     as_json: options.Json = False,
+    *,
+    threads: int | None,
+    **reading: Any,
 ) -> None:
-    """Score a classifier, by class and with a confusion matrix."""
-    _require_columns(format, label_column, text_column)
-    scores = fewlabel.evaluate_classifier(
-        _load(model),
-        gold,
-        threads=threads,
-        format=format,
-        encoding=encoding,
-        label_column=label_column,
-        text_column=text_column,
-    )
+    """Score a classifier on labelled texts, with a confusion matrix."""
+    require_columns_exist(Reading(**reading))
+    scores = fewlabel.evaluate_classifier(_load_classifier(model), gold, threads=threads, **reading)
     if as_json:
         print_json(scores.as_dict())
         return
@@ -193,15 +207,16 @@ def evaluate(
             [[name, *row] for name, row in zip(names, scores.confusion, strict=True)],
         )
         return
-    cells = [
-        (n, names[i], names[j])
-        for i, row in enumerate(scores.confusion)
-        for j, n in enumerate(row)
-        if n and i != j
+    mistakes = [
+        (texts, gold_class, predicted)
+        for gold_class, row in zip(names, scores.confusion, strict=True)
+        for predicted, texts in zip(names, row, strict=True)
+        if texts and gold_class != predicted
     ]
+    commonest = sorted(mistakes, reverse=True)[:_WIDEST_MATRIX]
     print("Commonest confusions; --json has the whole matrix")
     print_table(
         ["gold", "predicted", "texts"],
-        [[a, b, n] for n, a, b in sorted(cells, reverse=True)[:_WIDEST_MATRIX]],
+        [[*classes, texts] for texts, *classes in commonest],
         texts=2,
     )

@@ -1,41 +1,32 @@
-"""`fewlabel convert`"""
+"""The `fewlabel convert` command, which rewrites annotations in another file format."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument
 
 import fewlabel
 from fewlabel.cli import options
+from fewlabel.cli.generated import reworded, with_options
+
+_SCHEME = reworded(
+    "scheme",
+    help="The label scheme to write token columns in. One of auto, iob1, iob2, bioes, bilou, bmes, "
+    "plain.",
+)
 
 
+@with_options(_SCHEME, *options.reading_options("labelled"))
 def convert(
-    source: Annotated[str, Argument(metavar="IN", help="Annotated documents, or token columns.")],
+    source: Annotated[
+        str, Argument(metavar="IN", help="Annotated documents or labelled token columns.")
+    ],
     target: Annotated[
-        str, Argument(metavar="OUT", help="Its ending names the format, unless --to does.")
+        str,
+        Argument(metavar="OUT", help=options.output_help("writing")),
     ],
     to: options.To = "auto",
     per: options.Per = "entity",
-    scheme: Annotated[
-        str, Option(metavar="NAME", help="For columns: iob1, iob2, bioes, bilou, bmes or plain.")
-    ] = "auto",
-    format: options.Format = "auto",
-    encoding: options.Encoding = None,
-    label_column: options.LabelColumn = None,
-    text_column: options.TextColumn = None,
-    offsets: options.Offsets = "auto",
-    label_map: options.LabelMap = None,
+    **given: Any,
 ) -> None:
-    """Rewrite annotations in another format."""
-    fewlabel.convert(
-        source,
-        target,
-        to,
-        per,
-        scheme,
-        format=format,
-        encoding=encoding,
-        label_column=label_column,
-        text_column=text_column,
-        offsets=offsets,
-        label_map=label_map,
-    )
+    """Rewrite annotations in another file format."""
+    fewlabel.convert(source, target, to, per, **given)

@@ -1,4 +1,4 @@
-"""`crf_learn`"""
+"""The `crf_learn` program, a drop-in replacement for CRF++'s trainer of that name."""
 
 import sys
 

@@ -1,4 +1,4 @@
-"""`crf_test`"""
+"""The `crf_test` program, a drop-in replacement for CRF++'s tagger of that name."""
 
 import sys
 
@@ -17,7 +17,7 @@ _FAILURE = 255
 def _test() -> None:
     try:
         options = tag_options(sys.argv[1:])
-    except SystemExit:  # After --help and --version, CRF++ leaves with this.
+    except SystemExit:  # CRF++ exits with a failure status after --help and --version.
         sys.exit(_FAILURE)
 
     files = options.files or ["-"]

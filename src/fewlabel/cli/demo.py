@@ -1,4 +1,4 @@
-"""`fewlabel demo`"""
+"""The `fewlabel demo` command, which trains on bundled example files and shows the result."""
 
 from pathlib import Path
 from typing import Annotated
@@ -15,11 +15,11 @@ _PACKS = "vi-legal,vi-legal-fields"
 
 def demo(
     output: Annotated[
-        str, Option("-o", "--output", metavar="FILE", help="The page to write.")
+        str, Option("-o", "--output", metavar="FILE", help="The web page to write the result to.")
     ] = "fewlabel-demo.html",
 ) -> None:
-    """Learn from rules and raw files, and find entities in unseen ones."""
-    Output(output)
+    """Train on bundled example files, and show the entities found."""
+    Output(output)  # Refuse a name that cannot be written before any work is done.
     require_not_input(output, _FILES)
     print(
         f"Learning from the packs {_PACKS} and five fictional case files, with no labels.\n",

@@ -1,4 +1,4 @@
-"""Tables and JSON on standard output."""
+"""Prints the results of commands on standard output, as tables or as JSON."""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -14,13 +14,12 @@ def print_json(result: Any) -> None:
 
 
 def printable(text: str) -> str:
-    """Users' text with its control characters spelled out, so that a terminal obeys none."""
+    """Return `text` with its control characters escaped, so that a terminal cannot act on them."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def print_table(heads: Sequence[str], rows: Iterable[Sequence[object]], texts: int = 1) -> None:
-    """The first `texts` columns are set to the left, and the numbers after them to the right."""
-
+    """Print a table whose first `texts` columns are left-aligned, and the rest right-aligned."""
     lines = [[printable(str(cell)) for cell in row] for row in (heads, *rows)]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
     for line in lines if any(heads) else lines[1:]:

@@ -1,49 +1,31 @@
-"""`fewlabel eval`"""
+"""The `fewlabel eval` command, which tags labelled data and scores the result."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument
 
 import fewlabel
 from fewlabel.cli import options
 from fewlabel.cli.display import print_scores
+from fewlabel.cli.generated import with_options
 lazy from fewlabel.crf.model import load_tagger
-lazy from fewlabel.formats.reading import Reading
-lazy from fewlabel.formats.reading_options import require_options_apply
 
 
+@with_options("partial", "device", "threads", *options.reading_options("labelled"))
 def evaluate(
     model: options.ModelPath,
     gold: Annotated[
-        str, Argument(metavar="GOLD", help="Labelled token columns, or annotated documents.")
+        str,
+        Argument(
+            metavar="GOLD", help="The right answers: labelled token columns or annotated documents."
+        ),
     ],
     mode: options.Mode = "conlleval",
-    partial: options.Partial = False,
-    device: options.Device = "cpu",
-    threads: options.Threads = 0,
-    format: options.Format = "auto",
-    encoding: options.Encoding = None,
-    label_column: options.LabelColumn = None,
-    text_column: options.TextColumn = None,
-    offsets: options.Offsets = "auto",
-    label_map: options.LabelMap = None,
     as_json: options.Json = False,
+    *,
+    device: str,
+    **given: Any,
 ) -> None:
-    """Score a model on labelled data."""
-
-    reading = Reading(format, encoding, label_column, text_column, offsets, label_map)
-    require_options_apply([gold], reading, columns=True)
-    scores = fewlabel.evaluate(
-        load_tagger(model, device, encoding),
-        gold,
-        mode=mode,
-        partial=partial,
-        format=format,
-        encoding=encoding,
-        label_column=label_column,
-        text_column=text_column,
-        offsets=offsets,
-        label_map=label_map,
-        threads=threads,
-    )
-    print_scores(scores, as_json)
+    """Score a tagger on labelled data, by precision, recall and F1."""
+    tagger = load_tagger(model, device, given["encoding"])
+    print_scores(fewlabel.evaluate(tagger, gold, mode=mode, **given), as_json)

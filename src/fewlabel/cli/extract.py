@@ -1,26 +1,31 @@
-"""`fewlabel extract`"""
+"""The `fewlabel extract` command, which finds the entities in documents and writes them out."""
 
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 import fewlabel
 from fewlabel.cli import options
 from fewlabel.cli.display import printable
+from fewlabel.cli.generated import with_options
 from fewlabel.runtime.errors import InputError, count
 from fewlabel.runtime.files import require_distinct
 lazy from fewlabel.crf.model import load_tagger
 
 
+@with_options(
+    *("split", "device", "scheduler", "threads"),
+    *(options.format_option("documents"), "encoding", "text_column"),
+)
 def extract(
     model: options.ModelPath,
     paths: Annotated[
         list[str] | None,
         Argument(
-            metavar="[PATH]...",
-            help="Text, Word, PDF, Excel, CSV or JSON Lines files, or folders of them. [default: "
-            "standard input]",
+            metavar="PATH",
+            help="Documents, or folders of them; --format lists the kinds.  [default: standard "
+            "input]",
         ),
     ] = None,
     output: Annotated[
@@ -29,30 +34,32 @@ def extract(
             "-o",
             "--output",
             metavar="FILE",
-            help="Its ending names the format: .xlsx, .csv, .html or .jsonl.",
+            help=f"{options.output_help('writing')}  [default: standard output]",
         ),
     ] = None,
     to: options.To = "auto",
     per: options.Per = "entity",
     once: Annotated[
-        str, Option(metavar="A,B", help="Types that a document has at most one of, or all.")
+        str,
+        Option(
+            metavar="A,B",
+            help="Find at most one entity of each of these types in a document; all means every "
+            "type.",
+        ),
     ] = "",
     fixed: Annotated[
         bool,
-        Option("--fixed", help='Keep each document\'s "spans", and avoid its "rejected" ones.'),
+        Option(
+            "--fixed",
+            help='Keep the "spans" that a document already has, and never find its "rejected" '
+            "ones.",
+        ),
     ] = False,
-    split: options.Split = None,
-    device: options.Device = "cpu",
-    scheduler: options.Scheduler = None,
-    threads: options.Threads = 0,
-    format: Annotated[
-        str, Option(metavar="NAME", help="auto, text, jsonl, csv, xlsx, docx or pdf.")
-    ] = "auto",
-    encoding: options.Encoding = None,
-    text_column: options.TextColumn = None,
+    *,
+    device: str,
+    **given: Any,
 ) -> None:
-    """Find entities in raw documents."""
-
+    """Find the entities in documents, such as Word, PDF or text files."""
     failures = 0
     require_distinct(output, model)
 
@@ -62,20 +69,15 @@ def extract(
         print(f"error: {printable(str(error))}", file=sys.stderr)
 
     fewlabel.extract(
-        load_tagger(model, device, encoding),
+        load_tagger(model, device, given["encoding"]),
         paths or ["-"],
         output,
         to=to,
         per=per,
-        once=options.names_in(once),
+        once=options.split_names(once),
         fixed=fixed,
-        split=split,
-        scheduler=scheduler,
-        threads=threads,
         on_error=on_error,
-        format=format,
-        encoding=encoding,
-        text_column=text_column,
+        **given,
     )
     if failures:
         raise InputError(

@@ -1,4 +1,4 @@
-"""The `fewlabel` command."""
+"""The entry point of the `fewlabel` program, and the list of its commands."""
 
 from typing import Annotated
 
@@ -24,10 +24,11 @@ from fewlabel.cli import (
 )
 from fewlabel.runtime.inputs import protecting_inputs
 
-# They run for days, reading and writing files that come and go.
+# Other commands may not overwrite a file that they have read. Servers are exempt, because they run
+# for days and their temporary files come and go.
 _SERVERS = ("annotate", "serve")
 
-# Plain help: Rich's takes longer to import than the rest of the command takes to run.
+# Help is plain text, because importing Rich would take longer than all the rest of `--help`.
 app = typer.Typer(
     add_completion=False,
     no_args_is_help=True,
@@ -64,7 +65,10 @@ def _options(
         bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
     ] = False,
 ) -> None:
-    """Pull names, places and fields out of text, or classify it, from few labels."""
+    """Find names, places and other fields in documents, or classify texts, from few labels.
+
+    Try `fewlabel demo` first. `fewlabel COMMAND --help` describes each command.
+    """
     if context.invoked_subcommand not in _SERVERS:
         context.with_resource(protecting_inputs())
 

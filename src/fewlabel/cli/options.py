@@ -1,97 +1,83 @@
-"""Options that several commands share, so that each has one name and one meaning."""
+"""Arguments and options that several commands share, besides those that `train` declares."""
 
 from typing import Annotated
 
 from typer import Argument, Option
 
+from fewlabel.cli.generated import reworded
+from fewlabel.formats.detect import Purpose, format_endings, format_names
+from fewlabel.formats.reading import ReadingOptions
 from fewlabel.runtime.errors import InputError
+from fewlabel.runtime.options import Declared, declared_options, flag_of
 
-ModelPath = Annotated[str, Argument(metavar="MODEL", help="A model file.")]
+ModelPath = Annotated[str, Argument(metavar="MODEL", help="A trained model's file.")]
+NewModel = Annotated[
+    str, Option("-o", "--output", metavar="MODEL", help="The file to save the model in.")
+]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
-Device = Annotated[str, Option(metavar="NAME", help="cpu or cuda.")]
-Threads = Annotated[int, Option(metavar="N", help="Threads to use; 0 for all cores.")]
-Format = Annotated[
+Mode = Annotated[
     str,
     Option(
         metavar="NAME",
-        help="auto, columns, tabs, spaces, csv, conllu, crfpp, crfsuite, mallet, jsonl or brat.",
+        help="How to read spans from labels: conlleval lets an I- label start a span, and strict "
+        "counts only the spans that the scheme allows.",
     ),
-]
-Encoding = Annotated[
-    str | None, Option(metavar="NAME", help="Of files with no BOM, if it is not UTF-8.")
-]
-LabelColumn = Annotated[
-    str | None,
-    Option(metavar="N", help="From 0, or a CoNLL-U name such as xpos. [default: the last; upos]"),
-]
-SchemeName = Annotated[
-    str, Option(metavar="NAME", help="auto, iob1, iob2, bioes, bilou, bmes or plain.")
-]
-Partial = Annotated[
-    bool, Option("--partial", help="Read ? and A|B as partial labels under plain tags too.")
-]
-Mode = Annotated[
-    str, Option(metavar="NAME", help="conlleval, or strict to count only legally spelled spans.")
-]
-TextColumn = Annotated[
-    str | None, Option(metavar="NAME", help="The column or key that holds each document's text.")
-]
-Offsets = Annotated[
-    str,
-    Option(metavar="UNIT", help="What offsets count: auto, codepoints, utf16, lf or graphemes."),
-]
-LabelMap = Annotated[str | None, Option(metavar="FILE", help="JSON names for numbered labels.")]
-Split = Annotated[
-    str | None,
-    Option(metavar="UNIT", help="Cut raw text into sentences, lines, paragraphs or documents."),
 ]
 To = Annotated[
     str,
     Option(
         metavar="NAME",
-        help="jsonl, csv, xlsx, html, terminal, columns, doccano, prodigy, label-studio or brat.",
+        help="The output format; auto goes by the ending of the output's name. One of auto, "
+        f"{', '.join(format_names('writing'))}.",
     ),
 ]
-Per = Annotated[str, Option(metavar="UNIT", help="In a table, a row per entity or per document.")]
-Rules = Annotated[
-    list[str] | None,
+Per = Annotated[
+    str,
     Option(
-        "--rules",
-        metavar="FILE|NAME",
-        help="A rules file, or a pack such as vi-legal; may be repeated.",
+        metavar="UNIT",
+        help="In CSV or Excel output, whether each row is an entity or a document.",
     ),
 ]
-Unlabelled = Annotated[
-    list[str] | None,
-    Option("--unlabelled", metavar="PATH", help="Raw text to learn from too; may be repeated."),
-]
-Encoder = Annotated[
-    str | None, Option(metavar="NAME|DIR", help="Add a frozen transformer's features.")
-]
-Preset = Annotated[
-    str | None, Option(metavar="NAME", help="See `fewlabel presets`. [default: by the data]")
-]
-NewModel = Annotated[str, Option("-o", "--output", metavar="MODEL", help="The model to write.")]
-Seed = Annotated[int, Option(metavar="N", min=0, help="For whatever is drawn at random.")]
 Context = Annotated[
-    int, Option(metavar="N", min=0, help="Tokens shown on each side of a question.")
+    int, Option(metavar="N", min=0, help="The number of tokens shown on each side of a question.")
 ]
-Scheduler = Annotated[
-    str | None,
-    Option(metavar="ADDRESS", help="Work on a Dask cluster; local:N starts N workers here."),
+Port = Annotated[
+    int, Option(metavar="N", min=0, max=65535, help="The port to listen on; 0 picks a free one.")
 ]
-Port = Annotated[int, Option(metavar="N", min=0, max=65535, help="0 takes any that is free.")]
 Host = Annotated[
-    str, Option(metavar="ADDRESS", help="Listen here, and not on this computer alone.")
+    str,
+    Option(
+        metavar="ADDRESS",
+        help="The address to listen on. The default can be reached only from this computer.",
+    ),
 ]
+
+
+def format_option(*purposes: Purpose) -> Declared:
+    """Return `--format`, with help that lists the formats read for these purposes."""
+    names = dict.fromkeys(name for purpose in purposes for name in format_names(purpose))
+    text = declared_options(ReadingOptions)["format"].help
+    return reworded("format", help=f"{text} One of auto, {', '.join(names)}.")
+
+
+def reading_options(*purposes: Purpose) -> list[Declared]:
+    """Return all the reading options, with `--format` as `format_option` gives it."""
+    options = declared_options(ReadingOptions) | {"format": format_option(*purposes)}
+    return list(options.values())
+
+
+def output_help(purpose: Purpose) -> str:
+    """Return the help for the name of an output file, which lists the endings that it may have."""
+    return f"The file to write. Its ending sets the format: {', '.join(format_endings(purpose))}."
 
 
 def refuse_given(reason: str, **given: object) -> None:
-    """Refuse the first of these options that is set, since it would do nothing."""
+    """Raise an InputError for the first option whose value is true: it would have no effect."""
     for name, is_set in given.items():
         if is_set:
-            raise InputError(f"--{name.replace('_', '-')} does nothing {reason}; leave it out")
+            raise InputError(f"{flag_of(name)} does nothing {reason}; leave it out")
 
 
-def names_in(listed: str) -> list[str]:
-    return [name.strip() for name in listed.replace("，", ",").split(",") if name.strip()]
+def split_names(text: str) -> list[str]:
+    """Return the names in a comma-separated list. Chinese commas separate them too."""
+    return [name.strip() for name in text.replace("，", ",").split(",") if name.strip()]

@@ -1,4 +1,4 @@
-"""`fewlabel presets`"""
+"""The `fewlabel presets` command, which shows the built-in feature templates."""
 
 from typing import Annotated
 
@@ -9,10 +9,12 @@ lazy from fewlabel.features.template import preset_names, preset_text
 
 
 def presets(
-    name: Annotated[str | None, Argument(metavar="[NAME]", help="The preset to print.")] = None,
+    name: Annotated[str | None, Argument(metavar="NAME", help="The preset to print.")] = None,
 ) -> None:
-    """List the feature presets, or print one to edit and use as a --template."""
+    """List the built-in feature templates, or print one.
 
+    You can edit a printed template, and give it to `fewlabel train --template`.
+    """
     if name is not None:
         print(preset_text(name), end="")
         return

@@ -1,4 +1,4 @@
-"""What every program of ours does around its work: start quickly, report errors, and leave."""
+"""Runs a command as a process: sets up its streams, prints any error as one line, and exits."""
 
 import errno
 import gc
@@ -14,10 +14,10 @@ from fewlabel.runtime.files import named_writer
 from fewlabel.runtime.paths import describe_path
 
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
-class _Notes(logging.Handler):
+class _StandardErrorHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "warning: " if record.levelno >= logging.WARNING else ""
         print(prefix + record.getMessage(), file=sys.stderr)
@@ -26,17 +26,17 @@ class _Notes(logging.Handler):
 def _describe(error: OSError) -> str:
     name = error.filename
     message = f"{describe_path(str(name))}: {error.strerror}" if name else str(error)
-    return message + ("; free some space, or write elsewhere" if error.errno in _NO_ROOM else "")
+    return message + ("; free some space, or write elsewhere" if error.errno in _DISK_FULL else "")
 
 
-def _status(work: Callable[[], object], failure: int) -> int:
+def _exit_status(work: Callable[[], object], failure: int) -> int:
     try:
         try:
             work()
         finally:
             sys.stdout.flush()
-    except SystemExit as leaving:
-        return int(leaving.code or 0)
+    except SystemExit as request:
+        return int(request.code or 0)
     except KeyboardInterrupt:
         return _INTERRUPTED
     except BrokenPipeError:
@@ -54,7 +54,8 @@ def _status(work: Callable[[], object], failure: int) -> int:
 
 
 def run(work: Callable[[], object], failure: int = 1) -> NoReturn:
-    # Kernels have threads of their own; BLAS's would only take time to start.
+    """Call `work` and end the process. `failure` is the exit status after an error."""
+    # The kernels start their own threads, so BLAS's threads would only slow the start.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(400_000)  # Imports make many objects and no garbage.
     if not sys.stdout.isatty():  # So that a full disk is reported under this name.
@@ -62,8 +63,8 @@ def run(work: Callable[[], object], failure: int = 1) -> NoReturn:
         sys.stdout = io.TextIOWrapper(named, line_buffering="PYTHONUNBUFFERED" in os.environ)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
-    log.addHandler(_Notes())
+    log.addHandler(_StandardErrorHandler())
     log.setLevel(logging.INFO)
-    status = _status(work, failure)
+    status = _exit_status(work, failure)
     sys.stderr.flush()
-    os._exit(status)  # Taking Numba apart politely takes longer than tagging a page.
+    os._exit(status)  # Python's normal shutdown is slow once Numba is loaded.

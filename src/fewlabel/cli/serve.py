@@ -1,9 +1,10 @@
-"""`fewlabel serve`"""
+"""The `fewlabel serve` command, which offers a trained model as an HTTP service."""
 
 lazy import gc
 lazy import hashlib
 
 from fewlabel.cli import options
+from fewlabel.cli.generated import reworded, with_options
 from fewlabel.runtime.errors import InputError, log
 lazy from fewlabel.api.loading import any_model_of
 lazy from fewlabel.crf.model import Model
@@ -15,17 +16,20 @@ lazy from fewlabel.web.guard import is_loopback
 lazy from fewlabel.web.served_model import ServedModel
 lazy from fewlabel.web.service import service_app
 
+_ENCODING = reworded("encoding", help="The text encoding of a model that CRF++ trained.")
 
+
+@with_options("device", "threads", _ENCODING)
 def serve(
     model: options.ModelPath,
     port: options.Port = 8480,
     host: options.Host = "127.0.0.1",
-    device: options.Device = "cpu",
-    threads: options.Threads = 0,
-    encoding: options.Encoding = None,
+    *,
+    device: str,
+    threads: int | None,
+    encoding: str | None,
 ) -> None:
-    """Serve a model over HTTP, to programs, a page and Label Studio."""
-
+    """Serve a model over HTTP, to programs, browsers and Label Studio."""
     token, local, threads = listening.given_token(), is_loopback(host), thread_count(threads)
     if not (local or token):
         raise InputError(
@@ -42,7 +46,7 @@ def serve(
     listener = listening.listen(host, port)
     service.warm_up()
     app = service_app(service, version, token, local, threads)
-    gc.freeze()  # Or each full collection would walk every module while callers wait.
+    gc.freeze()  # Otherwise each full garbage collection scans every module, and callers wait.
     print(f"Serving at {listening.address_of(listener, None)}", flush=True)
     log.info("The routes are described at /docs. Ctrl-C stops it.")
     listening.run(app, listener)

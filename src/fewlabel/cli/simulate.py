@@ -1,4 +1,4 @@
-"""`fewlabel simulate`"""
+"""The `fewlabel simulate` command, which measures active learning on data that has labels."""
 
 import sys
 from typing import Annotated, Any
@@ -8,16 +8,15 @@ from typer import Argument, Option
 import fewlabel
 from fewlabel.cli import options
 from fewlabel.cli.display import print_json, print_table
+from fewlabel.cli.generated import with_options
 from fewlabel.runtime.errors import InputError, require_choice
 from fewlabel.training.options import CONTEXT
 lazy from fewlabel.active.loop import STRATEGIES
 lazy from fewlabel.active.plot import plot_curves, require_plottable
 lazy from fewlabel.formats.overwriting import require_not_input
-lazy from fewlabel.formats.reading import Reading
-lazy from fewlabel.formats.reading_options import require_options_apply
 
 
-def _cells(result: dict[str, Any]) -> list[str]:
+def _round_cells(result: dict[str, Any]) -> list[str]:
     shares = [f"{result[key]:.1%}" for key in ("labelled", "shown")]
     return [
         *shares,
@@ -27,53 +26,79 @@ def _cells(result: dict[str, Any]) -> list[str]:
     ]
 
 
-def _note(result: dict[str, Any]) -> None:
-    print("{} labelled, {} shown, {} questions: F1 {}".format(*_cells(result)), file=sys.stderr)
+def _print_progress(result: dict[str, Any]) -> None:
+    line = "{} labelled, {} shown, {} questions: F1 {}".format(*_round_cells(result))
+    print(line, file=sys.stderr)
 
 
+@with_options(
+    *("rules", "encoder", "preset", "threads", "seed"),
+    *options.reading_options("labelled"),
+)
 def simulate(
-    train: Annotated[str, Argument(metavar="TRAIN", help="Labelled data, to be asked about.")],
-    test: Annotated[str, Argument(metavar="TEST", help="Labelled data, to be scored on.")],
+    train: Annotated[
+        str, Argument(metavar="TRAIN", help="Labelled data, whose labels answer the questions.")
+    ],
+    test: Annotated[
+        str, Argument(metavar="TEST", help="Labelled data to score the model on after each round.")
+    ],
     strategy: Annotated[
         str,
-        Option(metavar="A,B", help="auto, random, tte, lc, lc2 or ssal; several are compared."),
+        Option(
+            metavar="A,B",
+            help="How to choose questions: auto, random, tte, lc or lc2, as in `fewlabel "
+            "annotate`, or ssal, which asks about the doubtful parts of sentences. Name several "
+            "to compare them.",
+        ),
     ] = "auto",
     step: Annotated[
-        float, Option(metavar="X", help="The share of tokens labelled a round.")
+        float, Option(metavar="X", help="The fraction of TRAIN's tokens to label in each round.")
     ] = 0.02,
-    rounds: Annotated[int, Option(metavar="N", help="How many rounds to play.")] = 10,
+    rounds: Annotated[int, Option(metavar="N", help="The number of rounds.")] = 10,
     start: Annotated[
-        float, Option(metavar="X", help="Make the first round this share of random sentences.")
+        float,
+        Option(
+            metavar="X", help="In the first round, label this fraction, as random whole sentences."
+        ),
     ] = 0.0,
     once_a_round: Annotated[
-        bool, Option("--once-a-round", help="Let auto retrain no more often than the others do.")
+        bool,
+        Option(
+            "--once-a-round",
+            help="Make the strategy auto retrain only once in each round, as the others do.",
+        ),
     ] = False,
     whole_spans: Annotated[
-        bool, Option("--whole-spans", help="Answer with all of each span that is touched.")
+        bool,
+        Option(
+            "--whole-spans",
+            help="Answer a question about a token with the whole span that it is in, as a person "
+            "would.",
+        ),
     ] = False,
     context: options.Context = CONTEXT,
-    rules: options.Rules = None,
-    encoder: options.Encoder = None,
-    preset: options.Preset = None,
     clusters: Annotated[
-        bool | None, Option(help="Learn word clusters from the pool. [default: with auto]")
+        bool | None,
+        Option(
+            help="Learn word clusters from TRAIN's text, and use them as features.  [default: "
+            "only with the strategy auto]"
+        ),
     ] = None,
     plot: Annotated[
-        str | None, Option(metavar="FILE", help="Draw the curves, as .png, .svg or .pdf.")
+        str | None,
+        Option(
+            metavar="FILE",
+            help="Draw the learning curves in a .png, .svg or .pdf file. Needs the extra plot.",
+        ),
     ] = None,
-    threads: options.Threads = 0,
-    seed: options.Seed = 0,
-    format: options.Format = "auto",
-    encoding: options.Encoding = None,
-    label_column: options.LabelColumn = None,
-    text_column: options.TextColumn = None,
-    offsets: options.Offsets = "auto",
-    label_map: options.LabelMap = None,
     as_json: options.Json = False,
+    **given: Any,
 ) -> None:
-    """Measure how few labels the questions need, with gold labels as the answers."""
+    """Measure how accuracy grows as questions are answered.
 
-    names = options.names_in(strategy) or [strategy]
+    This plays `fewlabel annotate` with no person: the labels in TRAIN give the answers.
+    """
+    names = options.split_names(strategy) or [strategy]
     for name in names:
         require_choice("the strategy", name, STRATEGIES)
     if len(names) > 1 and "-" in (train, test):
@@ -81,11 +106,10 @@ def simulate(
     options.refuse_given(
         "without the strategy auto", once_a_round=once_a_round and "auto" not in names
     )
-    reading = Reading(format, encoding, label_column, text_column, offsets, label_map)
-    require_options_apply([train, test], reading, columns=True)
     if plot:
         require_plottable(plot)
-        require_not_input(plot, train, test, *(rules or []), label_map, encoder)
+        rules = given["rules"] or []
+        require_not_input(plot, train, test, *rules, given["label_map"], given["encoder"])
     results = [
         fewlabel.simulate(
             train,
@@ -97,26 +121,18 @@ def simulate(
             once_a_round=once_a_round,
             whole_spans=whole_spans,
             context=context,
-            rules=rules,
-            encoder=encoder,
-            preset=preset,
             clusters=clusters,
-            threads=threads,
-            seed=seed,
-            watch=_note,
-            format=format,
-            encoding=encoding,
-            label_column=label_column,
-            text_column=text_column,
-            offsets=offsets,
-            label_map=label_map,
+            watch=_print_progress,
+            **given,
         )
         for name in names
     ]
     if plot:
-        plot_curves({each["strategy"]: each["rounds"] for each in results}, plot)
+        plot_curves({result["strategy"]: result["rounds"] for result in results}, plot)
     if as_json:
         print_json(results if len(results) > 1 else results[0])
         return
-    rows = [[each["strategy"], *_cells(own)] for each in results for own in each["rounds"]]
+    rows = [
+        [result["strategy"], *_round_cells(each)] for result in results for each in result["rounds"]
+    ]
     print_table(["strategy", "labelled", "shown", "questions", "F1", "seconds"], rows)

@@ -1,4 +1,4 @@
-"""Watching a training run from a terminal: a progress bar, and Ctrl-C."""
+"""Shows the progress of training in a terminal, and lets Ctrl-C stop it with a usable model."""
 
 import contextlib
 import math
@@ -14,7 +14,7 @@ lazy from fewlabel.optimize.control import Progress
 
 @contextlib.contextmanager
 def gentle_interrupt() -> Iterator[Callable[[], bool]]:
-    """Gives a function to call after each pass, which says whether Ctrl-C has been pressed.
+    """Yield a function to call after each pass, which returns whether Ctrl-C has been pressed.
 
     Before the first pass there is no model worth saving, so Ctrl-C quits; so does a second one.
     """
@@ -31,31 +31,35 @@ def gentle_interrupt() -> Iterator[Callable[[], bool]]:
             signal.signal(signal.SIGINT, on_signal)
         return pressed
 
-    before = signal.getsignal(signal.SIGINT)
+    previous = signal.getsignal(signal.SIGINT)
     try:
         yield was_pressed
     finally:
-        signal.signal(signal.SIGINT, before)
+        signal.signal(signal.SIGINT, previous)
 
 
 @contextlib.contextmanager
 def progress_bar(tolerance: float) -> Iterator[Callable[[Progress], None]]:
-    """The bar is the way from a gap of 1 to the tolerance, on a log scale. A log gets lines."""
+    """Yield a function that shows the progress after each pass.
+
+    In a terminal, a bar shows how far the gap to the optimum has fallen from 1 towards `tolerance`,
+    on a log scale. If standard error is not a terminal, a line is printed every ten passes.
+    """
     if not sys.stderr.isatty():
         yield _log_line
         return
 
     columns = (progress.BarColumn(30), progress.TimeElapsedColumn(), "{task.description}")
-    shown = progress.Progress(*columns, console=console.Console(stderr=True), transient=True)
-    task, furthest = shown.add_task("reading", total=None), 0.0
+    bar = progress.Progress(*columns, console=console.Console(stderr=True), transient=True)
+    task, furthest = bar.add_task("reading", total=None), 0.0
 
     def show(state: Progress) -> None:
         nonlocal furthest
-        way = math.log(max(state.gap, 1e-12)) / math.log(min(0.5, max(tolerance, 1e-9)))
-        furthest = max(furthest, min(1.0, way))
-        shown.update(task, total=1, completed=furthest, description=_describe(state))
+        fraction = math.log(max(state.gap, 1e-12)) / math.log(min(0.5, max(tolerance, 1e-9)))
+        furthest = max(furthest, min(1.0, fraction))
+        bar.update(task, total=1, completed=furthest, description=_describe(state))
 
-    with shown:
+    with bar:
         yield show
 
 

@@ -11,7 +11,7 @@ from fewlabel.formats.reading import Reading
 from fewlabel.formats.source import RAW
 from fewlabel.formats.tokens.tagged import Style
 
-READING = Reading("crfpp", RAW)
+READING = Reading(format="crfpp", encoding=RAW)
 
 
 def open_model(path: str, device: str) -> Parameters:

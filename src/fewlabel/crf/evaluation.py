@@ -133,7 +133,14 @@ def evaluate(
     require_choice("the mode", mode, MODES)
     require_tagger(model)
     known = model.parameters
-    reading = Reading(format, encoding, label_column, text_column, offsets, label_map)
+    reading = Reading(
+        format=format,
+        encoding=encoding,
+        label_column=label_column,
+        text_column=text_column,
+        offsets=offsets,
+        label_map=label_map,
+    )
     items = labelled_items(gold, labels)
     require_reading_acts(items, reading)
     are_documents = [labels is None and is_documents(item, reading) for item in items]

@@ -1,4 +1,4 @@
-"""A trained model, as Python programs use it."""
+"""`Model`, the trained tagger that Python programs use to tag tokens and to extract entities."""
 
 import functools
 import itertools
@@ -55,7 +55,7 @@ class Labelling(NamedTuple):
 
 
 class TokenSpan(NamedTuple):
-    """Tokens `start` to `end`, the end exclusive. `score` is the probability of this very span."""
+    """The span `tokens[start:end]`, with the probability of exactly these bounds and label."""
 
     start: int
     end: int
@@ -64,12 +64,14 @@ class TokenSpan(NamedTuple):
 
 
 class Model:
-    """A linear-chain CRF. It never changes, so threads may share it.
+    """A trained linear-chain CRF. A model is immutable, so threads may share it.
 
     Methods take a list of sequences. A token is a string, or a tuple of cells if the model reads
-    several columns, or a feature dict if it was trained on those. `fixed` and `excluded` have the
-    same shape, with for each token None, a label or a collection of labels; results are then
-    conditional on them.
+    several columns, or a feature dict if it was trained on those.
+
+    `fixed` and `excluded` have the same shape as the sequences. For each token they give None, a
+    label or a collection of labels, which the token must or must not have. Results are then
+    conditional on those constraints.
     """
 
     def __init__(self, parameters: Parameters, report: Mapping[str, Any] | None = None) -> None:
@@ -86,7 +88,7 @@ class Model:
 
     @property
     def types(self) -> list[str]:
-        """The kinds of span that it finds."""
+        """The entity types that the model finds, such as PER and LOC."""
         return list(self.parameters.span_windows.tags.type_names)
 
     def __repr__(self) -> str:
@@ -103,7 +105,7 @@ class Model:
     def tag(
         self, sequences: Sequences, fixed: Choices = None, excluded: Choices = None
     ) -> list[list[str]]:
-        """The most probable labels of each sequence."""
+        """Return the most probable labels of each sequence."""
 
         def best(decoding: Decoding, _first: int) -> list[list[str]]:
             return self._names(decoding.best_paths().labels[0], decoding.bounds)
@@ -113,7 +115,7 @@ class Model:
     def nbest(
         self, sequences: Sequences, n: int, fixed: Choices = None, excluded: Choices = None
     ) -> list[list[Labelling]]:
-        """The `n` most probable labellings of each sequence, or as many as it has."""
+        """Return the `n` most probable labellings of each sequence, or all if it has fewer."""
         require_path_count(n)
 
         def best(decoding: Decoding, _first: int) -> list[list[Labelling]]:
@@ -129,7 +131,7 @@ class Model:
     def marginals(
         self, sequences: Sequences, fixed: Choices = None, excluded: Choices = None
     ) -> list[F32]:
-        """For each sequence, [tokens, labels] probabilities in the order of `labels`."""
+        """Return each sequence's [tokens, labels] array of probabilities, ordered as `labels`."""
 
         def marginals(decoding: Decoding, _first: int) -> list[F32]:
             table = decoding.marginals()[:, : len(self.parameters.labels)].copy()
@@ -140,13 +142,13 @@ class Model:
     def log_probability(
         self, sequences: Sequences, labels: Iterable[Sequence[Choice]]
     ) -> list[float]:
-        """Of each sequence's having these labels, which may be partial, as `fixed` may."""
+        """Return the log probability of each sequence's labels. Labels may be partial."""
         rows, bounds = flatten(require_sequences(sequences), "tokens")
         masks = self._masks(bounds, labels, None)
 
         def measure(decoding: Decoding, first: int) -> list[float]:
-            own = masks.part(first, first + int(decoding.bounds[-1]))
-            return list(decoding.log_probability_of(own).tolist())
+            chunk_masks = masks.part(first, first + int(decoding.bounds[-1]))
+            return list(decoding.log_probability_of(chunk_masks).tolist())
 
         return self._decode_rows(measure, rows, bounds, None)
 
@@ -156,39 +158,39 @@ class Model:
     def spans(
         self, sequences: Sequences, fixed: Choices = None, excluded: Choices = None
     ) -> list[list[TokenSpan]]:
-        """The spans in the most probable labels of each sequence."""
-        events = self.parameters.span_windows
+        """Return the spans in the most probable labels of each sequence."""
+        windows = self.parameters.span_windows
 
         def best(decoding: Decoding, _first: int) -> list[list[TokenSpan]]:
             bounds = decoding.bounds
-            spans = find_spans(events.tags, decoding.best_paths().labels[0], bounds)
+            spans = find_spans(windows.tags, decoding.best_paths().labels[0], bounds)
             cuts = np.searchsorted(spans.starts, bounds)
             origins = np.repeat(bounds[:-1], np.diff(cuts))
-            found = zip(
+            fields = zip(
                 (spans.starts - origins).tolist(),
                 (spans.ends - origins).tolist(),
-                [events.tags.type_names[kind] for kind in spans.types.tolist()],
-                decoding.span_probabilities(spans, events).tolist(),
+                [windows.tags.type_names[kind] for kind in spans.types.tolist()],
+                decoding.span_probabilities(spans, windows).tolist(),
                 strict=True,
             )
-            return split(list(map(TokenSpan._make, found)), cuts)
+            return split(list(map(TokenSpan._make, fields)), cuts)
 
         return self._decode(best, sequences, fixed, excluded)
 
     def span_probability(self, tokens: Sequence[Row], start: int, end: int, label: str) -> float:
-        """That `tokens[start:end]` of one sequence, no more and no less, is a span of this type."""
-        events = self.parameters.span_windows
-        require_choice("the span's type", label, events.tags.type_names)
+        """Return the probability that exactly `tokens[start:end]` is a span of type `label`."""
+        windows = self.parameters.span_windows
+        require_choice("the span's type", label, windows.tags.type_names)
         if not 0 <= start < end <= len(tokens):
             raise InputError(
                 f"the span is {start} to {end}; keep it within the {len(tokens)} tokens"
             )
-        kind = np.array([events.tags.type_names.index(label)], np.int32)
+        kind = np.array([windows.tags.type_names.index(label)], np.int32)
         span = Spans(np.array([start]), np.array([end]), kind)
-        found = self._decode(
-            lambda decoding, _first: decoding.span_probabilities(span, events).tolist(), [tokens]
+        probabilities = self._decode(
+            lambda decoding, _first: decoding.span_probabilities(span, windows).tolist(), [tokens]
         )
-        return float(found[0])
+        return float(probabilities[0])
 
     def extract(
         self,
@@ -199,7 +201,7 @@ class Model:
         rejected: Iterable[Sequence[Any]] = (),
         split: str | None = None,
     ) -> Entities:
-        """The entities in raw text. An empty cell, such as None or NaN, has none.
+        """Return the entities in raw text. A missing value, such as None or NaN, has none.
 
         The types in `once`, or "all", get at most one span each. `fixed` spans are kept and
         `rejected` ones avoided, and the rest is decoded around them; each is a span, or a start, an
@@ -223,13 +225,15 @@ class Model:
         split: str | None = None,
         threads: int | None = None,
     ) -> list[Entities]:
-        """`extract` for many texts, on all cores."""
+        """Return the entities in each of many texts, as `extract` does, using all cores."""
         if isinstance(texts, str):
             raise InputError("found one string; give a list of them, or use extract")
         require_list(texts)
         documents = (Document(as_text(text, number), number) for number, text in enumerate(texts))
-        found = Extractor.of(self.parameters, once, split).stream(documents, thread_count(threads))
-        return [Entities(each.spans or (), each.text, self.types) for each in found]
+        results = Extractor.of(self.parameters, once, split).stream(
+            documents, thread_count(threads)
+        )
+        return [Entities(each.spans or (), each.text, self.types) for each in results]
 
     def extract_files(
         self,
@@ -243,11 +247,11 @@ class Model:
         exclude: PathLike | None = None,
         **reading: Any,
     ) -> Iterator[Document]:
-        """The documents in files and folders, each with its entities, as they are read.
+        """Yield the documents in files and folders as they are read, each with its entities.
 
-        A file that cannot be read raises an error, or with `on_error` is reported to that.
+        A file that cannot be read raises an InputError, unless `on_error` is given: it is then
+        called with the error, and the other files are read. The file `exclude` is skipped.
         """
-
         extractor = Extractor.of(self.parameters, once, split, fixed)
         listed = as_list(paths, "paths")
         documents = read_documents(listed, Reading(**reading), Repairs(), fixed, on_error, exclude)
@@ -262,8 +266,8 @@ class Model:
         def read(choices: Choices, absent: Choice) -> list[frozenset[int]]:
             cells: list[Choice] = [None] * int(bounds[-1])
             if choices is not None:
-                cells, own_bounds = flatten(require_sequences(choices, "labels"), "labels")
-                require_same_bounds(bounds, own_bounds, "labels")
+                cells, choice_bounds = flatten(require_sequences(choices, "labels"), "labels")
+                require_same_bounds(bounds, choice_bounds, "labels")
             column = Column.of([absent if cell is None else cell for cell in cells])
             return Column(column.ids, read_choices(column, numbers, place)).cells()
 
@@ -291,15 +295,14 @@ class Model:
     ) -> list[Result]:
         """Run `job` on each chunk, with the number of its first token, and join the results."""
         model, cuts = self.parameters, cut_evenly(bounds, len(rows) // _CHUNK_TOKENS).tolist()
-
         width = 0 if model.attributes else model.width
 
         def run(chunk: int) -> list[Result]:
-            own = bounds[cuts[chunk] : cuts[chunk + 1] + 1]
-            first, last = int(own[0]), int(own[-1])
-            tokens = read_tokens(rows[first:last], own - first, width, cuts[chunk])
-            own_masks = masks and masks.part(first, last)
-            return job(Decoding(model, model.batch(tokens), tokens.place, own_masks), first)
+            chunk_bounds = bounds[cuts[chunk] : cuts[chunk + 1] + 1]
+            first, last = int(chunk_bounds[0]), int(chunk_bounds[-1])
+            tokens = read_tokens(rows[first:last], chunk_bounds - first, width, cuts[chunk])
+            chunk_masks = masks and masks.part(first, last)
+            return job(Decoding(model, model.batch(tokens), tokens.place, chunk_masks), first)
 
         if len(cuts) == 2:
             return run(0)
@@ -315,6 +318,7 @@ def require_tagger(model: object) -> None:
 
 
 def given_spans(spans: Iterable[Sequence[Any]], text: str) -> list[Span]:
+    """Return a caller's (start, end, label) triples as spans, checked to lie within `text`."""
     given = [Span(*span[:3]) for span in spans]
     for span in given:
         if not 0 <= span.start < span.end <= len(text):
@@ -325,11 +329,12 @@ def given_spans(spans: Iterable[Sequence[Any]], text: str) -> list[Span]:
 
 
 def load_tagger(path: PathLike, device: str = "cpu", encoding: str | None = None) -> Model:
-    """Open our model file, or CRF++'s or CRFsuite's. `encoding` is for CRF++'s, if not UTF-8."""
+    """Open a model file as `fewlabel.load` does, but refuse a classifier."""
     return model_of(read_array(path), name_of(path), device, encoding)
 
 
 def model_of(data: U8, name: str, device: str = "cpu", encoding: str | None = None) -> Model:
+    """Return the tagger in a model file's bytes. `name` is the file's, for messages."""
     hardware = open_device(device)
     parameters, report = read_parameters(data, name, encoding)
     return Model(replace(parameters, device=hardware), report)

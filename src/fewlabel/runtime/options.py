@@ -1,7 +1,7 @@
 """Declaring an option once, as a dataclass field with its default, range and help.
 
-A field annotated as `Annotated[int, Option(...)]` becomes a checked keyword of a Python function,
-an option of the command line, and a row of the manual's table.
+A field annotated as `Annotated[int, Option(...)]` becomes a checked keyword of a Python function
+and an option of the command line.
 """
 
 import dataclasses
@@ -17,18 +17,20 @@ from fewlabel.runtime.errors import InputError, quote, require_choice
 
 
 class Option(NamedTuple):
+    """The help and range of an option. Its name, type and default come from its field."""
+
     help: str
     metavar: str | None = None
     choices: tuple[str, ...] = ()
     default_help: str | None = None  # What a default of None stands for.
-    flags: tuple[str, ...] = ()  # If there are others than the field's name with hyphens.
+    flags: tuple[str, ...] = ()  # By default, the field's name with hyphens.
     repeated: bool = False  # Whether the command line takes it several times.
-    least: float = 0  # A number's range runs from here to, but not including, infinity,
-    infinite: bool = False  # unless this allows it.
+    least: float = 0  # The smallest value that a number may have.
+    infinite: bool = False  # Whether a number may be inf.
 
 
 class Declared(NamedTuple):
-    """An option, with what its field says about it."""
+    """An `Option` together with the name, type and default of its field."""
 
     name: str
     kind: type  # bool, int or float; anything else is a str on the command line.
@@ -44,6 +46,21 @@ class Declared(NamedTuple):
         choices = self.option.choices
         return self.option.help + (f" One of {', '.join(choices)}." if choices else "")
 
+    def require_valid(self, value: Any) -> None:
+        """Raise an InputError if `value` is outside this option's range."""
+        name, kind, default, option = self
+        if value is None and default is None:
+            return
+        if option.choices:
+            require_choice(name, value, option.choices)
+        elif kind in (int, float) and not _is_in_range(value, kind, option):
+            shown = quote(value) if isinstance(value, str) else value
+            number = "whole number" if kind is int else "number"
+            or_inf = ", or inf" if option.infinite else ""
+            raise InputError(
+                f"{name} is {shown}; give a {number} that is {option.least:g} or more{or_inf}"
+            )
+
 
 def flag_of(name: str) -> str:
     return "--" + name.replace("_", "-")
@@ -51,31 +68,20 @@ def flag_of(name: str) -> str:
 
 @functools.cache
 def declared_options(cls: type) -> dict[str, Declared]:
-    """The options among the fields of a dataclass, by name and in order."""
-    hints, found = typing.get_type_hints(cls, include_extras=True), {}
+    """Return the options among the fields of a dataclass, by name, inherited ones first."""
+    options = {}
     for field in dataclasses.fields(cls):
-        if typing.get_origin(hints[field.name]) is typing.Annotated:
-            hint, option = typing.get_args(hints[field.name])
+        if typing.get_origin(field.type) is typing.Annotated:
+            hint, option = typing.get_args(field.type)
             kinds = (kind for kind in (bool, int, float) if kind in (hint, *typing.get_args(hint)))
-            found[field.name] = Declared(field.name, next(kinds, str), field.default, option)
-    return found
+            options[field.name] = Declared(field.name, next(kinds, str), field.default, option)
+    return options
 
 
 def require_valid(options: Any) -> None:
     """Raise an InputError for the first option whose value is outside its range."""
-    for name, kind, default, option in declared_options(options.__class__).values():
-        value = getattr(options, name)
-        if value is None and default is None:
-            continue
-        if option.choices:
-            require_choice(name, value, option.choices)
-        elif kind in (int, float) and not _is_in_range(value, kind, option):
-            raise InputError(
-                f"{name} is {quote(value) if isinstance(value, str) else value}; give a "
-                f"{'whole ' * (kind is int)}number that is {option.least:g} or more"
-                + ", or inf"
-                * option.infinite
-            )
+    for name, declared in declared_options(options.__class__).items():
+        declared.require_valid(getattr(options, name))
 
 
 def _is_in_range(value: Any, kind: type, option: Option) -> bool:

@@ -1,18 +1,19 @@
 """The options of `train`: each one's name, default, range and help, and which ones go together.
 
-The keywords of `fewlabel.train`, the options of `fewlabel train` and the table in docs/tagging.md
-all come from `TrainOptions`. This module imports nothing slow, so that `--help` is quick.
+The keywords of `fewlabel.train` and the options of `fewlabel train` come from `TrainOptions`, and
+other commands take the options that they share from it too. A test checks the table in
+docs/tagging.md against it. This module imports nothing slow, so that `--help` is quick.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Any
 
+from fewlabel.formats.reading import Reading, ReadingOptions
 from fewlabel.runtime.errors import InputError, log
 from fewlabel.runtime.files import PathLike
-from fewlabel.runtime.options import Option, declared_options, require_valid
+from fewlabel.runtime.options import Option, declared_options
 lazy from fewlabel.crf.model import Model
-lazy from fewlabel.formats.reading import Reading
 lazy from fewlabel.optimize.control import Progress
 
 type ModelOrPath = Model | PathLike
@@ -24,32 +25,46 @@ CONTEXT = 6  # Tokens shown on each side of a question.
 
 
 @dataclass(frozen=True)
-class TrainOptions:
+class TrainOptions(ReadingOptions):
+    """The data and options of one training run. They are checked when the object is made."""
+
     data: PathLike | Iterable[Any] | None = None
     labels: Iterable[Sequence[str]] | None = None
     _: KW_ONLY
 
     rules: Annotated[
         PathLike | Iterable[PathLike] | None,
-        Option("A rules file, or a pack such as vi-legal.", "FILE|NAME", repeated=True),
+        Option(
+            "A rules file, or the name of a bundled rule pack such as vi-legal.",
+            "FILE|NAME",
+            repeated=True,
+        ),
     ] = None
     unlabelled: Annotated[
         PathLike | Iterable[Any] | None,
-        Option("Raw text to learn from as well.", "PATH", repeated=True),
+        Option(
+            "A file or folder of raw text, with no labels, to learn from.", "PATH", repeated=True
+        ),
     ] = None
     method: Annotated[
         str,
         Option(
-            "How to learn from rules and raw text.",
+            "How to learn from rules and raw text: supervised ignores them, ge is generalised "
+            "expectation, entropy is entropy regularisation, and self is self-training.",
             "NAME",
             ("auto", "supervised", "ge", "entropy", "self"),
         ),
     ] = "auto"
     encoder: Annotated[
-        PathLike | None, Option("Add a frozen transformer's vectors as features.", "NAME|DIR")
+        PathLike | None,
+        Option("Use the vectors of a pretrained transformer as extra features.", "NAME|DIR"),
     ] = None
     distil: Annotated[
-        bool, Option("Let the encoder's model teach a sparse one, which runs without PyTorch.")
+        bool,
+        Option(
+            "With --encoder, use the trained model to label the raw text, and save a model "
+            "trained on those labels, which runs without PyTorch."
+        ),
     ] = False
     raw_limit: Annotated[
         int | None,
@@ -63,14 +78,24 @@ class TrainOptions:
     penalty: Annotated[
         str,
         Option(
-            "The penalty for missing one of Mallet's constraints.", "NAME", ("auto", "kl", "l2")
+            "The loss for constraints that --rules gives in Mallet's format.",
+            "NAME",
+            ("auto", "kl", "l2"),
         ),
     ] = "auto"
     pseudo_labels: Annotated[
-        str, Option("What self-training learns from raw text.", "KIND", ("confident", "soft"))
+        str,
+        Option(
+            "Whether self-training learns the model's confident labels or its probabilities.",
+            "KIND",
+            ("confident", "soft"),
+        ),
     ] = "confident"
 
-    template: Annotated[PathLike | None, Option("A CRF++ feature template.", "FILE")] = None
+    template: Annotated[
+        PathLike | None,
+        Option("A feature template in CRF++'s syntax, to use instead of a preset.", "FILE"),
+    ] = None
     preset: Annotated[
         str | None,
         Option(
@@ -82,7 +107,8 @@ class TrainOptions:
     c: Annotated[
         float | None,
         Option(
-            "The L2 penalty is the sum of squared weights over 2C; inf turns it off.",
+            "How closely to fit the data. The L2 penalty is the sum of squared weights divided by "
+            "2C, so inf turns it off.",
             "C",
             default_help="1 with a template, else the preset's",
             flags=("-c", "--cost"),
@@ -100,25 +126,38 @@ class TrainOptions:
         ),
     ] = None
     min_count: Annotated[
-        int, Option("Drop features that are seen fewer times.", "N", flags=("-f", "--min-count"))
+        int,
+        Option("Drop features that occur fewer than N times.", "N", flags=("-f", "--min-count")),
     ] = 1
     weights: Annotated[
         str,
         Option(
-            "Give a feature a weight for every label, or only for those it was observed with.",
+            "Give each feature a weight for every label (dense), or only for the labels that it "
+            "occurs with (observed), which takes less memory.",
             "KIND",
             ("auto", "dense", "observed"),
         ),
     ] = "auto"
     scheme: Annotated[
-        str, Option("The label scheme: auto, iob1, iob2, bioes, bilou, bmes or plain.", "NAME")
+        str,
+        Option(
+            "How labels mark spans. One of auto, iob1, iob2, bioes, bilou, bmes, plain.", "NAME"
+        ),
     ] = "auto"
-    partial: Annotated[bool, Option("Read ? and A|B as partial labels under plain tags too.")] = (
-        False
-    )
+    partial: Annotated[
+        bool,
+        Option(
+            "Read ? as an unknown label and A|B as either label, even when the scheme is plain. "
+            "Other schemes always do."
+        ),
+    ] = False
     split: Annotated[
         str | None,
-        Option("Cut raw text into sentences, lines, paragraphs or documents.", "UNIT"),
+        Option(
+            "The unit that raw text is cut into for tagging. One of sentences, lines, "
+            "paragraphs, documents.",
+            "UNIT",
+        ),
     ] = None
 
     init: Annotated[
@@ -127,59 +166,55 @@ class TrainOptions:
     ] = None
     dev: Annotated[
         PathLike | Iterable[Any] | None,
-        Option("Keep the pass that scores best on this labelled file, and stop early.", "FILE"),
+        Option(
+            "Score each pass on this labelled file, keep the best, and stop when the score "
+            "stops rising.",
+            "FILE",
+        ),
     ] = None
     patience: Annotated[
         int, Option("With --dev, stop after this many passes with no better score.", "N")
     ] = 5
     tolerance: Annotated[
-        float, Option("How near the optimum to stop, as a share of the objective.", "X")
+        float, Option("Stop when the objective is within this fraction of its optimum.", "X")
     ] = 5e-4
     max_passes: Annotated[int, Option("Stop after this many passes over the data.", "N")] = 2000
     optimiser: Annotated[
-        str, Option("With lbfgs, dual ascent is skipped.", "NAME", ("auto", "lbfgs"))
+        str,
+        Option(
+            "The optimiser: auto uses dual ascent where it applies, and L-BFGS elsewhere.",
+            "NAME",
+            ("auto", "lbfgs"),
+        ),
     ] = "auto"
-    device: Annotated[str, Option("Where to compute.", "NAME", ("cpu", "cuda"))] = "cpu"
+    device: Annotated[
+        str, Option("The device to compute on; cuda is an NVIDIA GPU.", "NAME", ("cpu", "cuda"))
+    ] = "cpu"
     scheduler: Annotated[
         str | None,
-        Option("Work on a Dask cluster; local:N starts N workers on this computer.", "ADDRESS"),
+        Option(
+            "Run on the Dask cluster whose scheduler has this address; local:N starts N workers "
+            "on this computer.",
+            "ADDRESS",
+        ),
     ] = None
     threads: Annotated[
-        int | None, Option("The number of threads.", "N", default_help="one for each core")
+        int | None,
+        Option(
+            "The number of threads; 0 means the default.", "N", default_help="one for each core"
+        ),
     ] = None
     seed: Annotated[int, Option("The seed for all random choices.", "N")] = 0
-
-    format: Annotated[str, Option("The format of the input files.", "NAME")] = "auto"
-    encoding: Annotated[str | None, Option("Of files with no BOM, if it is not UTF-8.", "NAME")] = (
-        None
-    )
-    label_column: Annotated[str | None, Option("From 0, or a CoNLL-U name such as xpos.", "N")] = (
-        None
-    )
-    text_column: Annotated[
-        str | None, Option("The column or key that holds each document's text.", "NAME")
-    ] = None
-    offsets: Annotated[
-        str, Option("What offsets count: auto, codepoints, utf16, lf or graphemes.", "UNIT")
-    ] = "auto"
-    label_map: Annotated[PathLike | None, Option("JSON names for numbered labels.", "FILE")] = None
 
     watch: Watcher | None = None
 
     def __post_init__(self) -> None:
-        require_valid(self)
+        super().__post_init__()
         self._require_compatible()
 
     @property
     def reading(self) -> Reading:
-        return Reading(
-            self.format,
-            self.encoding,
-            self.label_column,
-            self.text_column,
-            self.offsets,
-            self.label_map,
-        )
+        return Reading(**{name: getattr(self, name) for name in declared_options(ReadingOptions)})
 
     @property
     def uses_rules(self) -> bool:
@@ -190,7 +225,7 @@ class TrainOptions:
         return self.method != "supervised" or self.distil
 
     def is_set(self, name: str) -> bool:
-        """Whether an option has another value than its default."""
+        """Return whether an option differs from its default."""
         value, default = getattr(self, name), declared_options(TrainOptions)[name].default
         return value is not None if default is None else value != default
 
@@ -260,6 +295,7 @@ class TrainOptions:
 
 
 def _refuse(refusals: Mapping[str, bool]) -> None:
+    """Raise an InputError with the first message whose condition is true."""
     for message, is_refused in refusals.items():
         if is_refused:
             raise InputError(message)
