@@ -107,6 +107,12 @@ def test_the_format_that_a_file_is_read_in(tmp_path, name, content, formats):
     assert [detect.detect(path, Reading(), each).name for each in purposes] == formats.split()
 
 
+def test_labelled_data_that_cannot_be_read_gets_the_remedy(tmp_path):
+    (path := tmp_path / "a.xls").write_bytes(b"\xd0\xcf\x11\xe0")
+    with pytest.raises(InputError, match=r"cannot read \.xls files; open it and save it as"):
+        fewlabel.train(path)
+
+
 def test_the_table_lists_every_format_of_token_columns():
     assert set(detect.format_names("columns")) == set(columns.FORMATS)
 

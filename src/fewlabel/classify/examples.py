@@ -9,6 +9,7 @@ import numpy as np
 
 from fewlabel.formats.annotations.records import RecordReader
 from fewlabel.formats.arguments import Data, as_text, is_missing, paths_and_texts, require_list
+from fewlabel.formats.detect import reading_of_raw
 from fewlabel.formats.reading import Reading
 from fewlabel.formats.tables.rows import plain_name
 from fewlabel.formats.texts import (
@@ -17,7 +18,6 @@ from fewlabel.formats.texts import (
     class_string,
     is_prediction,
     read_texts,
-    reading_of_raw,
     settled,
     text_of,
 )

@@ -36,27 +36,28 @@ _LIKELY_COLUMNS = (
     ("token", "token|word"),
     ("text", "text|content|body|sentence|question"),
 )
-_LOOKED_UP = 1000  # Strings at each end of a list of texts; a look-up is a system call.
+# How many strings at each end of a list of texts are checked for being files: a system call each.
+_LOOKED_UP = 1000
 _HOW_TO_GIVE_TEXT = ", or if this is the text itself, end it with a line break"
 
 
 def is_path(item: Any) -> bool:
-    """For an argument that cannot hold a text, where every string is a path."""
+    """Return whether an item is a path, in an argument where no string can be a text."""
     return isinstance(item, str | os.PathLike)
 
 
 def is_missing(value: Any) -> bool:
-    """Whether a value is an empty cell of a data frame: None, NaN, NaT or pandas' NA."""
+    """Return whether a value is an empty cell of a data frame: None, NaN, NaT or pandas' NA."""
     if value is None or type(value).__name__ in ("NAType", "NaTType"):
         return True
     return not isinstance(value, Iterable) and bool(value != value)
 
 
 def _column_names(data: Any, takes_records: bool) -> list[Any] | None:
-    """The columns of a data frame, a dict or a dataset. None if `data` is none of those."""
+    """Return the column names of a data frame, dict or dataset, or None for anything else."""
     if type(data) in (list, tuple):
         return None
-    if isinstance(data, Mapping):  # Keys that are tuples are sequences, and no names.
+    if isinstance(data, Mapping):  # Keys that are tuples are sequences of tokens, not column names.
         return None if any(isinstance(key, tuple) for key in data) else list(data)
     if getattr(data, "ndim", None) == 1:  # A series has its index's labels as attributes.
         return None
@@ -95,7 +96,7 @@ def _described(value: Any) -> str:
 
 
 def as_list(data: Data, what: str = "texts") -> list[Any]:
-    """One path, string or document, or any iterable of items, as a list."""
+    """Return the items of an iterable as a list. A lone path, string or document is one item."""
     if isinstance(data, str | os.PathLike | Document):
         return [data]
     require_list(data, what, takes_records=True)
@@ -103,7 +104,7 @@ def as_list(data: Data, what: str = "texts") -> list[Any]:
 
 
 def require_sequences(sequences: Iterable[Any], what: str = "tokens") -> list[Any]:
-    """A list of sequences, as a list. Neither it nor any sequence may be a table."""
+    """Return sequences as a list. Refuse a table, whether as the whole or as one sequence."""
     if isinstance(sequences, str):
         raise InputError(f"found one string; give a list of sequences of {what}")
     require_list(sequences, f"sequences of {what}")
@@ -115,7 +116,7 @@ def require_sequences(sequences: Iterable[Any], what: str = "tokens") -> list[An
 
 
 def as_text(value: Any, number: int) -> str:
-    """Item `number` of a list of texts. An empty cell is an empty text."""
+    """Return item `number` of a list of texts as a string. An empty cell is an empty text."""
     if isinstance(value, str):
         return value
     if is_missing(value):
@@ -125,7 +126,7 @@ def as_text(value: Any, number: int) -> str:
 
 
 def texts_and_gaps(texts: Iterable[Any]) -> tuple[list[str], list[int]]:
-    """The strings of an argument that holds only texts, and the positions of its empty cells."""
+    """Return an argument that holds only texts as strings, and the positions of empty cells."""
     if isinstance(texts, str):
         raise InputError("found one string; give a list of them")
     require_list(texts)
@@ -150,6 +151,7 @@ def _looks_like_path(name: str) -> bool:
 
 
 def is_file_name(name: str) -> bool:
+    """Return whether a string names something that exists, or looks like a path."""
     return _exists(name) or _looks_like_path(name)
 
 
@@ -171,45 +173,45 @@ def _is_punctuation(text: str) -> bool:
 
 
 def strings_are_paths(data: Data, items: list[Any], is_name: Callable[[str], bool]) -> list[bool]:
-    """For each of `items`, which is `as_list(data)`: whether it is a string that names a file."""
+    """Return whether each of `items`, which is `as_list(data)`, is a string that names a file."""
     is_line = [isinstance(item, str) and not has_line_break(item) for item in items]
     if isinstance(data, str) or not any(is_line):
         return is_line
-    lines = [item for item, own in zip(items, is_line, strict=True) if own]
+    lines = [item for item, is_one in zip(items, is_line, strict=True) if is_one]
     has_texts = len(lines) + sum(isinstance(item, os.PathLike) for item in items) < len(items)
     if all(is_name(line) and not (has_texts and _is_punctuation(line)) for line in lines):
         return is_line
     ends = dict.fromkeys([*lines[:_LOOKED_UP], *lines[-_LOOKED_UP:]])
-    if found := next((s for s in ends if not _is_punctuation(s) and os.path.lexists(s)), None):
+    if name := next((s for s in ends if not _is_punctuation(s) and os.path.lexists(s)), None):
         text = next(line for line in lines if _is_punctuation(line) or not is_name(line))
         log.warning(
-            f"{quote(found)} is the name of a file, but is taken as a text, because {quote(text)} "
+            f"{quote(name)} is the name of a file, but is taken as a text, because {quote(text)} "
             "in the same list is a text; give each file as a pathlib.Path"
         )
     return [False] * len(items)
 
 
 def paths_and_texts(data: Data, what: str = "texts") -> list[Any]:
-    """The items of an argument that can hold either. Afterwards, every string is a text.
+    """Return the items of an argument that can hold both paths and texts.
 
-    Strings that name files become `Path`s. Other items stay as they are.
+    Strings that name files become `Path`s, so every string that is left is a text.
     """
     items = as_list(data, what)
     are_paths = strings_are_paths(data, items, is_file_name)
     if not any(are_paths):
         return items
     pairs = list(zip(items, are_paths, strict=True))
-    require_found((item for item, own in pairs if own), _HOW_TO_GIVE_TEXT)
-    return [Path(item) if own else item for item, own in pairs]
+    require_found((item for item, is_file in pairs if is_file), _HOW_TO_GIVE_TEXT)
+    return [Path(item) if is_file else item for item, is_file in pairs]
 
 
 def readable(path: os.PathLike[str]) -> PathLike:
-    """A path as the readers take it: they know standard input as the string `-`."""
+    """Return a path as the readers take it: they know standard input as the string `-`."""
     return STANDARD_INPUT if path == Path(STANDARD_INPUT) else path
 
 
 def given_text(source: PathLike | Document) -> str | None:
-    """For an argument that is one path or one text: the text, or None if it is a path."""
+    """Return the text of an argument that is one path or one text, or None if it is a path."""
     if not isinstance(source, str | os.PathLike | Document):
         raise InputError(f"found {_described(source)}; give one path, or one text")
     (item,) = paths_and_texts(source)  # type: ignore[arg-type]

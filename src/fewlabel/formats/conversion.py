@@ -1,4 +1,4 @@
-"""`fewlabel.convert`, `fewlabel.read` and `fewlabel.write`."""
+"""The public functions `read`, `write` and `convert`, which move documents between formats."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -17,7 +17,7 @@ from fewlabel.text.documents import Document, Repairs
 
 
 def read(paths: PathLike | Iterable[PathLike], **options: Any) -> Iterator[Document]:
-    """The documents in files and folders, with their annotations. Options are as for `train`."""
+    """Yield the annotated documents in files and folders. The options are as for `train`."""
     repairs = Repairs()
     yield from read_documents(as_list(paths, "paths"), Reading(**options), repairs)
     repairs.report()
@@ -43,7 +43,7 @@ def write(
         isinstance(documents, Sequence)
         and target.format.keeps_annotations
         and (by_ending is not None and by_ending.keeps_annotations)
-        # A model's results name their file in `extra` alone.
+        # A model's results, which name their file only in `extra`, are not edits.
         and not any(each.file is None and "file" in each.extra for each in documents)
     )
     target.write(documents if saves_edits else not_read_from(path, documents), None, repairs)

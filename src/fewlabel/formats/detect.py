@@ -9,7 +9,7 @@ through a lambda, which leaves their modules unloaded until a file needs them.
 
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -331,6 +331,19 @@ def reading_of_unlabelled(path: PathLike, reading: Reading, width: int) -> Readi
     else:
         fits = format.layout != "columns" or holds_columns(path, guessing, width)
     return reading if fits else guessing
+
+
+def reading_of_raw(path: PathLike, labelled: Iterable[PathLike], reading: Reading) -> Reading:
+    """Return how to read unlabelled texts to classify, which come with `labelled` files.
+
+    A format that was named for the labelled files is dropped for a file of another kind.
+    """
+    endings = {ending_of(each) for each in labelled}
+    if ending_of(path) == ".txt":  # It may hold anything, and its first lines tell what.
+        fits = reading.format in ("lines", "text")
+    else:
+        fits = os.fspath(path) == "-" or (ending_of(path) in endings and not os.path.isdir(path))
+    return reading if fits or not endings else replace(reading, format="auto")
 
 
 def output_format(path: PathLike | None, purpose: Purpose, name: str = "auto") -> Format:

@@ -1,4 +1,4 @@
-"""Searching folders: which files are found, in what order, and what is passed over."""
+"""Searching folders for documents: which files are found, in what order, and which are not."""
 
 import os
 import sys
@@ -64,7 +64,7 @@ class FolderSearch:
     def _file(self, path: str, real: str) -> Iterator[str]:
         ending = ending_of(path)
         if ending == ".ann" and Path(path).with_suffix(".txt").exists():
-            return  # It is read with its text.
+            return  # brat's annotations are read with their text.
         if not os.path.isfile(path):
             self._pass_over(path, _OTHER_KIND if os.path.exists(path) else _BROKEN)
         elif ending not in self._endings:
@@ -76,7 +76,7 @@ class FolderSearch:
                 yield path
 
     def files(self, folder: PathLike) -> Iterator[Path]:
-        """A folder's files in name order, then its folders' in turn. Links within it come last."""
+        """Yield a folder's files in name order, then its subfolders', then those behind links."""
         top = os.path.realpath(folder)
         # Each path with its real path, and whether it is a folder.
         waiting = deque([(os.fspath(folder), top, True)])
@@ -87,27 +87,29 @@ class FolderSearch:
             elif real != top and is_marked(path):
                 self._pass_over(path, _OWN_OUTPUT)
             elif self._is_new(path, real):
-                found = []
+                children = []
                 for entry in self._entries(path):
                     if entry.name.startswith(_HIDDEN):
                         self._pass_over(entry.path, _IS_HIDDEN)
                     elif not entry.is_symlink():
-                        found.append((entry.path, os.path.join(real, entry.name), entry.is_dir()))
+                        children.append(
+                            (entry.path, os.path.join(real, entry.name), entry.is_dir())
+                        )
                     else:
                         target = os.path.realpath(entry)
-                        # So that a file in this folder keeps its own name, and not a link's.
-                        queue = waiting if Path(target).is_relative_to(top) else found
+                        # Links within the folder go last, so files are read under their own names.
+                        queue = waiting if Path(target).is_relative_to(top) else children
                         queue.append((entry.path, target, os.path.isdir(entry)))
-                found.sort(key=lambda each: each[2])
-                waiting.extendleft(reversed(found))
+                children.sort(key=lambda each: each[2])
+                waiting.extendleft(reversed(children))
 
     @property
     def met_repeats(self) -> bool:
-        """Whether, since the last report, something was left because it is read anyway."""
+        """Whether a file was passed over since the last report because it is read elsewhere."""
         return _REPEAT in self._passed
 
     def report(self) -> None:
-        """Say in one line what was passed over since the last report."""
+        """Warn, in one line, of what was passed over since the last report."""
         parts = []
         for (noun, words), number in self._passed.items():
             example = describe_path(self._examples[noun, words])
@@ -119,7 +121,7 @@ class FolderSearch:
 
 
 def every_file(folder: PathLike) -> Iterator[str]:
-    """Every file under a folder, hidden or not, through symbolic links too."""
+    """Yield every file under a folder, hidden or not, following symbolic links."""
     seen = set[str]()
     for root, folders, names in os.walk(folder, followlinks=True):
         if (real := os.path.realpath(root)) in seen:

@@ -1,4 +1,4 @@
-"""Labelled data in any form: token columns, annotated documents, or Python objects."""
+"""Reading labelled data in any form: token columns, annotated documents or Python objects."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -34,11 +34,14 @@ from fewlabel.text.tokens import Column, Corpus, Tokens, join_corpora
 
 
 class Labelled(NamedTuple):
+    """Data as it was read: corpora that have tokens already, and documents that do not."""
+
     corpora: list[Corpus]
     documents: list[Document]
-    unlabelled: list[Document] = []  # noqa: RUF012  Those that nobody has labelled: raw text.
+    unlabelled: list[Document] = []  # noqa: RUF012  Documents that nobody has labelled.
 
     def corpus(self, tokeniser: Tokeniser, repairs: Repairs) -> Corpus:
+        """Tokenise the documents, and return them joined with the corpora."""
         parts = [
             *self.corpora,
             *([_tokenised(self.documents, tokeniser, repairs)] if self.documents else []),
@@ -48,13 +51,13 @@ class Labelled(NamedTuple):
                 raise InputError(
                     f"{part.tokens.place(0)}: found {count(len(part.tokens.columns), 'column')} "
                     f"before the label, but {parts[0].tokens.place(0)} has "
-                    f"{len(parts[0].tokens.columns)}; give files alike"
+                    f"{len(parts[0].tokens.columns)}; give files with the same columns"
                 )
         return join_corpora(parts)
 
 
 def _with_known_ends(labels: Column, ends: I64, bounds: I64) -> Column:
-    """A span ends where it was marked, even if nobody has judged the token after it."""
+    """Keep the unknown token after a span from continuing it, so the span ends where marked."""
     if UNKNOWN not in labels.values:
         return labels
     ends, ids = ends[~np.isin(ends, bounds)], labels.ids.copy()
@@ -68,9 +71,12 @@ def _tokenised(documents: Sequence[Document], tokeniser: Tokeniser, repairs: Rep
     if not len(segments):
         raise InputError(f"{documents[0].place}: found no text; give documents that have some")
     labels, placed = label_tokens(segments, documents, repairs)
-    if odd := [name for name in labels.values if EITHER in name]:
-        raise InputError(f"the label {odd[0][2:]!r} has a {EITHER}, which means either; rename it")
-    firsts, ends = token_ranges([each for own in placed for each in own])
+    if ambiguous := [name for name in labels.values if EITHER in name]:
+        raise InputError(
+            f"the label {ambiguous[0][2:]!r} has a {EITHER}, which separates alternative "
+            "labels; rename it"
+        )
+    firsts, ends = token_ranges([span for spans in placed for span in spans])
     bounds = segments.unbroken(firsts, ends).bounds
 
     def place(token: int) -> str:
@@ -82,11 +88,12 @@ def _tokenised(documents: Sequence[Document], tokeniser: Tokeniser, repairs: Rep
 
 
 def is_documents(item: Any, reading: Reading) -> bool:
+    """Return whether an item is a document, a record, or a path that holds documents."""
     return holds_documents(item, reading) if is_path(item) else isinstance(item, Document | dict)
 
 
 def labelled_items(data: Data, labels: Iterable[Sequence[str]] | None) -> list[Any]:
-    """The items of labelled data. A bare text has no labels, so every string is a path."""
+    """Check labelled data, and return it as a list. Every string in it must name a file."""
     items = as_list(data, "sequences of tokens")
     if labels is None:
         require_found(items, ', or give a text with its spans, as {"text": …, "spans": […]}')
@@ -98,19 +105,19 @@ def labelled_items(data: Data, labels: Iterable[Sequence[str]] | None) -> list[A
 
 
 def require_reading_acts(items: Sequence[Any], reading: Reading) -> None:
-    """Refuse an option about reading that none of a call's inputs would obey."""
-    if not any(isinstance(item, dict) for item in items):  # Records obey those of JSON.
+    """Refuse a reading option, such as `text_column`, that would affect none of these items."""
+    if not any(isinstance(item, dict) for item in items):  # A dict obeys the options of JSON files.
         require_options_apply(list(filter(is_path, items)), reading, columns=True)
 
 
 def read_annotated(items: Sequence[Any], reading: Reading, repairs: Repairs) -> Labelled:
-    """The documents of paths, records and documents, sorted by whether a person labelled them."""
+    """Read paths, records and documents, and set apart those that no person has labelled."""
     reader = RecordReader(reading, repairs)
     exported, in_projects = list[Document](), list[Document]()
     for number, item in enumerate(items):
         if is_path(item):
-            own = in_projects if is_project(item) else exported
-            own += read_documents([item], reading, repairs)
+            group = in_projects if is_project(item) else exported
+            group += read_documents([item], reading, repairs)
         else:
             exported.append(
                 item if isinstance(item, Document) else reader.read(item, None, None, number)
@@ -119,20 +126,21 @@ def read_annotated(items: Sequence[Any], reading: Reading, repairs: Repairs) -> 
         if document.spans is None or document.extra.get(GUESSED):
             repairs.note("documents that nobody has labelled, raw text or left out", document.place)
             exported[k] = replace(document, spans=None)
-    # A project records what was answered, and most of its documents are not.
-    found = [*mark_unopened(exported, repairs), *in_projects]
-    if not (labelled := [each for each in found if each.spans is not None]):
-        place = found[0].place if found else items[0]
+    # A project records which texts were answered, so only exports can hide unopened ones.
+    documents = [*mark_unopened(exported, repairs), *in_projects]
+    if not (labelled := [each for each in documents if each.spans is not None]):
+        place = documents[0].place if documents else items[0]
         raise NothingFoundError(
             f'{place}: found no labelled document; each needs "spans", or an .ann file beside it'
         )
-    raw = [each for each in found if each.spans is None and each.text.strip()]
+    raw = [each for each in documents if each.spans is None and each.text.strip()]
     return Labelled([], labelled, raw)
 
 
 def read_labelled(
     data: Data, labels: Iterable[Sequence[str]] | None, reading: Reading, repairs: Repairs
 ) -> Labelled:
+    """Read labelled data. `labels` goes with sequences of tokens that are given without theirs."""
     items = labelled_items(data, labels)
     if (
         labels is not None

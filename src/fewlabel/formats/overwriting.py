@@ -1,4 +1,4 @@
-"""Refusing, before the work, an output that would replace an input."""
+"""Refusing an output path that would replace one of the command's inputs, before any work."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -17,7 +17,7 @@ from fewlabel.text.strings import as_array
 
 
 def _may_be_replaced(path: str) -> bool:
-    """An empty file, or a result or model from an earlier run."""
+    """Return whether a file is empty, or is a result or model from an earlier run."""
     if not os.path.getsize(path) or is_own_output(path):
         return True
     with peeking():
@@ -44,7 +44,7 @@ def require_not_input(output: PathLike | None, *inputs: PathLike | None) -> None
 
 
 def not_read_from(output: PathLike | None, documents: Iterable[Document]) -> Iterator[Document]:
-    """The same documents, but an error as soon as one has come from the output file."""
+    """Yield the same documents, but raise an error at the first that came from `output`."""
     target, checked = output_identity(output), None
     for document in documents:
         if target and (file := document.file or document.extra.get("file")) != checked:

@@ -2,11 +2,10 @@
 
 Tables, pages and JSON are known by their content. Token columns, brat folders and pictures look
 like anyone's, so on Linux results are also marked with an extended attribute. A result that a
-person has since labelled is theirs.
+person has since labelled counts as an input again.
 """
 
 import contextlib
-import csv
 import os
 import sys
 from collections.abc import Iterator, Sequence
@@ -14,11 +13,12 @@ from typing import Any
 lazy import zipfile
 
 from fewlabel.formats.annotations.json_lines import json_records
+from fewlabel.formats.csv_rows import read_rows
 from fewlabel.formats.detect import format_by_ending
 from fewlabel.formats.documents.highlights import PAGE_HEAD
 from fewlabel.formats.pieces import whole_lines
 from fewlabel.formats.reading import Reading
-from fewlabel.formats.source import GZIP, MAX_BYTES, read_bytes, read_utf8
+from fewlabel.formats.source import GZIP, read_bytes, read_utf8
 from fewlabel.formats.tables import sheets
 from fewlabel.runtime.files import PathLike
 from fewlabel.runtime.inputs import is_standard_output, output_identity, peeking
@@ -33,7 +33,7 @@ _CLASS_HEADS = ["id", "text", "label", "score", "given"]
 
 
 def _stamp(file: str | int) -> bytes:
-    """Changes when the file, or any file in the folder, is edited."""
+    """Return a value that changes when the file, or any file in the folder, is edited."""
     is_folder = isinstance(file, str) and os.path.isdir(file)
     states = [each.stat() for each in os.scandir(file)] if is_folder else [os.stat(file)]
     size, time = sum(s.st_size for s in states), max((s.st_mtime_ns for s in states), default=0)
@@ -42,7 +42,7 @@ def _stamp(file: str | int) -> bytes:
 
 @contextlib.contextmanager
 def marking_output(path: PathLike | None) -> Iterator[None]:
-    """Mark what is written in here as a result, unless it is added to the end of another file."""
+    """Mark the file written in this block as a result, unless output is appended to a file."""
     file: str | int | None = None
     if path is not None and not is_standard_output(path):
         file = os.fspath(path)
@@ -55,16 +55,16 @@ def marking_output(path: PathLike | None) -> Iterator[None]:
 
 
 def is_marked(path: str) -> bool:
+    """Return whether `marking_output` marked this path, and it has not been edited since."""
     if sys.platform == "linux":
         with contextlib.suppress(OSError):
-            return _ATTRIBUTE in os.listxattr(path) and os.getxattr(path, _ATTRIBUTE) == _stamp(
-                path
-            )
+            if _ATTRIBUTE in os.listxattr(path):
+                return os.getxattr(path, _ATTRIBUTE) == _stamp(path)
     return False
 
 
 def _is_result(record: Any) -> bool:
-    """Whether a JSON record is as `extract` or `classify predict` wrote it."""
+    """Return whether a JSON record is as `extract` or `classify predict` wrote it."""
     match record:
         case {"id": _, "text": str(), "label": _, "score": float(), "given": _}:
             return True
@@ -79,9 +79,9 @@ def _is_result(record: Any) -> bool:
 
 def _is_result_table(rows: Iterator[Sequence[str]]) -> bool:
     heads = list(next(rows, ()))
-    if heads[: len(_CLASS_HEADS)] == _CLASS_HEADS:  # A person clears the score to give a class.
+    if heads[: len(_CLASS_HEADS)] == _CLASS_HEADS:  # A cleared score marks a class set by hand.
         return all(row[_CLASS_HEADS.index("score")] for row in rows if any(row))
-    # With --per document, the types follow. A table with a text column after these is a user's.
+    # --per document writes entity types after these columns, and never a column of text.
     is_per_document = heads[:3] == sheets.SOURCE_HEADS and "text" not in heads
     return heads[: len(sheets.ENTITY_HEADS)] == sheets.ENTITY_HEADS or is_per_document
 
@@ -94,7 +94,7 @@ def _is_result_workbook(path: str) -> bool:
     with zipfile.ZipFile(path) as archive, archive.open("xl/workbook.xml") as part:
         listing = part.read(1 << 16)
     if not any(f'name="{title}"'.encode() in listing for title in sheets.TITLES):
-        return False  # Users' workbooks end here, without the time that opening one takes.
+        return False  # This spares opening users' own workbooks, which is slow.
     return all(
         _is_result_table(_leading_cells(cells) for _, cells in rows)
         for _, rows in excel_sheets(path)
@@ -107,8 +107,7 @@ def _has_own_content(path: str) -> bool:
     if start.startswith(GZIP):
         start = next(read_bytes(path), b"")
     if start.startswith(_CSV_STARTS):
-        csv.field_size_limit(max(csv.field_size_limit(), MAX_BYTES))
-        return _is_result_table(csv.reader(whole_lines(read_utf8(path), path)))
+        return _is_result_table(read_rows(whole_lines(read_utf8(path), path), ",", path))
     if start.removeprefix(b"[\n").startswith(_JSON_STARTS):
         return all(_is_result(record) for _, record in json_records(path, Reading()))
     if start.startswith(b"PK"):  # Word files are zips too, but fewlabel writes none.
@@ -118,7 +117,7 @@ def _has_own_content(path: str) -> bool:
 
 
 def is_own_output(path: PathLike) -> bool:
-    """Whether a regular file is a result of fewlabel's."""
+    """Return whether a regular file is a result that fewlabel wrote."""
     name = os.fspath(path)
     if is_marked(name):
         return True

@@ -1,4 +1,7 @@
-"""Cutting a stream of text where lines or sequences end."""
+"""Regrouping blocks of text from a file into whole lines, or whole sequences of tokens.
+
+In a file of token columns, an empty line ends each sequence.
+"""
 
 import io
 import re
@@ -10,6 +13,7 @@ _SEQUENCE_END = re.compile(rb"(?s:.*)\n[ \t]*\n")
 
 
 def last_sequence_end(text: bytes) -> int:
+    """Return the offset just after the last empty line, or 0 if there is none."""
     match = _SEQUENCE_END.match(text)
     return match.end() if match else 0
 
@@ -17,12 +21,12 @@ def last_sequence_end(text: bytes) -> int:
 def _cut_at(
     blocks: Iterable[bytes], last_end: Callable[[bytes], int], name: str
 ) -> Iterator[bytes]:
-    """The same bytes in pieces that end where `last_end` says that they may."""
+    """Yield the same bytes in pieces. `last_end` gives the last offset at which one may end."""
     held: list[bytes] = []
-    size, seam = 0, b""
+    size, overlap = 0, b""
     for block in blocks:
-        end = last_end(seam + block) - len(seam)
-        seam = (seam + block)[-256:]  # An empty line may lie across two blocks.
+        end = last_end(overlap + block) - len(overlap)
+        overlap = (overlap + block)[-256:]  # An empty line may lie across two blocks.
         if end > 0:
             yield b"".join([*held, block[:end]])
             held, size, block = [], 0, block[end:]
@@ -36,7 +40,7 @@ def _cut_at(
 def whole_sequences(
     blocks: Iterable[bytes], name: str, line: int = 1
 ) -> Iterator[tuple[bytes, int]]:
-    """Pieces of text that hold whole sequences, each with the number of its first line."""
+    """Yield pieces of text that hold whole sequences, each with the number of its first line."""
     for piece in _cut_at(blocks, last_sequence_end, name):
         yield piece, line
         line += piece.count(b"\n")

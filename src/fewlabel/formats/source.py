@@ -1,4 +1,7 @@
-"""From a path or standard input to UTF-8."""
+"""Opening an input file or standard input, and reading it as bytes or as UTF-8 text.
+
+Every input is opened here. Gzip is undone, other encodings are converted, and sizes are limited.
+"""
 
 import codecs
 import contextlib
@@ -26,22 +29,22 @@ from fewlabel.text.strings import as_array, decode
 STANDARD_INPUT = "-"
 BLOCK_BYTES = 1 << 18
 _SAMPLE_BYTES = 1 << 14
-# Of text that must be held at once, after unzipping: a training file, or one sequence.
+# The most text that may be held in memory at once, such as a training file or one sequence.
 MAX_BYTES = 1_000_000_000
-RAW = "raw"  # As an encoding: take the bytes as they are, as CRF++ does.
+RAW = "raw"  # The name of the encoding that leaves bytes undecoded, as CRF++ does.
 _BYTES = webencodings.Encoding("bytes", codecs.lookup("latin-1"))
 GZIP = b"\x1f\x8b"
 
 
 @dataclass(frozen=True)
 class Slice:
-    """Whole lines of a UTF-8 file. It serves as a path, and messages give the file's own lines."""
+    """A range of whole lines in a file, which readers accept in place of a path."""
 
     path: str
-    name: str  # As the user gave it.
-    start: int  # In bytes, after unzipping.
+    name: str  # The path as the user gave it.
+    start: int  # The offset in bytes, after unzipping.
     end: int
-    line: int
+    line: int  # The number of its first line in the file.
 
     def __fspath__(self) -> str:
         return self.path
@@ -55,6 +58,7 @@ def first_line(path: PathLike) -> int:
 
 
 def name_of(path: PathLike) -> str:
+    """Return what messages call this input."""
     if isinstance(path, Slice):
         return path.name
     return "standard input" if path == STANDARD_INPUT else os.fspath(path)
@@ -66,10 +70,10 @@ def ending_of(path: PathLike) -> str:
 
 
 def _open(path: PathLike) -> Any:
-    """Every input is opened here, so that none is also an output."""
+    """Open an input, and record it so that the command cannot also write to it."""
     note_input(path)
     if path == STANDARD_INPUT:
-        # A reader of our own, which a thread may still be waiting in when the program ends.
+        # Not sys.stdin.buffer: a thread may still be blocked in this reader when Python exits.
         return open(sys.stdin.fileno(), "rb", closefd=False)
     try:
         return open(path, "rb")
@@ -80,13 +84,14 @@ def _open(path: PathLike) -> Any:
 
 
 def require_readable(path: PathLike) -> None:
+    """Refuse a missing file or a folder now, without opening a pipe, which can be read once."""
     if (path != STANDARD_INPUT and not os.path.exists(path)) or os.path.isdir(path):
         _open(path)
     note_input(path)
 
 
 def read_bytes(path: PathLike) -> Iterator[bytes]:
-    """The file's bytes, unzipped, in blocks. From a pipe, a block is whatever has come."""
+    """Yield a file's bytes in blocks, unzipped. From a pipe, a block is whatever has arrived."""
     with contextlib.ExitStack() as stack:
         stream = stack.enter_context(_open(path))
         if stream.peek(2)[:2] == GZIP:
@@ -108,9 +113,9 @@ def read_bytes(path: PathLike) -> Iterator[bytes]:
 def read_utf8(
     path: PathLike, encoding: str | None = None, untouched: bool = False
 ) -> Iterator[bytes]:
-    """The file's text in blocks, with LF for all line ends unless it is wanted `untouched`.
+    """Yield a file's text in blocks of UTF-8. Line ends become LF, unless `untouched` is set.
 
-    A BOM decides the encoding; without one, `encoding` or UTF-8.
+    A byte order mark decides the encoding. Without one it is `encoding`, or else UTF-8.
     """
     try:
         decoder = webencodings.IncrementalDecoder(
@@ -158,6 +163,7 @@ def report_unread(name: str, kinds: Collection[str]) -> None:
 
 
 def require_small(size: int, name: str) -> None:
+    """Refuse to hold more than `MAX_BYTES` of the input called `name` in memory."""
     if size > MAX_BYTES:
         raise TooBigError(
             f"{name}: more than {describe_bytes(MAX_BYTES)} of text would be held at once; "
@@ -166,6 +172,7 @@ def require_small(size: int, name: str) -> None:
 
 
 def gather(blocks: Iterable[bytes], name: str) -> bytes:
+    """Join blocks into one, within the limit of `MAX_BYTES`."""
     kept, size = [], 0
     for block in blocks:
         size += len(block)
@@ -179,7 +186,7 @@ def read_text(path: PathLike, encoding: str | None = None, untouched: bool = Fal
 
 
 def read_array(path: PathLike) -> U8:
-    """A whole binary file. It is read, not mapped, so that replacing the file harms no one."""
+    """Return a whole binary file. It is not memory-mapped, so the file can safely be replaced."""
     if os.path.isfile(path):
         with _open(path) as file:
             if file.peek(2)[:2] != GZIP:

@@ -1,4 +1,4 @@
-"""Whole texts and their classes: reading them, and writing predictions."""
+"""Data for text classification: reading texts with their classes, and writing predictions."""
 
 import functools
 import itertools
@@ -21,7 +21,7 @@ from fewlabel.formats.arguments import is_missing
 from fewlabel.formats.files import read_documents
 from fewlabel.formats.pieces import whole_lines
 from fewlabel.formats.reading import Reading
-from fewlabel.formats.source import STANDARD_INPUT, ending_of, name_of, read_utf8
+from fewlabel.formats.source import STANDARD_INPUT, name_of, read_utf8
 from fewlabel.formats.tables import sheets
 from fewlabel.formats.tables.rows import plain_name
 from fewlabel.runtime.errors import InputError, quote
@@ -49,23 +49,26 @@ type Class = str | int | float | bool
 
 
 class Text(NamedTuple):
+    """A text to classify, with its class if it has one, and where it came from."""
+
     text: str
     label: str | None = None
     id: Any = None
     extra: Mapping[str, Any] = frozendict()  # Other keys or columns, passed on as they are.
     file: str | None = None
     row: int | None = None
-    value: Class | None = None  # The class as it was given, if `label` is only its name.
+    value: Class | None = None  # The class, if it is a number or a boolean; `label` is its name.
 
     @property
     def given(self) -> Class | None:
+        """The class as the user gave it, which may be a number or a boolean."""
         return self.label if self.value is None or self.label is None else self.value
 
     def with_class(self, label: Any) -> Text:
         value = _class_value(label, self)
         name = None if value is None else class_string(value)
-        own = None if isinstance(value, str) else value
-        return Text(self.text, name, self.id, self.extra, self.file, self.row, own)
+        non_string = None if isinstance(value, str) else value
+        return Text(self.text, name, self.id, self.extra, self.file, self.row, non_string)
 
     @property
     def place(self) -> str:
@@ -73,12 +76,13 @@ class Text(NamedTuple):
 
 
 @functools.lru_cache(maxsize=1024)
-def _label_key(keys: tuple[Any, ...], wanted: str | None) -> Any:
+def _label_key(keys: tuple[Any, ...], label_column: str | None) -> Any:
+    """Return the key that holds the class: the one named, or else one with a usual name."""
     names = {plain_name(str(key)): key for key in keys}
     return next(
         (
             names[name]
-            for name in ([plain_name(wanted)] if wanted else _LABEL_NAMES)
+            for name in ([plain_name(label_column)] if label_column else _LABEL_NAMES)
             if name in names
         ),
         None,
@@ -86,7 +90,7 @@ def _label_key(keys: tuple[Any, ...], wanted: str | None) -> Any:
 
 
 def _class_value(label: Any, text: Text) -> Class | None:
-    """A class as a plain Python value, or None for a blank."""
+    """Return a class as a plain Python value, or None for a blank."""
     if isinstance(label, list) and len(label) <= 1:
         label = label[0] if label else None
     if isinstance(label, str):
@@ -107,17 +111,18 @@ def _class_value(label: Any, text: Text) -> Class | None:
 
 
 def class_string(value: Class) -> str:
-    """What a class is called in rules and tables. A data frame turns 4 into 4.0."""
+    """Return a class's name in rules and tables. 4.0 is 4, as data frames confuse the two."""
     return value if isinstance(value, str) else str(value).removesuffix(".0")
 
 
 def class_name(label: Any, text: Text) -> str | None:
-    """The name of the class in one of a text's cells, or None for a blank."""
+    """Return the name of the class in one of a text's cells, or None for a blank."""
     return text.with_class(label).label
 
 
-def _with_label(text: Text, wanted: str | None) -> Text:
-    if (key := _label_key(tuple(text.extra), wanted)) is None:
+def _with_label(text: Text, label_column: str | None) -> Text:
+    """Return the text with its class moved from `extra` to `label`."""
+    if (key := _label_key(tuple(text.extra), label_column)) is None:
         return text
     extra = dict(text.extra)
     label = extra.pop(key)
@@ -125,26 +130,28 @@ def _with_label(text: Text, wanted: str | None) -> Text:
 
 
 def is_prediction(text: Text) -> bool:
-    """Whether `predict` wrote it, and nobody has cleared its score since."""
+    """Return whether `classify predict` wrote this row, and nobody has cleared its score."""
     return "given" in text.extra and text.extra.get("score") not in (None, "")
 
 
 def settled(text: Text) -> Text:
-    """A row of predictions with the class that a person gave it, if any, and not the model's."""
+    """Return a row of predictions with a person's class, if any, in place of the model's."""
     if "given" not in text.extra:
         return text
-    own = text.with_class(text.extra["given"])
-    if own.label is None and not is_prediction(text):
-        own = text
-    return own._replace(extra={k: v for k, v in text.extra.items() if k not in ("given", "score")})
+    checked = text.with_class(text.extra["given"])
+    if checked.label is None and not is_prediction(text):
+        checked = text
+    extra = {k: v for k, v in text.extra.items() if k not in ("given", "score")}
+    return checked._replace(extra=extra)
 
 
-def text_of(document: Document, wanted: str | None) -> Text:
+def text_of(document: Document, label_column: str | None) -> Text:
+    """Return a document as a text, with its class taken from its other keys or columns."""
     extra = dict(document.extra)
     if isinstance(extra.get("meta"), dict) and document.row:  # A table's other columns.
         extra |= extra.pop("meta")
     return _with_label(
-        Text(document.text, None, document.id, extra, document.file, document.row), wanted
+        Text(document.text, None, document.id, extra, document.file, document.row), label_column
     )
 
 
@@ -162,9 +169,11 @@ def _read_records(path: PathLike, reading: Reading) -> Iterator[Text]:
         if type(record) is dict and (
             isinstance(record.get(key, 0), str | None) or _has_only_a_class(record, reading)
         ):
-            text, own_id = record.pop(key, None) or "", record.pop("id", None)
+            text, text_id = record.pop(key, None) or "", record.pop("id", None)
             yield _with_label(
-                Text(text, None, f"{stem}:{row}" if own_id is None else own_id, record, name, row),
+                Text(
+                    text, None, f"{stem}:{row}" if text_id is None else text_id, record, name, row
+                ),
                 reading.label_column,
             )
             continue
@@ -177,7 +186,7 @@ def _read_records(path: PathLike, reading: Reading) -> Iterator[Text]:
 
 
 def _read_lines(path: PathLike, reading: Reading) -> Iterator[Text]:
-    """A text on each line. The first lines tell whether they are TREC's, or JSON, or bare."""
+    """Yield a text for each line, unless the first lines show a file of JSON or a table."""
     name = name_of(path)
     numbered = enumerate(whole_lines(read_utf8(path, reading.encoding), name), 1)
     lines = ((row, line.strip(" \r\n")) for row, line in numbered if not line.isspace())
@@ -206,7 +215,10 @@ def _read_lines(path: PathLike, reading: Reading) -> Iterator[Text]:
 
 
 def read_texts(paths: Iterable[PathLike], reading: Reading) -> Iterator[Text]:
-    """A row, record or line is a text; so is a Word or PDF file, and any text file in a folder."""
+    """Yield the texts in files and folders.
+
+    A row, a record or a line is one text. So is a Word or PDF file, or a text file in a folder.
+    """
     detect.require_format(reading.format, "classes")
     reading = replace(reading, classes=True)
     for path in paths:
@@ -221,16 +233,6 @@ def read_texts(paths: Iterable[PathLike], reading: Reading) -> Iterator[Text]:
                 yield text_of(document, reading.label_column)
 
 
-def reading_of_raw(path: PathLike, labelled: Iterable[PathLike], reading: Reading) -> Reading:
-    """A format that was named for the `labelled` files does not hold for another kind of file."""
-    endings = {ending_of(each) for each in labelled}
-    if ending_of(path) == ".txt":  # It may hold anything, and its first lines tell what.
-        fits = reading.format in ("lines", "text")
-    else:
-        fits = os.fspath(path) == "-" or (ending_of(path) in endings and not os.path.isdir(path))
-    return reading if fits or not endings else replace(reading, format="auto")
-
-
 def output_format(path: PathLike | None) -> detect.Format:
     """Return the format in which to write texts to `path`. Call it early, to refuse a bad path."""
     format = detect.output_format(path, "writing classes")
@@ -240,22 +242,15 @@ def output_format(path: PathLike | None) -> detect.Format:
 
 
 def _cell(value: Any, head: str) -> Any:
+    """Return a value as a table cell. A whole number in a string becomes a number."""
     if not isinstance(value, str):
         return value if isinstance(value, int | float | None) else encoded(value).decode()
     return int(value) if head != "text" and re.fullmatch("0|[1-9][0-9]{0,10}", value) else value
 
 
 def _table(records: list[dict[str, Any]]) -> sheets.Rows:
-    heads = list(
-        dict.fromkeys(
-            [
-                "id",
-                "text",
-                *(key for key in ("label", "score", "given") if records and key in records[0]),
-                *(key for record in records for key in record),
-            ]
-        )
-    )
+    classes = [key for key in ("label", "score", "given") if records and key in records[0]]
+    heads = list(dict.fromkeys(["id", "text", *classes, *itertools.chain.from_iterable(records)]))
     yield heads
     for record in records:
         yield [_cell(record.get(head), head) for head in heads]

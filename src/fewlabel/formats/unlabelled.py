@@ -1,4 +1,4 @@
-"""Raw text in any form. Whatever labels it has are dropped."""
+"""Reading unlabelled text to learn from, as files or Python objects. Any labels are dropped."""
 
 import os
 from collections.abc import Iterable
@@ -27,6 +27,7 @@ from fewlabel.text.tokens import Column, Corpus, Tokens, flatten
 
 
 def unknown_labels(tokens: Tokens) -> Corpus:
+    """Return a corpus of these tokens in which every label is unknown."""
     return Corpus(tokens, Column(np.zeros(len(tokens), np.int32), [UNKNOWN]))
 
 
@@ -41,7 +42,7 @@ def _read_columns(path: PathLike, reading: Reading, width: int) -> Tokens:
 
 
 def _require_columns(parts: list[Tokens], documents: list[Document], width: int) -> None:
-    """Raw text must have every column that the features read."""
+    """Refuse raw text that lacks some of the `width` columns that the features read."""
     lacking = [(each.place, "plain text") for each in documents[:1]] + [
         (part.place(0), count(len(part.columns), "column"))
         for part in parts
@@ -58,22 +59,23 @@ def _require_columns(parts: list[Tokens], documents: list[Document], width: int)
 def read_unlabelled(
     data: Data, reading: Reading, width: int, is_document: bool = False, alone: bool = False
 ) -> Labelled:
-    """Paths, texts, documents or sequences of tokens. Columns are cut to `width`.
+    """Read paths, texts, documents or sequences of tokens, keeping the first `width` columns.
 
-    `alone` says that there is no labelled data, so that `reading.format` is meant for this text.
-    A file that cannot be read is passed over with a warning, unless it is named.
+    `is_document` says that no file holds token columns. `alone` says that there is no labelled
+    data, so `reading.format` is meant for this text. A bad file in a folder is passed over with a
+    warning; a bad file that is named is an error.
     """
     parts, documents, sequences = list[Tokens](), list[Document](), list[Any]()
     records = RecordReader(reading, Repairs(), annotations=False)
     for number, item in enumerate(paths_and_texts(data)):
         if isinstance(item, os.PathLike):
             path = readable(item)
-            own = reading if alone else reading_of_unlabelled(path, reading, width)
-            if not is_document and holds_columns(path, own, width):
-                parts.append(_read_columns(path, own, width))
+            file_reading = reading if alone else reading_of_unlabelled(path, reading, width)
+            if not is_document and holds_columns(path, file_reading, width):
+                parts.append(_read_columns(path, file_reading, width))
                 continue
             on_error = (lambda error: log.warning(str(error))) if os.path.isdir(path) else None
-            documents += read_documents([path], own, Repairs(), False, on_error)
+            documents += read_documents([path], file_reading, Repairs(), False, on_error)
         elif isinstance(item, Document | dict):
             documents.append(
                 item if isinstance(item, Document) else records.read(item, None, None, number)

@@ -1,1 +1,1 @@
-"""Documents with labelled spans, as annotation tools and fewlabel's projects save them."""
+"""Formats of annotated documents: JSON from fewlabel and other tools, brat, TREC and projects."""

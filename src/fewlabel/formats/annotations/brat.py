@@ -1,4 +1,7 @@
-"""brat's standoff files: `name.txt`, with its spans in `name.ann`."""
+"""Reading plain text files, and reading and writing brat's standoff format.
+
+In brat's format, the spans of `name.txt` are listed in `name.ann`.
+"""
 
 import itertools
 import re
@@ -69,7 +72,7 @@ def _span_line(number: int, span: Span, text: str) -> str:
 
 
 def files_of(documents: Iterable[Document], repairs: Repairs) -> Iterator[tuple[str, bytes]]:
-    """The name and content of each file in a brat folder of these documents."""
+    """Yield the name and content of each file in a brat folder of these documents."""
     used: dict[str, int] = {}
     for document in documents:
         name = _UNSAFE.sub("_", str(document.id).removesuffix(".txt"))[:60] or "_"

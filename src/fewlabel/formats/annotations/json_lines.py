@@ -1,4 +1,7 @@
-"""JSON Lines of documents, or one JSON array of them."""
+"""Reading and writing files of JSON records: JSON Lines, or one JSON array.
+
+`records.py` converts between a record and a document.
+"""
 
 import itertools
 import json
@@ -29,6 +32,7 @@ _to_json = msgspec.json.Encoder(enc_hook=_plain).encode
 
 
 def _parse(text: bytes, name: str, start: int) -> Any:
+    """Return the JSON value in `text`, which starts at line `start`, or else an `InputError`."""
     try:
         return _from_json(text)
     except ValueError, RecursionError:  # Python's own reader is slower, but forgives more.
@@ -43,7 +47,7 @@ def _parse(text: bytes, name: str, start: int) -> Any:
 
 
 def json_records(path: PathLike, reading: Reading) -> Iterator[tuple[int, Any]]:
-    """Each record, or what is wrong with it, with its line or its place in the array."""
+    """Yield the line or array position of each record, with the record or an `InputError`."""
     name = name_of(path)
     lines = enumerate(byte_lines(read_utf8(path, reading.encoding), name), first_line(path))
     filled = ((k, line) for k, line in lines if line[:1] == b"{" or line.decode().strip())
@@ -61,7 +65,7 @@ def json_records(path: PathLike, reading: Reading) -> Iterator[tuple[int, Any]]:
 def read_json(file: InputFile) -> DocumentsOrErrors:
     """Yield a document for each record, or an error for a record that cannot be read."""
     reader, name = RecordReader(file.reading, file.repairs, file.annotations), name_of(file.path)
-    binary: dict[str, Document] = {}  # Prodigy's answers about one text, gathered.
+    binary: dict[str, Document] = {}  # Prodigy's yes-or-no answers, merged for each text.
     for row, record in json_records(file.path, file.reading):
         try:
             if isinstance(record, InputError):
@@ -89,9 +93,10 @@ def read_json(file: InputFile) -> DocumentsOrErrors:
 
 
 def encoded(record: Any) -> bytes:
+    """Return a record as one line of JSON in UTF-8, without a line end."""
     try:
         return msgspec.json.format(_to_json(record), indent=0)
-    except UnicodeEncodeError:  # Half of a surrogate pair is no UTF-8, but its escape is JSON.
+    except UnicodeEncodeError:  # UTF-8 cannot hold a lone surrogate, but a JSON escape can.
         return json.dumps(record, ensure_ascii=False, default=_plain).encode(
             "utf-8", "backslashreplace"
         )

@@ -1,6 +1,7 @@
-"""A project: a folder with one SQLite file of documents, types, rules and answers.
+"""The file format of an annotation project, and reading it.
 
-Answers are only added. One that is changed or undone is named by a later row's `replaces`.
+A project is a folder with one SQLite file of documents, entity types, rules and answers. Answers
+are never edited or deleted: a later row names the one that it changes or undoes in `replaces`.
 """
 
 import bisect
@@ -22,7 +23,8 @@ from fewlabel.text.judgements import Answer, Piece, add_up, gaps_in, spans_in
 FILE = "project.sqlite"
 VERSION = 1
 APPLICATION = int.from_bytes(b"fewl")
-UNDO, REMOVAL = "undo", "removal"  # Kinds of row. After an undo, what was replaced stands again.
+# Two kinds of row that are not answers. Undoing a row restores the answer that it had replaced.
+UNDO, REMOVAL = "undo", "removal"
 SCHEMA = f"""
 BEGIN;
 CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL);
@@ -44,7 +46,7 @@ PRAGMA application_id = {APPLICATION};
 PRAGMA user_version = {VERSION};
 COMMIT;
 """
-SOURCE = "fewlabel:source"  # In a document's `extra`: its file, its row, and where its pages start.
+SOURCE = "fewlabel:source"  # The key in `extra` of a document's file, row and page offsets.
 ANSWER_COLUMNS = "kind, document, asked, stretches, spans, word, label, id, who, time"
 
 
@@ -53,19 +55,21 @@ def is_project(path: Any) -> bool:
 
 
 def answer_of(row: tuple[Any, ...]) -> Answer:
+    """Return the answer in a database row that has `ANSWER_COLUMNS`."""
     kind, document, asked, stretches, spans, *rest = row
-    own = [(start, end) for start, end in json.loads(stretches)]
+    ranges = [(start, end) for start, end in json.loads(stretches)]
     return Answer(
         kind,
         document,
         tuple(json.loads(asked)),
-        own,
+        ranges,
         list(map(Piece._make, json.loads(spans))),
         *rest,
     )
 
 
 def with_pages(document: Document, spans: Iterable[Span]) -> list[Span]:
+    """Return the spans, each with the number of the page on which it starts."""
     return [
         span._replace(page=bisect.bisect_right(document.pages, span.start) or None)
         for span in spans
@@ -74,12 +78,14 @@ def with_pages(document: Document, spans: Iterable[Span]) -> list[Span]:
 
 @dataclass
 class Project:
+    """The contents of a project's file, in memory."""
+
     settings: dict[str, Any]
-    types: dict[str, int]  # Each with the number of the last answer before it was added.
-    rules: dict[int, tuple[str, bool]]  # Each line, and whether `--rules` gave it.
-    documents: list[Document]  # An answer's `document` is a place in this list.
-    guesses: dict[int, list[Piece]]  # Imported, and never learned from.
-    answers: dict[int, Answer]  # Those that stand, oldest first.
+    types: dict[str, int]  # For each type, the id of the last answer before it was added.
+    rules: dict[int, tuple[str, bool]]  # By id: the line, and whether `--rules` gave it.
+    documents: list[Document]  # An answer's `document` is an index into this list.
+    guesses: dict[int, list[Piece]]  # Imported predictions, which are never trained on.
+    answers: dict[int, Answer]  # The answers in force, oldest first.
 
     @property
     def has_classes(self) -> bool:
@@ -90,38 +96,47 @@ class Project:
         return any(answer.stretches for answer in self.answers.values())
 
     def snapshot(self) -> Project:
-        """A copy that later changes leave alone."""
+        """Return a copy that later answers and guesses do not change."""
         return replace(self, answers=dict(self.answers), guesses=dict(self.guesses))
 
     def rule_lines(self, of_words: bool = True) -> list[str]:
-        """A person's own come first, and so win; they may use the lists of those given."""
-        own, given = (
+        """Return the project's rules in order of priority.
+
+        Rules written on the page come first, after the word lists from `--rules` that they may use.
+        With `of_words`, the rules implied by answers about single words come last.
+        """
+        written, given = (
             [text for text, is_given in self.rules.values() if is_given == each]
             for each in (False, True)
         )
         words = [rule for answer in self.answers.values() if of_words and (rule := answer.rule)]
-        return [*(line for line in given if own and line.startswith("@")), *own, *given, *words]
+        word_lists = [line for line in given if written and line.startswith("@")]
+        return [*word_lists, *written, *given, *words]
 
     def rules_text(self) -> str | None:
+        """Return the rules as the text of a rule file, or None if there are only word lists."""
         lines = self.rule_lines()
         return "\n".join([*lines, ""]) if any(line[0] != "@" for line in lines) else None
 
     def pieces(self) -> dict[int, list[Piece]]:
-        """What the answers add up to, by document. A row with no class has that of its repeats."""
+        """Return the labelled stretches that the answers add up to, by document.
+
+        In a project of classes, a text with no answer takes the class of an identical text.
+        """
         answers = defaultdict(list)
         for answer in self.answers.values():
             answers[answer.document].append(answer)
-        found = {number: pieces for number, own in answers.items() if (pieces := add_up(own))}
+        known = {number: pieces for number, rows in answers.items() if (pieces := add_up(rows))}
         if not self.has_classes:
-            return found
-        by_text = {self.documents[number].text: pieces for number, pieces in found.items()}
+            return known
+        by_text = {self.documents[number].text: pieces for number, pieces in known.items()}
         shared = {
             k: by_text[each.text] for k, each in enumerate(self.documents) if each.text in by_text
         }
-        return shared | found
+        return shared | known
 
     def annotated(self) -> Iterator[Document]:
-        """Each document with what is known of it. A class is the key `label`."""
+        """Yield each document with the spans from its answers, or its class under `label`."""
         known = self.pieces()
         for number, document in enumerate(self.documents):
             pieces, text = known.get(number), document.text
@@ -149,7 +164,7 @@ def load_project(database: sqlite3.Connection, name: str) -> Project:
             f"{VERSION}; upgrade fewlabel"
         )
     documents, guesses = list[Document](), {}
-    for own_id, text, extra, guessed in rows(
+    for document_id, text, extra, guessed in rows(
         "SELECT name, text, extra, guesses FROM documents ORDER BY id"
     ):
         if guessed != "[]":
@@ -157,7 +172,7 @@ def load_project(database: sqlite3.Connection, name: str) -> Project:
         cells = json.loads(extra)
         file, row, pages = cells.pop(SOURCE, (None, None, ()))
         documents.append(
-            Document(text, json.loads(own_id), extra=cells, file=file, row=row, pages=pages)
+            Document(text, json.loads(document_id), extra=cells, file=file, row=row, pages=pages)
         )
     standing = rows(
         f"SELECT {ANSWER_COLUMNS} FROM answers WHERE kind NOT IN (:undo, :removal) AND id NOT IN "
@@ -177,6 +192,7 @@ def load_project(database: sqlite3.Connection, name: str) -> Project:
 
 @contextlib.contextmanager
 def reporting_damage(name: str) -> Iterator[None]:
+    """Turn an error from reading a project's database into an `InputError`."""
     try:
         yield
     except (sqlite3.Error, json.JSONDecodeError) as error:
@@ -187,7 +203,7 @@ def reporting_damage(name: str) -> Iterator[None]:
 
 
 def read_project(folder: PathLike) -> Project:
-    """It may be open on a page meanwhile."""
+    """Read a project in one transaction, as the annotation page may be writing to it."""
     name = os.fspath(folder)
     with (
         reporting_damage(name),

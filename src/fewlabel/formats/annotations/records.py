@@ -1,4 +1,7 @@
-"""One JSON record as a document: ours, doccano's, Prodigy's or Label Studio's."""
+"""Converting between a JSON record and a document.
+
+A record may be in fewlabel's own form, or in that of doccano, Prodigy or Label Studio.
+"""
 
 import json
 from collections.abc import Mapping
@@ -14,7 +17,7 @@ from fewlabel.text.documents import Document, Repairs, Span, place_of
 GUESSED = "guessed"  # Set on a document whose spans came from a tool's predictions.
 _SPAN_KEYS = ("spans", "entities", "label", "labels", "annotations")
 _RELATION_KEYS = ("relations", "relationships", "links")
-_OWN_KEYS = ("id", "doc_id", "unknown", "rejected", "answer")
+_RESERVED_KEYS = ("id", "doc_id", "unknown", "rejected", "answer")
 
 
 def _first_of(record: Mapping[str, Any], *keys: str) -> Any:
@@ -24,13 +27,13 @@ def _first_of(record: Mapping[str, Any], *keys: str) -> Any:
     return None
 
 
-def _whole(number: Any) -> Any:
-    """Data frames turn 4 into 4.0."""
+def _as_integer(number: Any) -> Any:
+    """Return 4.0 as 4, since data frames turn integers into floats. Leave other values alone."""
     return int(number) if isinstance(number, float) and number.is_integer() else number
 
 
 def _is_span_list(value: Any) -> bool:
-    """A list of strings is a text's classes."""
+    """Return whether a value may be a list of spans. A list of strings holds classes instead."""
     return isinstance(value, list) and not any(isinstance(each, str) for each in value)
 
 
@@ -42,10 +45,11 @@ def _looks_like_span(item: Any) -> bool:
 
 
 class RecordReader:
+    """Turns JSON records into documents. With `annotations` off, their spans are not read."""
+
     def __init__(self, reading: Reading, repairs: Repairs, annotations: bool = True) -> None:
-        """Without `annotations`, records give their text alone."""
         self._reading, self._repairs, self._annotations = reading, repairs, annotations
-        self._names: dict[str, str] = {}
+        self._label_names: dict[str, str] = {}
         if reading.label_map:
             try:
                 listed = json.loads(read_text(reading.label_map))
@@ -54,7 +58,7 @@ class RecordReader:
                     if isinstance(listed, dict)
                     else ((e["id"], e["text"]) for e in listed)
                 )
-                self._names = {str(number): str(name) for number, name in pairs}
+                self._label_names = {str(number): str(name) for number, name in pairs}
             except json.JSONDecodeError, KeyError, TypeError:
                 raise InputError(
                     f'{reading.label_map}: this is no label map; write {{"1": "PER"}}, or give '
@@ -64,11 +68,13 @@ class RecordReader:
     def _span(self, item: Any, place: str) -> list[Span]:
         if isinstance(item, list | tuple) and len(item) == 3:
             item = dict(zip(("start", "end", "label"), item, strict=True))
-        found = item if isinstance(item, dict) else {}
-        start, end = (_whole(_first_of(found, side, f"{side}_offset")) for side in ("start", "end"))
-        labels = _first_of(found, "label", "labels", "type")
+        fields = item if isinstance(item, dict) else {}
+        start, end = (
+            _as_integer(_first_of(fields, side, f"{side}_offset")) for side in ("start", "end")
+        )
+        labels = _first_of(fields, "label", "labels", "type")
         labels = [
-            self._names.get(str(each), each)
+            self._label_names.get(str(each), each)
             for each in (labels if isinstance(labels, list) else [labels])
         ]
         if any(type(label) is int for label in labels):
@@ -80,7 +86,7 @@ class RecordReader:
             raise InputError(
                 f"{place}: found {quote(str(item))}; a span needs a whole start, an end and a label"
             )
-        score, page, text = found.get("score"), found.get("page"), found.get("text")
+        score, page, text = fields.get("score"), fields.get("page"), fields.get("text")
         score = score if isinstance(score, int | float) else None
         text, page = text if isinstance(text, str) else "", page if type(page) is int else None
         return [Span(start, end, label.strip(), text, score, page) for label in labels]
@@ -95,6 +101,7 @@ class RecordReader:
         )
 
     def _text_key(self, record: Mapping[str, Any], place: str, *likely: str) -> str:
+        """Return the key of a record's text: the one named, a usual one, or its only string."""
         texts = [key for key, value in record.items() if isinstance(value, str)]
         wanted = (
             [self._reading.text_column]
@@ -113,20 +120,21 @@ class RecordReader:
         )
 
     def read(self, record: Any, file: str | None, row: int | None, default_id: Any) -> Document:
+        """Return a record as a document. `default_id` is used if the record has no id."""
         if isinstance(record, str):
             return Document(record, default_id, file=file, row=row)
         if not isinstance(record, dict):
             place = place_of(default_id, file, row)
             raise InputError(f'{place}: found {quote(str(record))}; write {{"text": "…"}}')
-        if (own_id := _first_of(record, "id", "doc_id")) is None:
-            own_id = default_id
+        if (document_id := _first_of(record, "id", "doc_id")) is None:
+            document_id = default_id
         if isinstance(record.get("data"), dict) and "text" not in record:
-            return self._label_studio(record, Document("", own_id, file=file, row=row))
-        place = place_of(own_id, file, row)
+            return self._label_studio(record, Document("", document_id, file=file, row=row))
+        place = place_of(document_id, file, row)
         text_key = self._text_key(record, place)
         lists = [key for key in _SPAN_KEYS if _is_span_list(record.get(key))]
-        extra = {k: v for k, v in record.items() if k not in (text_key, *lists, *_OWN_KEYS)}
-        document = Document(record[text_key], own_id, extra=extra, file=file, row=row)
+        extra = {k: v for k, v in record.items() if k not in (text_key, *lists, *_RESERVED_KEYS)}
+        document = Document(record[text_key], document_id, extra=extra, file=file, row=row)
         if not self._annotations:
             return document
         key = next((key for key in lists if record[key]), lists[0] if lists else None)
@@ -138,7 +146,7 @@ class RecordReader:
     def _note_unused(self, record: Mapping[str, Any], used: str | None, place: str) -> None:
         """Note annotations under any key but the one whose spans are read."""
         for key, value in record.items():
-            if type(value) is not list or not value or key in (used, "tokens", *_OWN_KEYS):
+            if type(value) is not list or not value or key in (used, "tokens", *_RESERVED_KEYS):
                 continue
             if key in _RELATION_KEYS:
                 self._repairs.note("records with relations, which are not read", place)
@@ -149,6 +157,7 @@ class RecordReader:
                 self._repairs.note(kind, place)
 
     def _with_judgements(self, document: Document, record: Mapping[str, Any]) -> Document:
+        """Return the document with the record's unknown stretches and rejected spans."""
         if listed := record.get("unknown"):
             stretches = [[*each, "?"] if isinstance(each, list) else each for each in listed]
             document = replace(
@@ -159,7 +168,7 @@ class RecordReader:
         return document
 
     def _answered(self, document: Document, record: Mapping[str, Any]) -> Document:
-        """Prodigy. A binary answer covers the span shown, and says nothing of the rest."""
+        """Apply Prodigy's answer. A binary one judges the span shown, and nothing else."""
         answer, spans = record["answer"], document.spans or []
         if answer not in ("accept", "reject", "ignore"):
             return replace(document, extra={**document.extra, "answer": answer})
@@ -175,6 +184,7 @@ class RecordReader:
         return replace(document, spans=spans if answer == "accept" else None)
 
     def _label_studio(self, task: Mapping[str, Any], blank: Document) -> Document:
+        """Return a Label Studio task as a document, by filling in `blank`."""
         place = blank.place
         done = [
             each
@@ -193,9 +203,9 @@ class RecordReader:
         key = self._text_key(
             task["data"], place, *(str(each.get("to_name")) for each in regions[:1])
         )
-        extra = {k: v for k, v in task["data"].items() if k != key and k not in _OWN_KEYS}
-        own_id = task["data"].get("id", blank.id)
-        document = replace(blank, id=own_id, text=task["data"][key], extra=extra)
+        extra = {k: v for k, v in task["data"].items() if k != key and k not in _RESERVED_KEYS}
+        document_id = task["data"].get("id", blank.id)
+        document = replace(blank, id=document_id, text=task["data"][key], extra=extra)
         if self._annotations:
             document = self._with_judgements(document, task["data"])
         if self._reading.classes and done:
@@ -220,6 +230,7 @@ class RecordReader:
 
 
 def is_binary(record: Any) -> bool:
+    """Return whether a record is a Prodigy answer of yes or no about one span."""
     return isinstance(record, dict) and bool(
         record.get("_is_binary") or record.get("_view_id") == "ner"
     )
@@ -235,6 +246,7 @@ def _span_record(span: Span) -> dict[str, Any]:
 
 
 def own_record(document: Document) -> dict[str, Any]:
+    """Return a document as a record of fewlabel's own JSON Lines."""
     record = {"id": document.id, **document.extra, "text": document.text}
     if document.spans is not None:
         record["spans"] = list(map(_span_record, document.spans))
@@ -265,13 +277,14 @@ def prodigy_record(document: Document) -> dict[str, Any]:
 
 
 def is_guessed(document: Document) -> bool:
+    """Return whether a document's spans came from a model, and not from a person."""
     return bool(document.extra.get(GUESSED)) or any(
         span.score is not None for span in document.spans or ()
     )
 
 
 def label_studio_record(document: Document) -> dict[str, Any]:
-    """A model's spans go in as predictions, so that they do not count as finished work."""
+    """Return a Label Studio task. A model's spans are predictions, so they count as unfinished."""
     data = {k: v for k, v in own_record(document).items() if k not in ("spans", GUESSED)}
     if document.spans is None:
         return {"data": data}

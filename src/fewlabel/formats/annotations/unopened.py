@@ -27,7 +27,7 @@ _APPROVAL = "annotation_approver"
 # How often an export would hold so long a run by chance. Real texts come in topics, so runs are
 # longer than independence predicts, and the words must agree unless the run is far beyond it.
 _UNLIKELY, _IMPOSSIBLE = 1e-3, 1e-12
-_SHORTEST_RUN, _SHORTEST_SURE_RUN = 3, 20
+_SHORTEST_RUN, _SHORTEST_CERTAIN_RUN = 3, 20
 _LEAST_SCATTERED, _SCATTERED_SHARE = 40, 0.33
 _LEAST_EXPECTED_HITS = 8
 _SAMPLE_CHARACTERS = 100_000
@@ -45,7 +45,10 @@ def _shape(word: str) -> str:
 
 
 def _tokens(documents: Iterable[Document], most: int) -> Iterator[tuple[Cues, bool]]:
-    """Each word's cues, and whether it is inside a span, for up to `most` characters."""
+    """Yield each word's cues and whether it is inside a span, for up to `most` characters.
+
+    The cues are the word itself, and its shape paired with the word and the shape before it.
+    """
     for document in documents:
         if most <= 0:
             return
@@ -64,16 +67,17 @@ def _tokens(documents: Iterable[Document], most: int) -> Iterator[tuple[Cues, bo
 
 
 def _entity_cues(tokens: Sequence[tuple[Cues, bool]]) -> set[str]:
-    """The cues whose words are mostly inside spans."""
+    """Return the cues whose words are mostly inside spans."""
     seen = Counter(cue for cues, _ in tokens for cue in cues)
     inside = Counter(cue for cues, is_inside in tokens if is_inside for cue in cues)
     return {cue for cue, times in inside.items() if times > 0.65 * (seen[cue] + 1)}
 
 
 class _EntityCounter:
-    """A rough count of the words that look like entities, learned from labelled texts.
+    """Estimates how many words of a text look like entities, learning from labelled texts.
 
-    Each half of them gives cues, and the other half shows how often those occur in unseen text.
+    Each half of the labelled texts gives cues, and the other half shows how often those cues occur
+    in unseen text.
     """
 
     def __init__(self, labelled: Sequence[Document]) -> None:
@@ -91,9 +95,9 @@ class _EntityCounter:
         self._false_rate = (len(hits) - sum(hits)) / max(1, len(tokens))
 
     def share(self, run: Sequence[Document]) -> float | None:
-        """About 1 if `run` has entities as the labelled texts do, and 0 if it has none.
+        """Return about 1 if `run` has as many entities as the labelled texts, and 0 if none.
 
-        None if there is too little to tell by.
+        Return None if there is too little text to tell.
         """
         step = 1 + sum(len(each.text) for each in run) // _SAMPLE_CHARACTERS
         tokens = [cues for cues, _ in _tokens(run[::step], _SAMPLE_CHARACTERS)]
@@ -108,7 +112,7 @@ def _is_empty(document: Document) -> bool:
 
 
 def _groups(documents: Sequence[Document]) -> Iterable[list[int]]:
-    """The positions of the documents with a list of spans, for each file of records or folder."""
+    """Return the positions of the annotated documents, grouped by JSON file or brat folder."""
     groups = defaultdict[str | None, list[int]](list)
     for k, each in enumerate(documents):
         if each.spans is not None and each.text.strip():
@@ -118,18 +122,19 @@ def _groups(documents: Sequence[Document]) -> Iterable[list[int]]:
 
 
 def _flag(documents: Sequence[Document]) -> str | None:
-    """The key that marks finished texts here: most of those with spans have it."""
+    """Return the key that marks finished texts, if most of the texts with spans have one."""
     filled = [each.extra for each in documents if each.spans]
     return next(
-        (key for key in _FLAGS if 2 * sum(bool(own.get(key)) for own in filled) > len(filled)), None
+        (key for key in _FLAGS if 2 * sum(bool(extra.get(key)) for extra in filled) > len(filled)),
+        None,
     )
 
 
 def _log_chance(length: int, runs: int, filled: int) -> float:
-    """The log of how many runs of this length to expect, given `runs` among `filled` texts.
+    """Return the log of how many runs of this length to expect, given `runs` among `filled`.
 
     Each text is taken to be empty independently, at a rate with a beta posterior. The rate is
-    estimated from how many runs there are, and not their lengths, which unopened texts inflate.
+    estimated from the number of runs, and not from their lengths, which unopened texts inflate.
     """
     a, b = max(1, runs), max(1, filled - runs + 2)
     log_beta = math.lgamma(a + length) - math.lgamma(a) + math.lgamma(a + b)
@@ -139,7 +144,7 @@ def _log_chance(length: int, runs: int, filled: int) -> float:
 def _long_runs(
     documents: Sequence[Document], groups: Sequence[list[int]]
 ) -> Iterator[tuple[list[int], float]]:
-    """The runs of empty texts that are unlikely to be chance, each with the log of that chance."""
+    """Yield each run of empty texts that is too long for chance, with its `_log_chance`."""
     counted = []
     for group in groups:
         parts = itertools.groupby(group, lambda k: _is_empty(documents[k]))
@@ -155,16 +160,19 @@ def _long_runs(
 
 
 def _is_unopened(length: int, chance: float, share: float | None, labelled: int) -> bool:
-    """`share` is how full of entities the run looks, and `labelled` counts the other texts."""
+    """Return whether a long run of empty texts was never opened.
+
+    `share` is how full of entities the run looks, and `labelled` counts the other texts.
+    """
     # A run that outnumbers the labelled texts does great harm if it is wrongly trusted.
     is_most = length > labelled
-    if length < _SHORTEST_SURE_RUN or not (is_most or chance < math.log(_IMPOSSIBLE)):
+    if length < _SHORTEST_CERTAIN_RUN or not (is_most or chance < math.log(_IMPOSSIBLE)):
         return share is not None and share > 0.5
     return share is None or length > 3 * labelled or share > (0.1 if is_most else 0.2)
 
 
 def _scattered(documents: Sequence[Document], trusted: Sequence[int]) -> list[int]:
-    """The empty texts among `trusted`, if they are many and seem to be full of entities."""
+    """Return the empty texts among `trusted`, if they are many and seem full of entities."""
     empty = [k for k in trusted if _is_empty(documents[k])]
     filled = [documents[k] for k in trusted if documents[k].spans]
     if not filled or len(empty) < max(_LEAST_SCATTERED, len(filled) / 2):
@@ -174,16 +182,17 @@ def _scattered(documents: Sequence[Document], trusted: Sequence[int]) -> list[in
 
 
 def _unopened(documents: Sequence[Document]) -> list[int]:
-    found, undecided = list[int](), list[list[int]]()
+    """Return the positions of the documents that nobody opened."""
+    unopened, undecided = list[int](), list[list[int]]()
     for group in _groups(documents):
         if flag := _flag([documents[k] for k in group]):
-            found += [
+            unopened += [
                 k for k in group if _is_empty(documents[k]) and not documents[k].extra.get(flag)
             ]
         else:
             undecided.append(group)
     if runs := list(_long_runs(documents, undecided)):
-        doubted = {*found, *(k for run, _ in runs for k in run)}
+        doubted = {*unopened, *(k for run, _ in runs for k in run)}
         labelled = [
             each for k, each in enumerate(documents) if each.spans is not None and k not in doubted
         ]
@@ -191,15 +200,15 @@ def _unopened(documents: Sequence[Document]) -> list[int]:
         for run, chance in runs:
             share = counter.share([documents[k] for k in run])
             if _is_unopened(len(run), chance, share, len(labelled)):
-                found += run
-    found += _scattered(documents, sorted({*itertools.chain(*undecided)} - {*found}))
-    return sorted(k for k in found if not documents[k].extra.get(_APPROVAL))
+                unopened += run
+    unopened += _scattered(documents, sorted({*itertools.chain(*undecided)} - {*unopened}))
+    return sorted(k for k in unopened if not documents[k].extra.get(_APPROVAL))
 
 
 def mark_unopened(documents: Sequence[Document], repairs: Repairs) -> list[Document]:
-    """The same documents, with `spans=None` in those that nobody opened, which `repairs` counts.
+    """Return the documents, with `spans=None` in those that nobody opened.
 
-    Give all the documents of an export together, in their order.
+    Give all the documents of an export together, in their order. `repairs` counts the changes.
     """
     marked = list(documents)
     if any(each.spans is not None and _is_empty(each) for each in documents):

@@ -1,4 +1,4 @@
-"""Text with its spans highlighted: as a web page, in a notebook, or in a terminal."""
+"""Showing texts with their spans highlighted: as a web page, in a notebook or in a terminal."""
 
 import os
 import re
@@ -35,7 +35,7 @@ content-visibility:auto;contain-intrinsic-size:auto 12rem}}
 
 
 def _stretches(text: str, spans: Sequence[Span]) -> Iterator[tuple[str, Span | None]]:
-    """The whole text, once. A span that overlaps an earlier one is not shown."""
+    """Yield the text in order, in stretches that are a span or not. Overlaps are left out."""
     at = 0
     for span in sorted(spans, key=lambda span: (span.start, -span.end)):
         if span.start >= at:
@@ -58,10 +58,11 @@ def _marked(text: str, spans: Sequence[Span], types: Sequence[str]) -> str:
     for stretch, span in _stretches(text, spans):
         shown = escape(stretch)
         if span:
-            label, sure = escape(span.label), "" if span.score is None else f" {span.score:.0%}"
+            label = escape(span.label)
+            score = "" if span.score is None else f" {span.score:.0%}"
             unsure = ' class="unsure"' if span.score is not None and span.score < 0.5 else ""
-            facts = f'data-label="{label}" title="{label}{sure}"'
-            shown = f"<mark{unsure} {_hue(span.label, types)} {facts}>{shown}</mark>"
+            attributes = f'data-label="{label}" title="{label}{score}"'
+            shown = f"<mark{unsure} {_hue(span.label, types)} {attributes}>{shown}</mark>"
         parts.append(shown)
     return f'<div class="fewlabel" dir="auto">{"".join(parts)}</div>'
 
@@ -91,7 +92,8 @@ def write_page(export: Export) -> Iterator[bytes]:
     yield b"</body></html>\n"
 
 
-def _harmless(text: str) -> str:
+def _without_controls(text: str) -> str:
+    """Replace the control characters with which a text could command the terminal."""
     return _CONTROL.sub("\ufffd", text.replace("\r\n", "\n"))
 
 
@@ -104,11 +106,13 @@ def write_terminal(export: Export) -> Iterator[bytes]:
         return f"\x1b[{code}m{text}\x1b[0m" if colour else text
 
     for document in documents:
-        parts = [paint(_harmless(str(document.id)), "1;4"), "\n"]
+        parts = [paint(_without_controls(str(document.id)), "1;4"), "\n"]
         for stretch, span in _stretches(document.text.rstrip(), document.spans or ()):
-            shown = _harmless(stretch)
+            shown = _without_controls(stretch)
             if span:
                 code = _TERMINAL_COLOURS[_rank(span.label, types) % len(_TERMINAL_COLOURS)]
-                shown = paint(f"[{shown}]", f"1;{code}") + paint(_harmless(span.label), code)
+                shown = paint(f"[{shown}]", f"1;{code}") + paint(
+                    _without_controls(span.label), code
+                )
             parts.append(shown)
         yield "".join([*parts, "\n\n"]).encode("utf-8", "replace")

@@ -1,4 +1,7 @@
-"""The zip of XML parts that a Word or Excel file is, read within limits."""
+"""Opening a Word or Excel file, which is a zip of XML parts, and parsing those parts.
+
+Sizes and nesting are limited, so that a small file cannot take all the memory.
+"""
 
 import contextlib
 import io
@@ -15,7 +18,7 @@ from fewlabel.runtime.files import PathLike
 from fewlabel.runtime.memory import describe_bytes
 
 MAX_UNZIPPED_BYTES = 500_000_000
-# XML of any kind may unzip to this size. Past it, real files are 5 to 50 times their zipped size.
+# Any file may unzip to FREE_BYTES. Past that, it may grow MAX_RATIO times; real files grow 5 to 50.
 FREE_BYTES = 20_000_000
 MAX_RATIO = 100
 _MAX_DEPTH = 1000
@@ -35,7 +38,7 @@ def local_name(tag: str) -> str:
 
 
 class Package:
-    """A damaged file raises whatever `zipfile` or `expat` does, or ValueError."""
+    """An open Word or Excel file. Damage raises ValueError, or an error of zipfile or expat."""
 
     def __init__(self, archive: zipfile.ZipFile, size: int, name: str) -> None:
         self.name, self._archive, self._size = name, archive, size
@@ -59,7 +62,7 @@ class Package:
         self._unzipped += info.file_size
         if self._unzipped > self.allowance:
             raise self.refuse(f"it unzips to over {MAX_RATIO} times its size")
-        # `zipfile` stops at the stated size, but with other methods only after unzipping it all.
+        # With other compression methods, `zipfile` unzips everything before it checks the size.
         if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
             raise ValueError("Office files are stored or deflated")
         with self._archive.open(info) as stream:
@@ -105,27 +108,27 @@ class Package:
         yield
 
     def elements(self, part: str, *names: str) -> list[tuple[str, Attributes]]:
-        """The elements that have these names, each with its attributes, without namespaces."""
-        found = []
+        """Return the name and attributes of each element with one of these local names."""
+        elements = []
 
         def start(tag: str, attributes: Attributes) -> None:
             if (name := local_name(tag)) in names:
-                found.append((name, {local_name(key): value for key, value in attributes.items()}))
+                elements.append((name, {local_name(k): v for k, v in attributes.items()}))
 
         list(self.parse(part, start, lambda _tag: None))
-        return found
+        return elements
 
     def links(self, part: str = "") -> dict[str, Link]:
-        """The parts that a part refers to, by id. The package's own are those of ""."""
+        """Return the parts that a part refers to, by id. The part "" is the package itself."""
         folder, name = posixpath.split(part)
         listing = posixpath.join(folder, "_rels", f"{name}.rels")
-        found = {}
+        links = {}
         for _, link in self.elements(listing, "Relationship") if listing in self._parts else ():
             target = posixpath.normpath(posixpath.join("/", folder, link["Target"]))[1:].lower()
             if link.get("TargetMode") != "External":
                 target = target if target in self._parts else unquote(target)
-                found[link["Id"]] = Link(posixpath.basename(link["Type"]), target)
-        return found
+                links[link["Id"]] = Link(posixpath.basename(link["Type"]), target)
+        return links
 
     def main_part(self) -> str:
         (part,) = (link.part for link in self.links().values() if link.kind == "officeDocument")

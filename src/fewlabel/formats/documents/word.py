@@ -1,4 +1,4 @@
-"""The text of a Word file."""
+"""Reading the text of a Word file from its XML, and reporting what the text leaves out."""
 
 from fewlabel.formats.documents.office_zip import Attributes, Package, open_package
 from fewlabel.formats.interface import DocumentsOrErrors, InputFile
@@ -28,14 +28,14 @@ _UNREAD = {
     "urn:schemas-microsoft-com:vml imagedata": _PICTURES,
     "urn:schemas-microsoft-com:vml textpath": "watermarks or WordArt",
 }
-_NOTED = {_DOCUMENT, _PARAGRAPH, _TEXT, *_MARKS, *_HIDDEN, *_UNREAD}
+_HANDLED_TAGS = {_DOCUMENT, _PARAGRAPH, _TEXT, *_MARKS, *_HIDDEN, *_UNREAD}
 
 
 class _Paragraphs:
-    """Handlers that gather text. A text box's paragraphs follow the one that holds it."""
+    """XML handlers that gather paragraphs. A text box's follow the paragraph that holds it."""
 
     def __init__(self) -> None:
-        self.found: list[list[str]] = []
+        self.texts: list[list[str]] = []
         self.unread: set[str] = set()
         self.is_document = False
         self._open: list[list[str]] = [[]]
@@ -43,7 +43,7 @@ class _Paragraphs:
         self._in_text = False
 
     def start(self, tag: str, _attributes: Attributes) -> None:
-        if tag not in _NOTED:
+        if tag not in _HANDLED_TAGS:
             return
         if tag in _UNREAD:
             self.unread.add(_UNREAD[tag])
@@ -55,7 +55,7 @@ class _Paragraphs:
             self._in_text = True
         elif tag == _PARAGRAPH:
             self._open.append([])
-            self.found.append(self._open[-1])
+            self.texts.append(self._open[-1])
         elif tag == _DOCUMENT:
             self.is_document = True
         else:
@@ -66,8 +66,8 @@ class _Paragraphs:
             self._in_text = False
         elif tag in _HIDDEN:
             self._hidden -= 1
-        elif tag == _PARAGRAPH and not self._hidden and not self._open.pop() and not self.found[-1]:
-            self.found.pop()
+        elif tag == _PARAGRAPH and not self._hidden and not self._open.pop() and not self.texts[-1]:
+            self.texts.pop()
 
     def text(self, text: str) -> None:
         if self._in_text:
@@ -82,10 +82,10 @@ def _text_of(package: Package) -> tuple[str, list[str]]:
         list(package.parse(part, paragraphs.start, paragraphs.end, paragraphs.text))
     if not paragraphs.is_document:
         raise ValueError("the main part is not a Word document")
-    text, unread = "\n\n".join(filter(str.strip, map("".join, paragraphs.found))), paragraphs.unread
+    text, unread = "\n\n".join(filter(str.strip, map("".join, paragraphs.texts))), paragraphs.unread
     if any(link.kind == "comments" and package.elements(link.part, "comment") for link in links):
         unread.add("comments")
-    # Beside text, a picture is most often a logo or a signature.
+    # A picture beside text is usually a logo or a signature, and not worth a warning.
     return text, sorted(unread - {_PICTURES} if text else unread)
 
 

@@ -1,4 +1,4 @@
-"""Telling token columns from short lines of text, where a file's name does not say which."""
+"""Deciding from its first lines whether a file holds token columns or lines of plain text."""
 
 import csv
 import itertools
@@ -10,7 +10,7 @@ from fewlabel.formats.tokens.csv_columns import find_delimiter
 
 type Row = Sequence[str]
 
-_MOST = 0.8  # The share of rows that must fit; a header or a slip need not.
+_MOST = 0.8  # The share of rows that must fit; a header or a mistake need not.
 _LEAST_ROWS = 5
 _COMMENT = re.compile(r"-DOCSTART-|# [\w. ]+ = |# new(?:doc|par)")
 _SPAN_TAG = re.compile(r"[BIMELSU](?:-\S+)?")
@@ -26,21 +26,21 @@ def _mostly(test: Callable[[str], object], cells: Row) -> bool:
 
 
 def _holds_span_labels(cells: Row) -> bool:
-    """Initials are single letters too, so there must be an O or a type."""
+    """Return whether a column has labels such as B-PER. Initials alone, as B or S, do not count."""
     return _mostly(lambda cell: cell in ("O", "?") or _SPAN_TAG.fullmatch(cell), cells) and any(
         cell == "O" or cell[:2] in ("B-", "I-", "S-") for cell in cells
     )
 
 
 def _holds_tags(cells: Row, tokens: Row) -> bool:
-    """Whether a column has tags in capitals, or far fewer values than there are tokens."""
+    """Return whether a column has tags in capitals, or far fewer values than the tokens have."""
     if _mostly(_TAG.fullmatch, cells) and not _mostly(_TAG.fullmatch, tokens):
         return any(len(cell) > 1 for cell in cells) or len(set(cells)) <= len(cells) / 2
     return len(set(cells)) <= min(len(set(tokens)) / 2, len(cells) / 4)
 
 
 def _sequences(lines: Sequence[str], name: str) -> tuple[list[list[Row]], bool]:
-    """The rows between empty lines, and whether tabs separate their cells."""
+    """Return the groups of rows between empty lines, and whether tabs separate their cells."""
     lines = [line.strip(" ") for line in lines if not _COMMENT.match(line)]
     delimiter = find_delimiter("\n".join([*lines, ""]), name, False)
     if delimiter:
@@ -49,7 +49,7 @@ def _sequences(lines: Sequence[str], name: str) -> tuple[list[list[Row]], bool]:
         rows = [line.split("\t" if "\t" in line else None) for line in lines]
     cells = ([cell.strip() for cell in row] if "".join(row).strip() else [] for row in rows)
     sequences: list[list[Row]] = [
-        list(own) for filled, own in itertools.groupby(cells, bool) if filled
+        list(group) for filled, group in itertools.groupby(cells, bool) if filled
     ]
     return sequences, delimiter in (None, "\t") and _mostly(
         lambda line: "\t" in line, [line for line in lines if line.strip()]
@@ -61,11 +61,12 @@ def _is_one_token(line: str) -> bool:
 
 
 def is_columns(lines: Sequence[str], ending: str, width: int = 1) -> bool:
-    """Whether a file has a token on each line. `width` is the number of columns that are wanted.
+    """Return whether a file that starts with these lines has a token on each line.
 
-    Rows of one width are not enough: a list of names has those. There must be a column of span
-    labels, or a header that names tokens; or else empty lines between sequences, and tabs, a
-    column of tags, or lone tokens.
+    `width` is the number of columns that the features read. Rows of equal width are not enough, as
+    a list of names has those. There must be a column of span labels, or a header that names tokens.
+    Failing that, there must be empty lines between sequences, and also tabs, a column of tags or
+    single tokens.
     """
     sequences, has_tabs = _sequences(lines, f"file{ending}")
     rows = list(itertools.chain.from_iterable(sequences))
@@ -81,7 +82,7 @@ def is_columns(lines: Sequence[str], ending: str, width: int = 1) -> bool:
     if not _mostly(lambda cell: len(cell.split()) <= 4 and len(cell) <= 30, columns[0]):
         return False
     is_even = len(columns[0]) == len(rows)
-    if 1 < width <= usual and is_even:  # Text would be of no use.
+    if 1 < width <= usual and is_even:  # The features could not use plain text.
         return has_tabs or any(_holds_tags(cells, columns[0]) for cells in columns[1:])
     if len(rows) < _LEAST_ROWS or not 1 < len(sequences) < len(rows) / 1.5:
         return False
