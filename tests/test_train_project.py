@@ -51,6 +51,14 @@ def test_a_type_added_midway_is_learned_despite_earlier_answers(open_page, write
     assert found(fewlabel.train(tmp_path / "p"), "đã gặp xe") == [("xe", "CAR")]
 
 
+def test_an_answer_about_a_word_teaches_as_labels_do(open_page, write, tmp_path):
+    session = open_page(write("a.jsonl", RAW), labels=["PER", "LOC", "CAR"])
+    answer_some(session, 15)
+    session.answer("k", Answer("word", 0, (0, 2), word="xe", label="CAR"), session.revision)
+    model = fewlabel.train(tmp_path / "p")
+    assert found(model, "đã gặp xe") == [("xe", "CAR")] and "rules" not in model.report["used"]
+
+
 @pytest.mark.parametrize("rules", [None, [RULES]])
 def test_the_page_shows_and_exports_the_model_that_train_gives(open_page, write, tmp_path, rules):
     session = open_page(write("a.jsonl", RAW), labels=["PER", "LOC"], rules=rules)

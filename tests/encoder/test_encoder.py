@@ -1,6 +1,7 @@
 """With a tiny encoder that is built here, and whose embeddings know each word's class."""
 
 import contextlib
+import pickle
 import random
 import shutil
 import subprocess
@@ -90,6 +91,27 @@ def test_vectors_are_cached_for_the_user_alone(folder, tmp_path, monkeypatch):
     again = fewlabel.train(sentences(10, 0), encoder=folder)
     np.testing.assert_array_equal(again.parameters.weights, first.parameters.weights)
     assert [path.stat().st_mode & 0o077 for path in (tmp_path / "cache").iterdir()] == [0]
+
+
+def test_init_starts_from_the_earlier_weights(folder, caplog):
+    few = sentences(20, 0)
+    earlier = fewlabel.train(few, encoder=folder)
+    again = fewlabel.train(few, encoder=folder, init=earlier, max_passes=0)
+    assert again.report["objective"] == pytest.approx(earlier.report["objective"], rel=1e-3)
+    sparse = fewlabel.train(few)
+    warm = fewlabel.train(few, encoder=folder, init=sparse, max_passes=0)
+    assert warm.report["objective"] == pytest.approx(sparse.report["objective"], rel=1e-3)
+    fewlabel.train(few, init=earlier)
+    assert "has an encoder, which is left out" in caplog.text
+
+
+def test_soft_rules_and_unmatched_firm_ones_act_beside_it(folder):
+    word, raw = WORDS[0], [[word for word, _ in rows] for rows in sentences(200, 3)]
+    few = [rows for rows in sentences(20, 0) if (word, "O") not in rows]
+    rules = f"Z: [zebra]\nY 80% x20: {word}\n"
+    model = fewlabel.train(few, rules=rules, unlabelled=raw, encoder=folder, max_passes=40)
+    model = pickle.loads(pickle.dumps(model))
+    assert model.tag([[WORDS[1], word, WORDS[4], "zebra"]]) == [["O", "B-Y", "O", "B-Z"]]
 
 
 def add_slow_tokenizer(folder):

@@ -52,11 +52,14 @@ class Extraction:
 
     def __call__(self, model: Model, part: Part) -> Done:
         errors: list[InputError] = []
-        documents = read_listed(part, self.reading, Repairs(), self.fixed, errors.append)
+        repairs = Repairs()
+        documents = read_listed(part, self.reading, repairs, self.fixed, errors.append)
         found = Extractor.of(model.parameters, self.once, self.split, self.fixed).stream(
             documents, 1
         )
-        return b"".join(write_lines(found, own_record)), errors
+        lines = b"".join(write_lines(found, own_record))
+        repairs.report()
+        return lines, errors
 
 
 @dataclass(frozen=True)

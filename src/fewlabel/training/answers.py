@@ -15,8 +15,9 @@ from fewlabel.lattice.types import Batch, Masks
 from fewlabel.rules.files import RuleSet
 from fewlabel.rules.hits import AFTER, ANYWHERE, position_sets, type_named
 from fewlabel.rules.matching import Matcher
-from fewlabel.rules.syntax import NOTHING, Rule
+from fewlabel.rules.syntax import NOTHING, Rule, parse_rules
 from fewlabel.runtime.arrays import I32, I64, offsets, ranges
+from fewlabel.runtime.errors import quote
 from fewlabel.text.alignment import cover
 from fewlabel.text.judgements import IMPORT, Answer, add_up
 from fewlabel.text.schemes import EITHER, SCHEMES, UNKNOWN, Scheme
@@ -151,6 +152,11 @@ def late_types(project: Project) -> dict[str, int]:
     return {kind: since for kind, since in project.types.items() if since}
 
 
+def word_answers(project: Project) -> list[str]:
+    """Return the soft rule that each answer about a word stands for."""
+    return [rule for answer in project.answers.values() if (rule := answer.rule)]
+
+
 def answered_corpus(
     project: Project, tokeniser: Tokeniser, rules: RuleSet | None, seed: int
 ) -> Corpus:
@@ -169,7 +175,8 @@ def answered_corpus(
         answers.record_date(segments, answer)
     for document, own in by_document.items():
         answers.record(answers.ids, segments, document, own)
-    masks = answers.masks(answers.ids, rules.rules if rules else ())
+    words = parse_rules((quote(line), line) for line in word_answers(project))
+    masks = answers.masks(answers.ids, [*(rules.rules if rules else ()), *words])
     names = [EITHER.join(itertools.compress(labels, allowed == 0)) for allowed in masks.sets]
     names[answers.unknown] = UNKNOWN
     cells = Column.of(names)

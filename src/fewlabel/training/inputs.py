@@ -30,7 +30,7 @@ from fewlabel.text.tokens import Column, Corpus
 from fewlabel.training.options import TrainOptions
 from fewlabel.training.spec import ModelSpec, choose_spec
 lazy from fewlabel.formats.unlabelled import read_unlabelled
-lazy from fewlabel.training.answers import answered_corpus, project_labels
+lazy from fewlabel.training.answers import answered_corpus, project_labels, word_answers
 
 _MALLET_COST = 10.0  # Mallet's default variance.
 
@@ -99,6 +99,19 @@ def _with_rule_defaults(options: TrainOptions, rules: RuleSet, has_labels: bool)
     return replace(options, scheme="iob2" if scheme == "iob1" else scheme)
 
 
+def _without_word_answers(rules: RuleSet, projects: Sequence[Project]) -> RuleSet | None:
+    """Drop the rules that stand for answers about words, which `answered_corpus` turns into labels.
+
+    Meeting them by generalized expectation as well is slow, and makes the model less accurate.
+    """
+    answered = {line for each in projects if each.has_labels for line in word_answers(each)}
+    kept = rules._replace(
+        lines=[line for line in rules.lines if line not in answered],
+        rules=[rule for rule in rules.rules if rule.text not in answered],
+    )
+    return kept if kept.rules or kept.constraints else None
+
+
 def _reusable(data: Data | None) -> Data | None:
     return list(data) if isinstance(data, Iterator) else data
 
@@ -122,6 +135,8 @@ def gather_inputs(options: TrainOptions) -> Inputs:
 
     sources = with_project_rules(paths, given_rules) if options.uses_rules else None
     rules = None if sources is None else load_rules(sources, options.encoding)
+    if rules and has_labels and options.method == "auto":
+        rules = _without_word_answers(rules, projects)
     if rules:
         options = _with_rule_defaults(options, rules, has_labels)
     raw: list[Data] = [*paths, *([] if options.unlabelled is None else [options.unlabelled])]
