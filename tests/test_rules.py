@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import fewlabel
 from fewlabel import InputError
-from fewlabel.rules import safe_regex as rule_regex
+from fewlabel.rules import files, safe_regex
 from fewlabel.rules.files import load_rules
 from fewlabel.rules.matching import Matcher
 from fewlabel.text.tokeniser import Tokeniser
@@ -202,32 +202,46 @@ def test_suggestions_are_rules_that_work(run, write, train_file, sentences, mode
     ],
 )
 def test_a_slow_regular_expression_is_refused_by_name(pattern, monkeypatch):
-    monkeypatch.setattr(rule_regex, "_SECONDS", 0.05)
+    monkeypatch.setattr(safe_regex, "_SECONDS", 0.05)
     with pytest.raises(InputError, match=r"the rules:2: the regular expression .* too long"):
         found(f"LOC: Huế\nX: /{pattern}/", "ở " + "a" * 60 + "b")
 
 
-def test_a_slow_regular_expression_is_refused_in_training_and_in_a_saved_model(
+@pytest.mark.parametrize("pattern", ["(a+)+$", r"ID-(\d+)+x", r"\d{4}(?:[ぁ-ん]+\s?)*!"])
+def test_training_refuses_a_slow_regular_expression_that_no_word_makes_slow(
+    pattern, sentences, monkeypatch
+):
+    monkeypatch.setattr(safe_regex, "_SECONDS", 0.05)
+    rules = f"@odd = /{pattern}/\nPER: ông [@odd]\n"
+    with pytest.raises(InputError, match=r"the rules:2: the regular expression .* too long"):
+        fewlabel.train(sentences, rules=rules)
+    with pytest.raises(InputError, match=r"the rules:2: the regular expression .* too long"):
+        fewlabel.train_classifier([("ông Nam", "PER"), ("Huế", "LOC")], rules=rules)
+
+
+def test_a_saved_model_with_a_slow_regular_expression_opens_and_refuses_slow_words(
     sentences, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(rule_regex, "_SECONDS", 0.05)
-    rules, word = "PER: ông [<Capital>+]\nPER: [/(N+)+am/]\n", "N" * 60
-    with pytest.raises(InputError, match=re.escape("/(N+)+am/")):
-        fewlabel.train([*sentences, [(word, "O")]], rules=rules)
-    fewlabel.train(sentences, rules=rules).save(tmp_path / "m")
+    monkeypatch.setattr(safe_regex, "_SECONDS", 0.05)
+    with monkeypatch.context() as unchecked:
+        unchecked.setattr(files, "require_quick_regexes", lambda _rules: None)
+        rules = "PER: ông [<Capital>+]\nPER: [/(N+)+am/]\n"
+        fewlabel.train(sentences, rules=rules).save(tmp_path / "m")
     model = fewlabel.load(tmp_path / "m")
     with pytest.raises(InputError, match=re.escape("/(N+)+am/")):
-        model.extract(f"gặp {word}")
+        model.extract("gặp " + "N" * 60)
     assert [span.text for span in model.extract("gặp ông Nam")] == ["Nam"]
 
 
 def test_long_words_match_as_short_ones_do():
     words = ["ab-" * n + end for n in (1, 40) for end in ("c", "कि", "-", "½")]
     pattern = r"(\w+-)+\w+"
-    assert len(words[0]) < rule_regex.safe_length(pattern) < len(words[-1])
+    assert len(words[0]) < safe_regex.safe_length(pattern) < len(words[-1])
     assert found(f"X: [/{pattern}/]", [words[:3], words[4:7]]) == [f"X:{words[0]}", f"X:{words[4]}"]
 
 
-def test_ordinary_regular_expressions_need_no_child_process():
+def test_ordinary_regular_expressions_need_no_child_process(monkeypatch):
+    monkeypatch.setattr(safe_regex, "match_with_time_limit", None)
+    assert load_rules("vi-legal,vi-legal-fields").rules
     for pattern in (r".*\d\D.*", r"[A-Z]\w*[bB]ank", r"\d+(đ|đồng|VND)", r"\d{1,3}(\.\d{3})*"):
-        assert rule_regex.safe_length(pattern) > 900
+        assert safe_regex.safe_length(pattern) > 900

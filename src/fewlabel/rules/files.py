@@ -15,6 +15,7 @@ from fewlabel.formats.arguments import (
     strings_are_paths,
 )
 from fewlabel.formats.source import STANDARD_INPUT, name_of, read_text
+from fewlabel.rules.safe_regex import require_quick_regexes
 from fewlabel.rules.syntax import Rule, parse_rules
 from fewlabel.runtime.errors import InputError, quote
 from fewlabel.runtime.files import PathLike
@@ -177,6 +178,7 @@ def load_rules(sources: Sources, encoding: str | None = None) -> RuleSet:
         else:
             lines += _logical_lines(name, text, folder, encoding)
     rules = parse_rules(lines)
+    require_quick_regexes(rules)
     if not rules and not constraints:
         names = ", ".join(dict.fromkeys(name for name, _, _ in texts)) or "the rules"
         raise InputError(f"{names}: found no rule; write one such as PER: bị cáo [<Capital>+]")

@@ -8,7 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from fewlabel.rules import machine
-from fewlabel.rules.safe_regex import match_with_time_limit, safe_length, trial_tokens
+from fewlabel.rules.safe_regex import (
+    match_with_time_limit,
+    regexes_in,
+    require_quick_regexes,
+    safe_length,
+)
 from fewlabel.rules.syntax import NOTHING, Node, Rule
 from fewlabel.runtime.arrays import I64, Flags, ranges
 from fewlabel.runtime.errors import TooBigError
@@ -74,7 +79,6 @@ class _Compiler:
         self.tests: dict[Node, int] = {Node("shape", "capital"): machine.CAPITAL}
         self.sets: dict[tuple[str, ...], int] = {}
         self.place = ""
-        self.regex_places: dict[str, str] = {}  # The first rule that uses each expression.
 
     def emit(self, action: int, argument: int = 0) -> int:
         if len(self.code) >= MAX_INSTRUCTIONS:
@@ -93,8 +97,6 @@ class _Compiler:
             self.emit(machine.PHRASE, self.sets.setdefault(tuple(phrases), len(self.sets)))
         elif node.kind in ("shape", "regex"):
             self.emit(machine.TEST, self.tests.setdefault(node, len(self.tests)))
-            if node.kind == "regex":
-                self.regex_places.setdefault(node.text, self.place)
         elif node.kind == "edge":
             self.emit(machine.START if node.text == "start" else machine.END)
         elif node.kind == "all":
@@ -163,8 +165,9 @@ class Matcher:
             _SHAPES[node.text] if node.kind == "shape" else re.compile(node.text).fullmatch
             for node in compiler.tests
         ]
+        regex_places = regexes_in(rules)
         self._regexes = {
-            k: _Regex(node.text, compiler.regex_places[node.text], safe_length(node.text))
+            k: _Regex(node.text, regex_places[node.text], safe_length(node.text))
             for node, k in compiler.tests.items()
             if node.kind == "regex"
         }
@@ -223,9 +226,7 @@ class Matcher:
 
     def require_quick(self) -> None:
         """Refuse a regular expression that is slow on words made to test it."""
-        for pattern, place, safe in self._regexes.values():
-            if words := [word for word in trial_tokens(pattern) if len(word) > safe]:
-                match_with_time_limit(pattern, words, place)
+        require_quick_regexes(self.rules)
 
     def require_quick_on(self, texts: Sequence[str]) -> None:
         """Refuse a regular expression that is slow on some word of these texts."""

@@ -12,16 +12,18 @@ import math
 import re
 import sys
 from collections.abc import Iterator, Sequence
-from re import _parser  # type: ignore[attr-defined]
+from re import _compiler, _parser  # type: ignore[attr-defined]
 from typing import Any
 lazy import json
 lazy import subprocess
 
+from fewlabel.rules.syntax import Rule
 from fewlabel.runtime.errors import InputError, quote
 
 _MOST_STEPS = 1e6  # For one token in this process: about 20 ms.
 _LONGEST_TOKEN = 2**20
 _SECONDS, _SECONDS_A_TOKEN = 1.0, 1e-4
+_TRIAL_REPEATS, _TRIAL_LENGTH = 48, 96
 _CHILD = """
 import faulthandler, json, re, sys
 pattern, tokens, seconds = json.load(sys.stdin)
@@ -83,7 +85,65 @@ def match_with_time_limit(pattern: str, tokens: Sequence[str], place: str) -> li
     return list(json.loads(done.stdout))
 
 
-def trial_tokens(pattern: str) -> list[str]:
-    """Runs of the expression's own letters, on which one that backtracks badly is slow."""
-    units = {*pattern, *re.findall(r"\w+", pattern), "a", "A", "0"}
-    return [(unit * 48)[:96] + ending for unit in sorted(units) for ending in ("", "\0", "\n\n")]
+def _example(pattern: Any, alphabet: str) -> str:
+    """Return a short string that a parsed pattern is likely to match."""
+    text = ""
+    for operation, argument in pattern:
+        if operation.name == "LITERAL":
+            text += chr(argument)
+        elif operation.name in ("IN", "ANY", "NOT_LITERAL", "CATEGORY"):
+            one_character = _compiler.compile(
+                _parser.SubPattern(pattern.state, [(operation, argument)])
+            )
+            text += next(filter(one_character.match, alphabet), "")
+        elif not operation.name.startswith("ASSERT") and (body := next(_parts(argument), None)):
+            times = argument[0] if operation.name.endswith("_REPEAT") else 1
+            text += _example(body, alphabet) * min(times, _TRIAL_LENGTH)
+    return text[:_TRIAL_LENGTH]
+
+
+def _repeats(pattern: Any, alphabet: str, prefix: str = "") -> Iterator[tuple[str, str]]:
+    """Yield, for each repeat in a pattern, text that leads up to it and text that it repeats."""
+    for k, (operation, argument) in enumerate(pattern):
+        for body in _parts(argument):
+            before = prefix + _example(pattern[:k], alphabet)
+            if operation.name.endswith("_REPEAT"):
+                yield before, _example(body, alphabet)
+            yield from _repeats(body, alphabet, before)
+
+
+def _trial_tokens(pattern: str) -> list[str]:
+    """Return words that are slow to match if the expression backtracks badly.
+
+    Each repeats one piece many times, and most then end in a way that makes the match fail.
+    """
+    alphabet = f"aA0{pattern} -"
+    runs = {("", unit) for unit in (*alphabet, *re.findall(r"\w+", pattern))}
+    runs.update(_repeats(_parser.parse(pattern), alphabet))
+    return [
+        prefix + (unit * _TRIAL_REPEATS)[:_TRIAL_LENGTH] + ending
+        for prefix, unit in sorted(runs)
+        for ending in ("", "\0", "\n\n")
+    ]
+
+
+def regexes_in(rules: Sequence[Rule]) -> dict[str, str]:
+    """Map each regular expression to the place of the first rule that uses it."""
+    places, seen = dict[str, str](), set[int]()
+    for rule in rules:
+        waiting = [rule.pattern]
+        while waiting:
+            node = waiting.pop()
+            if node.kind == "regex":
+                places.setdefault(node.text, rule.place)
+            elif node.parts and id(node) not in seen:  # Many rules may share one list.
+                seen.add(id(node))
+                waiting += node.parts
+    return places
+
+
+def require_quick_regexes(rules: Sequence[Rule]) -> None:
+    """Refuse a rule whose regular expression is slow on words that are made to test it."""
+    for pattern, place in regexes_in(rules).items():
+        if safe_length(pattern) < 2 * _TRIAL_LENGTH:
+            match_with_time_limit(pattern, _trial_tokens(pattern), place)
