@@ -188,6 +188,40 @@ def test_a_lone_example_a_lone_class_and_empty_texts(caplog):
             fewlabel.train_classifier(data)
 
 
+@pytest.mark.parametrize(
+    "twin", ["LOC,", '"LOC"', "LOC;", "ＬＯＣ：", "LOC\u200b", "\ufeffLOC", "L\u00adOC", "L\u041eC"]
+)
+def test_a_stray_mark_makes_no_new_class(twin, caplog):
+    rows = [*FEW[:40], ("西湖在哪里", twin)]
+    model = fewlabel.train_classifier(rows)
+    assert model.classes == sorted({label for _, label in FEW[:40]})
+    assert "is read as 'LOC'" in caplog.text
+    assert list(fewlabel.evaluate_classifier(model, rows).classes) == model.classes
+
+
+def test_rules_and_invisible_cells_make_no_new_class():
+    rows = [*FEW, ("西湖在哪里", "\u200b")]
+    model = fewlabel.train_classifier(rows, rules='"ＬＯＣ.": zebra\nNEW: okapi\nnew: tapir\n')
+    assert model.classes == sorted({"NEW", *(label for _, label in FEW[:40])})
+    assert model.predict(["zebra", "tapir"]) == ["LOC", "NEW"]
+
+
+@pytest.mark.parametrize(
+    ("names", "warns"),
+    [
+        (["-1", "1"], False),
+        ([".5", "5"], False),
+        (["<=50K", ">50K"], False),
+        (["A", "A+", "A-"], True),
+        (["LOC", "LOC?"], True),
+    ],
+)
+def test_signs_keep_classes_apart(names, warns, caplog):
+    rows = [(f"word{k}", name) for k, name in enumerate(names)] * 2
+    assert fewlabel.train_classifier(rows).classes == names
+    assert ("differ only in punctuation" in caplog.text) == warns
+
+
 ROWS = [
     ('"Hamlet" is by whom?', "HUM"),
     ("Where is Huế, then?", "LOC"),

@@ -11,7 +11,6 @@ from fewlabel.formats.annotations.records import RecordReader
 from fewlabel.formats.arguments import Data, as_text, is_missing, paths_and_texts, require_list
 from fewlabel.formats.detect import reading_of_raw
 from fewlabel.formats.reading import Reading
-from fewlabel.formats.tables.rows import plain_name
 from fewlabel.formats.texts import (
     Class,
     Text,
@@ -22,6 +21,7 @@ from fewlabel.formats.texts import (
     text_of,
 )
 from fewlabel.runtime.errors import InputError, log, quote
+from fewlabel.text.class_names import class_key, is_blank
 from fewlabel.text.documents import Document, Repairs
 
 
@@ -32,8 +32,8 @@ def _examples_of(item: Any, number: int, reading: Reading, reader: RecordReader)
         return [item]
     if isinstance(item, dict):
         key = reading.text_column or "text"
-        is_blank = key in item and is_missing(item[key])
-        item = reader.read({**item, key: ""} if is_blank else item, None, None, number)
+        has_no_text = key in item and is_missing(item[key])
+        item = reader.read({**item, key: ""} if has_no_text else item, None, None, number)
     if isinstance(item, Document):
         return [text_of(item, reading.label_column)]
     if isinstance(item, tuple | list | np.ndarray) and len(item) == 2:
@@ -81,7 +81,10 @@ def read_items(
             "class; write true classes under `given`, or clear the score of each row that you have "
             "checked"
         )
-    return list(map(settled, found))
+    return [
+        text.with_class(None) if text.label and is_blank(text.label) else text
+        for text in map(settled, found)
+    ]
 
 
 def read_examples(data: Data, labels: Iterable[Any] | None, reading: Reading) -> list[Text]:
@@ -98,14 +101,11 @@ def class_reading(**options: Any) -> Reading:
 
 
 def one_spelling(names: Iterable[str], preferred: Sequence[str] = ()) -> dict[str, str]:
-    """For names that read the same, a preferred spelling, or else the commonest."""
-
-    def plain(name: str) -> str:
-        return plain_name(name).rstrip(".。")
-
+    """Map each name to its class's spelling: the one in `preferred`, or else the commonest."""
     counts = Counter(names)
-    spellings = {plain(name): name for name in reversed([*preferred, *dict(counts.most_common())])}
-    return {name: name if name in preferred else spellings[plain(name)] for name in counts}
+    ranked = [*preferred, *dict(counts.most_common())]
+    spellings = {class_key(name): name for name in reversed(ranked)}
+    return {name: name if name in preferred else spellings[class_key(name)] for name in counts}
 
 
 def class_values(texts: Iterable[Text]) -> dict[str, Class]:

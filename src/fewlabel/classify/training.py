@@ -29,7 +29,6 @@ from fewlabel.classify.voting import VOTES
 from fewlabel.formats.arguments import Data
 from fewlabel.formats.texts import Class, Text, class_string
 from fewlabel.rules.files import Sources, load_word_rules, with_project_rules
-from fewlabel.rules.hits import type_named
 from fewlabel.rules.syntax import Rule
 from fewlabel.runtime.arrays import padded
 from fewlabel.runtime.errors import InputError, TooBigError, count, log, quote, require_choice
@@ -37,6 +36,8 @@ from fewlabel.runtime.files import PathLike
 from fewlabel.runtime.jit import stopwatch
 from fewlabel.runtime.memory import describe_bytes, fits
 from fewlabel.runtime.threads import thread_count
+from fewlabel.text.class_names import class_key
+from fewlabel.text.spelling import quote_beside
 lazy from fewlabel.classify.rule_teacher import RuleTeacher
 lazy from fewlabel.classify.tri_method import tri_train
 
@@ -47,6 +48,7 @@ _METHODS_OF = frozendict(
 _DEFAULT_VOTE = "track-record"
 _RAW_CHARACTERS = 3_000_000  # Of unlabelled text; past this, a sample is learned from.
 _MODELS_AT_ONCE = 12
+_NUMBER = re.compile(r"[-+−]?[\d.]+")
 
 
 def require_class_rules(rules: Sequence[Rule], names: Collection[str]) -> None:
@@ -55,10 +57,26 @@ def require_class_rules(rules: Sequence[Rule], names: Collection[str]) -> None:
             raise InputError(f"{rule.place}: a rule for texts names one class, as in LOC: 哪里")
 
 
+def _warn_of_stray_signs(
+    names: Sequence[str], labelled: Sequence[Text], rules: Sequence[Rule]
+) -> None:
+    """Warn of a class that is another one with a sign added, such as LOC? beside LOC."""
+    name_of_key = {class_key(name): name for name in names}
+    for (letters, signs), name in name_of_key.items():
+        bare = name_of_key.get((letters, ""))
+        if signs and bare and not _NUMBER.fullmatch(name):
+            place = next(each.place for each in (*labelled, *rules) if each.label == name)
+            log.warning(
+                f"{place}: the classes {quote(name)} and {quote(bare)} differ only in punctuation, "
+                "and are kept apart; if they are one class, spell them alike"
+            )
+            return
+
+
 def _class_names(labelled: Sequence[Text], rules: Sequence[Rule]) -> list[str]:
     counts = Counter(str(text.label) for text in labelled)
     require_class_rules(rules, counts)
-    names = sorted({*counts, *(type_named(rule.label, list(counts)) for rule in rules)})
+    names = sorted({*counts, *one_spelling((rule.label for rule in rules), list(counts)).values()})
     where = labelled[0].place if labelled else "the rules"
     if len(names) < 2:
         raise InputError(
@@ -69,6 +87,7 @@ def _class_names(labelled: Sequence[Text], rules: Sequence[Rule]) -> list[str]:
             f"{where}: found {len(names):,} classes, and the limit is {MAX_CLASSES:,}; name the "
             "column that has them with --label-column"
         )
+    _warn_of_stray_signs(names, labelled, rules)
     if lone := [text for text in labelled if counts[str(text.label)] == 1]:
         log.warning(
             f"{lone[0].place}: the class {quote(str(lone[0].label))} has only this text, and will "
@@ -116,7 +135,9 @@ def _split(examples: list[Text]) -> tuple[list[Text], list[str]]:
     spellings = one_spelling(str(text.label) for text in labelled)
     for name, usual in spellings.items():
         if name != usual:
-            log.warning(f"the class {quote(name)} is read as {quote(usual)}")
+            log.warning(
+                f"the class {quote_beside(name, usual)} is read as {quote_beside(usual, name)}"
+            )
     unlabelled = [text.text for text in examples if not text.label and text.text.strip()]
     return [text._replace(label=spellings[str(text.label)]) for text in labelled], unlabelled
 

@@ -10,6 +10,7 @@ from fewlabel.rules.matching import Matcher, Matches
 from fewlabel.rules.syntax import NOTHING
 from fewlabel.runtime.arrays import I32, I64, Flags, offsets, owners, ranges
 from fewlabel.runtime.errors import InputError
+from fewlabel.text.class_names import class_key
 from fewlabel.text.schemes import BEGIN, END, INSIDE, SINGLE, Scheme
 from fewlabel.text.tokens import Tokens
 
@@ -18,12 +19,12 @@ ANYWHERE, GOES_ON, FIRST, INNER, LAST, ALONE, AFTER = range(7)
 
 
 def type_named(name: str, types: Sequence[str]) -> str:
-    """A rule's type as the data spells it."""
-    return (
-        name
-        if name in types
-        else next((each for each in types if each.casefold() == name.casefold()), name)
-    )
+    """Return the data's spelling of a rule's type or class, or `name` if the data has none."""
+    if name in types:
+        return name
+    same_letters = (each for each in types if each.casefold() == name.casefold())
+    same_key = (each for each in types if class_key(each) == class_key(name))
+    return next(same_letters, None) or next(same_key, name)
 
 
 def labels_of_type(scheme: Scheme, name: str, labels: Sequence[str]) -> list[str]:
