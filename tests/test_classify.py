@@ -140,9 +140,9 @@ def test_labels_in_other_shares_than_the_texts_do_no_harm():
 
 
 def test_harmful_guesses_are_left_out(monkeypatch):
-    opinion = auto.Learner._opinion
+    teacher_scores = auto.Learner._teacher_scores
     monkeypatch.setattr(
-        auto.Learner, "_opinion", lambda *given: np.roll(opinion(*given), 1, axis=1)
+        auto.Learner, "_teacher_scores", lambda *given: np.roll(teacher_scores(*given), 1, axis=1)
     )
     model = fewlabel.train_classifier(FEW)
     assert model.report["fell_back"] and fewlabel.evaluate_classifier(model, TEST).accuracy > 0.9

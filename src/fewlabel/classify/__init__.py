@@ -1,1 +1,1 @@
-"""Giving whole texts a class."""
+"""Text classification: giving each whole text one class, with linear SVMs."""

@@ -1,4 +1,9 @@
-"""`--method auto` and `supervised`. docs/methods.md describes them."""
+"""Trains a classifier by `--method auto` or `--method supervised`.
+
+Both first fit an SVM to the labelled texts. `auto` then guesses the classes of the unlabelled texts
+and trains again with them, unless cross-validation shows that this does harm. docs/methods.md gives
+the details.
+"""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -12,27 +17,27 @@ from fewlabel.runtime.arrays import F32, F64, I64
 from fewlabel.runtime.threads import run_shards
 lazy from fewlabel.classify.rule_teacher import RuleTeacher
 
-_COST = 10.0
-_GUESS_COST = 1.0
-_ADDED_SHARE = 0.9
-_SHARPNESS = 8.0
-_VIEW_SAY = 0.3
-_RULE_SAY = 0.3
-_RULES_WORTH = 300  # In labelled texts, as a guide to the classes' shares.
+_COST = 10.0  # The SVM's C for a labelled text.
+_PSEUDO_LABEL_COST = 1.0
+_ADDED_SHARE = 0.9  # The share of the unlabelled texts that get a pseudo-label.
+_TEACHER_SHARPNESS = 8.0
+_VIEW_WEIGHT = 0.3
+_RULE_WEIGHT = 0.3
+_RULES_WORTH = 300  # In estimating class shares, rules count as this many labelled texts.
 _FOLDS, _ENOUGH_HELD_OUT = 4, 2000
-_LEAST_TO_JUDGE = 20
+_MIN_LABELS_TO_VALIDATE = 20
 
 
-class Outcome(NamedTuple):
+class TrainingResult(NamedTuple):
     model: Linear
-    sharpness: float
+    sharpness: float  # The factor on scores before the softmax: an inverse temperature.
     report: dict[str, Any]
 
 
 def supervised_svm(
     texts: Texts, scales: F32, which: I64, classes: I64, n_classes: int, seed: int
 ) -> Linear:
-    """The first stage of training: an SVM on the labelled texts `which`."""
+    """Train an SVM on the labelled texts numbered `which`. This is the first stage of training."""
     scales = informed_scales(texts, scales, which, np.eye(n_classes, dtype=np.float32)[classes])
     costs = np.full(len(which), _COST, np.float32)
     return train_svm(texts, scales, which, classes, n_classes, costs, seed)
@@ -40,6 +45,12 @@ def supervised_svm(
 
 @dataclass(frozen=True)
 class Learner:
+    """Holds the features of all texts, and trains on any subset of the labelled ones.
+
+    In each method, `which` numbers the labelled texts to use, `classes` gives their classes, and
+    `base` is the supervised SVM trained on them, or None if there are only rules.
+    """
+
     texts: Texts
     scales: F32
     kinds: I64
@@ -52,35 +63,41 @@ class Learner:
         return scores_of(self.texts, model, which)[:, : self.n_classes]
 
     def _fit(self, scales: F32, which: I64, classes: I64, n_guessed: int = 0) -> Linear:
-        costs = np.repeat(np.float32((_COST, _GUESS_COST)), (len(which) - n_guessed, n_guessed))  # type: ignore[arg-type]
+        costs = np.full(len(which), _COST, np.float32)
+        costs[len(which) - n_guessed :] = _PSEUDO_LABEL_COST
         return train_svm(self.texts, scales, which, classes, self.n_classes, costs, self.seed)
 
     def supervised(self, which: I64, classes: I64) -> Linear:
         return supervised_svm(self.texts, self.scales, which, classes, self.n_classes, self.seed)
 
-    def _opinion(self, which: I64, classes: I64, whole: Linear | None) -> F32:
-        """Of the unlabelled texts: that of the whole model, of each view, and of the rules."""
+    def _teacher_scores(self, which: I64, classes: I64, base: Linear | None) -> F32:
+        """Score the unlabelled texts with the base SVM, an SVM for each view, and the rules."""
         scores = np.zeros((len(self.unlabelled), self.n_classes), np.float32)
-        if whole is not None:
-            scores += self._scores(whole, self.unlabelled)
+        if base is not None:
+            scores += self._scores(base, self.unlabelled)
             for view in VIEWS:
-                own = self._fit(whole.scales * np.isin(self.kinds, view), which, classes)
-                scores += _VIEW_SAY * self._scores(own, self.unlabelled)
-            scores /= 1 + _VIEW_SAY * len(VIEWS)
+                view_model = self._fit(base.scales * np.isin(self.kinds, view), which, classes)
+                scores += _VIEW_WEIGHT * self._scores(view_model, self.unlabelled)
+            scores /= 1 + _VIEW_WEIGHT * len(VIEWS)
         if self.rules:
-            scores += _RULE_SAY * np.log(self.rules.beliefs(which, classes)[self.unlabelled] + 1e-6)
+            scores += _RULE_WEIGHT * np.log(
+                self.rules.beliefs(which, classes)[self.unlabelled] + 1e-6
+            )
         return scores
 
     def semi_supervised(
-        self, which: I64, classes: I64, whole: Linear | None, shares: F64 | None
+        self, which: I64, classes: I64, base: Linear | None, shares: F64 | None
     ) -> tuple[Linear, int]:
-        """Also gives the number of texts added. Each class adds its surest, up to its share."""
-        scores = self._opinion(which, classes, whole)
-        beliefs = softmax(_SHARPNESS * scores)
+        """Train with pseudo-labels, and return the model and the number of texts added.
+
+        Each class takes the unlabelled texts that most probably belong to it, up to its share.
+        """
+        scores = self._teacher_scores(which, classes, base)
+        beliefs = softmax(_TEACHER_SHARPNESS * scores)
         if shares is not None:
             trust = len(which) / (len(which) + _RULES_WORTH * bool(self.rules))
             beliefs = balanced(
-                scores, trust * shares + (1 - trust) * beliefs.mean(axis=0), _SHARPNESS
+                scores, trust * shares + (1 - trust) * beliefs.mean(axis=0), _TEACHER_SHARPNESS
             )
         guesses, quotas = beliefs.argmax(axis=1), np.ceil(_ADDED_SHARE * beliefs.sum(axis=0))
         order = np.lexsort((-beliefs.max(axis=1), guesses))
@@ -93,15 +110,16 @@ class Learner:
         classes = np.append(classes, guesses[added])
         return self._fit(scales, which, classes, len(added)), len(added)
 
-    def _shares(self, classes: I64, held_out: F32 | None, whole: Linear | None) -> F64 | None:
-        """Of the classes among the unlabelled texts; None if the labelled ones are no guide.
+    def _shares(self, classes: I64, held_out: F32 | None, base: Linear | None) -> F64 | None:
+        """Return the labelled texts' class shares, if they also hold for the unlabelled texts.
 
-        They are none if the model's guesses are spread otherwise over the two, by a G-test.
+        Return None if a G-test finds that the model's predictions are distributed differently over
+        the two sets.
         """
         counts = np.bincount(classes, minlength=self.n_classes)
-        if whole is None or held_out is None or not counts.all():
+        if base is None or held_out is None or not counts.all():
             return None
-        guesses = (held_out, self._scores(whole, self.unlabelled))
+        guesses = (held_out, self._scores(base, self.unlabelled))
         table = (
             np.array(
                 [np.bincount(each.argmax(axis=1), minlength=self.n_classes) for each in guesses]
@@ -109,52 +127,62 @@ class Learner:
             + 0.5
         )
         expected = np.outer(table.sum(axis=1), table.sum(axis=0)) / table.sum()
-        surprise, freedom = 2 * (table * np.log(table / expected)).sum(), self.n_classes - 1
-        return counts / len(classes) if surprise < freedom + 4 * np.sqrt(2 * freedom) else None
+        g_statistic, freedom = 2 * (table * np.log(table / expected)).sum(), self.n_classes - 1
+        return counts / len(classes) if g_statistic < freedom + 4 * np.sqrt(2 * freedom) else None
 
     def _folds(self, classes: I64) -> list[I64]:
-        """Each has its share of every class."""
+        """Return stratified folds for cross-validation: fewer if labels are many, none if few."""
         shuffled = np.random.default_rng(self.seed).permutation(len(classes))
         order = shuffled[np.argsort(classes[shuffled], kind="stable")]
         wanted = min(_FOLDS, -(-_ENOUGH_HELD_OUT * _FOLDS // max(1, len(classes))))
-        return [order[k::_FOLDS] for k in range(wanted if len(classes) >= _LEAST_TO_JUDGE else 0)]
+        return [
+            order[k::_FOLDS]
+            for k in range(wanted if len(classes) >= _MIN_LABELS_TO_VALIDATE else 0)
+        ]
 
-    def learn(self, which: I64, classes: I64, threads: int) -> Outcome:
+    def learn(self, which: I64, classes: I64, threads: int) -> TrainingResult:
+        """Train with and without pseudo-labels, and choose a model by cross-validation."""
         folds = self._folds(classes)
-        kept = [np.delete(np.arange(len(which)), fold) for fold in (*folds, which[:0])]
+        training_sets = [np.delete(np.arange(len(which)), fold) for fold in (*folds, which[:0])]
         truth = classes[np.concatenate([which[:0], *folds])]
 
         def held_out(models: list[Any]) -> F32 | None:
-            found = [
+            fold_scores = [
                 self._scores(model, which[fold]) for model, fold in zip(models, folds, strict=False)
             ]
-            return np.vstack(found) if found else None
+            return np.vstack(fold_scores) if fold_scores else None
 
-        def outcome(model: Linear, scores: F32 | None, **report: Any) -> Outcome:
+        def result(model: Linear, scores: F32 | None, **report: Any) -> TrainingResult:
             if scores is None:
-                return Outcome(model, USUAL_SHARPNESS, report)
+                return TrainingResult(model, USUAL_SHARPNESS, report)
             report["held_out_accuracy"] = float((scores.argmax(axis=1) == truth).mean())
-            return Outcome(model, best_sharpness(scores, truth), report)
+            return TrainingResult(model, best_sharpness(scores, truth), report)
 
-        plain = run_shards(
-            lambda k: self.supervised(which[kept[k]], classes[kept[k]]) if len(which) else None,
-            len(kept),
+        base_models = run_shards(
+            lambda k: (
+                self.supervised(which[training_sets[k]], classes[training_sets[k]])
+                if len(which)
+                else None
+            ),
+            len(training_sets),
             threads,
         )
-        plain_scores, whole = held_out(plain), plain[-1]
-        if whole is not None and not len(self.unlabelled):
-            return outcome(whole, plain_scores, method="supervised", added=0)
-        shares = self._shares(classes, plain_scores, whole)
-        taught = run_shards(
-            lambda k: self.semi_supervised(which[kept[k]], classes[kept[k]], plain[k], shares),
-            len(kept),
+        base_scores, base = held_out(base_models), base_models[-1]
+        if base is not None and not len(self.unlabelled):
+            return result(base, base_scores, method="supervised", added=0)
+        shares = self._shares(classes, base_scores, base)
+        self_trained = run_shards(
+            lambda k: self.semi_supervised(
+                which[training_sets[k]], classes[training_sets[k]], base_models[k], shares
+            ),
+            len(training_sets),
             threads,
         )
-        scores = held_out([model for model, _ in taught])
-        if whole is not None and scores is not None and plain_scores is not None:
+        scores = held_out([model for model, _ in self_trained])
+        if base is not None and scores is not None and base_scores is not None:
             gains = (scores.argmax(axis=1) == truth).astype(int) - (
-                plain_scores.argmax(axis=1) == truth
+                base_scores.argmax(axis=1) == truth
             )
             if gains.sum() < -0.5 * np.sqrt(np.abs(gains).sum()):
-                return outcome(whole, plain_scores, method="supervised", added=0, fell_back=True)
-        return outcome(taught[-1][0], scores, method="auto", added=taught[-1][1])
+                return result(base, base_scores, method="supervised", added=0, fell_back=True)
+        return result(self_trained[-1][0], scores, method="auto", added=self_trained[-1][1])

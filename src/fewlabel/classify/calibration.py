@@ -1,10 +1,10 @@
-"""From scores to probabilities."""
+"""Turns a classifier's scores into probabilities, by a softmax with a fitted temperature."""
 
 import numpy as np
 
 from fewlabel.runtime.arrays import F32, F64, I64
 
-USUAL_SHARPNESS = 3.5
+USUAL_SHARPNESS = 3.5  # The default factor on scores before the softmax: an inverse temperature.
 _BALANCING_STEPS = 40
 
 
@@ -14,7 +14,10 @@ def softmax(scores: F32 | F64) -> F32:
 
 
 def best_sharpness(scores: F32, classes: I64) -> float:
-    """The factor on held-out scores that best predicts their classes; with few, near the usual."""
+    """Return the factor on held-out scores that best predicts their true classes.
+
+    A prior keeps the factor near the default when there are few scores.
+    """
 
     def loss(sharpness: float) -> float:
         right = softmax(sharpness * scores)[np.arange(len(classes)), classes]
@@ -24,7 +27,7 @@ def best_sharpness(scores: F32, classes: I64) -> float:
 
 
 def balanced(scores: F32, shares: F64, sharpness: float) -> F32:
-    """Probabilities, with each class's score shifted until the classes have these shares."""
+    """Return probabilities, with each class's score shifted until the classes have `shares`."""
     powers, factors = softmax(sharpness * scores) + np.float32(1e-12), np.ones(len(shares))
     for _ in range(_BALANCING_STEPS):
         factors = shares / ((1 / (powers @ factors)) @ powers / len(powers))

@@ -1,4 +1,4 @@
-"""A trained classifier of texts, and its file."""
+"""The trained text classifier: predicting with it, and saving and loading its file."""
 
 import functools
 import itertools
@@ -33,20 +33,20 @@ MAX_CLASSES = 2000
 
 class Prediction(NamedTuple):
     label: Any  # A class as it was given; None for a missing text.
-    score: float  # The probability that it is right.
+    score: float  # The probability that the label is right.
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Classifier:
-    """It never changes, so threads may share it."""
+    """A trained classifier of whole texts. It is immutable, so threads may share it."""
 
-    classes: list[Any]  # As they were given.
+    classes: list[Any]  # Strings, numbers or booleans, as the training data gave them.
     featuriser: Featuriser
     linear: Linear
     sharpness: float
-    tie_breaker: int | None = None  # If it is three that vote.
+    tie_breaker: int | None = None  # For tri-training: which of the three SVMs settles a tie.
     report: Mapping[str, Any] = field(default_factory=dict)  # How training went.
-    deciding: Sequence[int] = ()  # For each rule, the class that it decides, or -1.
+    deciding: Sequence[int] = ()  # The class that each rule sets outright, or -1.
 
     @functools.cached_property
     def names(self) -> list[str]:
@@ -60,14 +60,14 @@ class Classifier:
         return _unpickle, (self.to_bytes(),)
 
     @property
-    def _members(self) -> int:
+    def _n_voters(self) -> int:
         return 1 if self.tie_breaker is None else 3
 
-    def _decide(self, texts: Sequence[str]) -> tuple[I64, F32]:
+    def _classes_and_probabilities(self, texts: Sequence[str]) -> tuple[I64, F32]:
         features = self.featuriser(texts)
         scores = scores_of(features, self.linear, np.arange(len(texts)))
-        scores = scores[:, : self._members * len(self.classes)].reshape(
-            len(texts), self._members, -1
+        scores = scores[:, : self._n_voters * len(self.classes)].reshape(
+            len(texts), self._n_voters, -1
         )
         votes = scores.argmax(axis=2).T
         best = votes[0] if self.tie_breaker is None else majority(votes, self.tie_breaker)
@@ -77,7 +77,7 @@ class Classifier:
         return best, probabilities
 
     def _predict(self, texts: Sequence[str]) -> Iterator[tuple[Any, float]]:
-        best, probabilities = self._decide(texts)
+        best, probabilities = self._classes_and_probabilities(texts)
         scores = probabilities[np.arange(len(best)), best].astype(float).round(4)
         return zip(map(self.classes.__getitem__, best.tolist()), scores.tolist(), strict=True)
 
@@ -87,36 +87,48 @@ class Classifier:
         parts, threads = list(batches(texts)), thread_count(threads)
         return map(job, parts) if len(parts) < 2 else stream_map(job, parts, threads)
 
-    def _guesses(self, texts: Iterable[Any], threads: int | None) -> list[tuple[Any, float]]:
+    def _predict_all(self, texts: Iterable[Any], threads: int | None) -> list[tuple[Any, float]]:
         strings, missing = texts_and_gaps(texts)
-        found = list(itertools.chain.from_iterable(self._map(self._predict, strings, threads)))
+        predictions = list(
+            itertools.chain.from_iterable(self._map(self._predict, strings, threads))
+        )
         for k in missing:
-            found[k] = (None, 0.0)
-        return found
+            predictions[k] = (None, 0.0)
+        return predictions
 
     def classify(self, texts: Iterable[str | None], threads: int | None = None) -> list[Prediction]:
-        """Each text's class, and how sure that is. A missing text gets None and 0."""
-        return list(map(Prediction._make, self._guesses(texts, threads)))
+        """Return each text's class and its probability. A missing text gets None and 0."""
+        return list(map(Prediction._make, self._predict_all(texts, threads)))
 
     def predict(self, texts: Iterable[str | None], threads: int | None = None) -> list[Any]:
-        """Each text's class. A missing text, such as None or NaN, gets None."""
-        return [label for label, _ in self._guesses(texts, threads)]
+        """Return each text's class. A missing text, such as None or NaN, gets None."""
+        return [label for label, _ in self._predict_all(texts, threads)]
 
     def predict_proba(self, texts: Iterable[str | None], threads: int | None = None) -> F32:
-        """[texts, classes], in the order of `classes`. A missing text gets equal shares."""
+        """Return probabilities, with a row for each text and a column for each of `classes`.
+
+        A missing text gets the same probability for every class.
+        """
         strings, missing = texts_and_gaps(texts)
-        found = [probabilities for _, probabilities in self._map(self._decide, strings, threads)]
-        table = np.vstack([np.empty((0, len(self.classes)), np.float32), *found])
+        parts = [
+            probabilities
+            for _, probabilities in self._map(self._classes_and_probabilities, strings, threads)
+        ]
+        table = np.vstack([np.empty((0, len(self.classes)), np.float32), *parts])
         table[missing] = 1 / len(self.classes)
         return table
 
     def records(
         self, texts: Iterable[Text], threads: int | None = None
     ) -> Iterator[list[dict[str, Any]]]:
-        """In batches: each text, its other keys, a `label`, a `score` and its `given` class."""
+        """Yield batches of output records for `classify predict`.
+
+        A record has the text, its other keys, the predicted `label` and its `score`, and under
+        `given` any class that the text came with.
+        """
 
         def label(batch: list[Text]) -> list[dict[str, Any]]:
-            found = self._predict([each.text for each in batch])
+            predictions = self._predict([each.text for each in batch])
             return [
                 {
                     "id": each.id,
@@ -126,17 +138,17 @@ class Classifier:
                     "score": score,
                     "given": each.given,
                 }
-                for each, (name, score) in zip(map(settled, batch), found, strict=True)
+                for each, (name, score) in zip(map(settled, batch), predictions, strict=True)
             ]
 
         return stream_map(label, batches(texts), thread_count(threads))
 
     def to_bytes(self) -> bytes:
-        known, encoder = self.featuriser, self.featuriser.encoder
-        weights = self.linear.weights[:, : self._members * len(self.classes)]
+        featuriser, encoder = self.featuriser, self.featuriser.encoder
+        weights = self.linear.weights[:, : self._n_voters * len(self.classes)]
         arrays: dict[str, Any] = {
-            "keys": known.keys,
-            "common": known.common,
+            "keys": featuriser.keys,
+            "common": featuriser.common,
             "scales": self.linear.scales,
             "weights": weights.ravel(),
         }
@@ -145,7 +157,7 @@ class Classifier:
         description: dict[str, Any] = {
             "kind": KIND,
             "classes": self.classes,
-            "rules": list(known.rule_lines),
+            "rules": list(featuriser.rule_lines),
             "encoder": encoder and [encoder.name, encoder.identity, len(encoder.projection)],
             "sharpness": self.sharpness,
             "tie_breaker": self.tie_breaker,
@@ -161,7 +173,10 @@ class Classifier:
 
 
 def classifier_of(data: U8, name: str) -> Classifier:
-    """It checks every size that a kernel will trust."""
+    """Load a classifier from the bytes of its file. `name` names the file in errors.
+
+    Every array's size is checked here, because the kernels do not check bounds.
+    """
     with reporting_damage(name):
         description, arrays = (
             container.from_bytes(data, name)
@@ -194,9 +209,11 @@ def classifier_of(data: U8, name: str) -> Classifier:
         )
         encoder, dense = None, 1
         if description["encoder"]:
-            own, identity, rows = description["encoder"]
+            encoder_name, identity, rows = description["encoder"]
             encoder = TextEncoder(
-                str(own), str(identity), arrays["projection"].reshape(rows, -1).astype(np.float32)
+                str(encoder_name),
+                str(identity),
+                arrays["projection"].reshape(rows, -1).astype(np.float32),
             )
             dense += encoder.projection.shape[1]
         width = len(classes) * (1 if tie_breaker is None else 3)

@@ -1,4 +1,4 @@
-"""Scoring a classifier."""
+"""Scores a classifier against gold classes: accuracy, F1 and the confusion matrix."""
 
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
@@ -41,31 +41,34 @@ def evaluate_classifier(
     threads: int | None = None,
     **reading: Any,
 ) -> ClassScores:
-    """On the texts that have a class, in any form that `train_classifier` takes."""
+    """Score a classifier on those texts of `gold` that have a class.
+
+    `gold` and `labels` may be in any form that `train_classifier` takes.
+    """
     if not isinstance(model, Classifier):
         raise InputError("this is no classifier; give one from train_classifier or fewlabel.load")
-    how = class_reading(**reading)
-    examples = read_examples(gold, labels, how)
-    require_labels(examples, how)
+    options = class_reading(**reading)
+    examples = read_examples(gold, labels, options)
+    require_labels(examples, options)
     examples = [text for text in examples if text.label]
     spellings = one_spelling((str(text.label) for text in examples), model.names)
-    wanted = [spellings[str(text.label)] for text in examples]
-    if strange := [
-        text for text, name in zip(examples, wanted, strict=True) if name not in model.names
+    expected = [spellings[str(text.label)] for text in examples]
+    if unseen := [
+        text for text, name in zip(examples, expected, strict=True) if name not in model.names
     ]:
         log.warning(
-            f"{strange[0].place}: the model never saw the class {quote(str(strange[0].label))}; "
-            f"{len(strange):,} texts have such classes, and count as errors"
+            f"{unseen[0].place}: the model never saw the class {quote(str(unseen[0].label))}; "
+            f"{len(unseen):,} texts have such classes, and count as errors"
         )
-    found = list(map(class_string, model.predict([text.text for text in examples], threads)))
+    predicted = list(map(class_string, model.predict([text.text for text in examples], threads)))
     values = class_values(examples) | dict(zip(model.names, model.classes, strict=True))
-    classes = in_order({*wanted, *found}, values)
+    classes = in_order({*expected, *predicted}, values)
     numbers = {class_string(each): k for k, each in enumerate(classes)}
     matrix = np.zeros((len(numbers), len(numbers)), np.int64)
-    np.add.at(matrix, tuple([numbers[name] for name in each] for each in (wanted, found)), 1)
+    np.add.at(matrix, tuple([numbers[name] for name in each] for each in (expected, predicted)), 1)
     counts = np.transpose((matrix.sum(axis=1), matrix.sum(axis=0), matrix.diagonal())).tolist()
-    tallies = {name: Tally.of(*own) for name, own in zip(classes, counts, strict=True)}
+    tallies = {name: Tally.of(*row) for name, row in zip(classes, counts, strict=True)}
     macro = float(np.mean([tally.f1 for tally in tallies.values()]))
     return ClassScores(
-        float(matrix.trace() / len(wanted)), macro, len(wanted), tallies, matrix.tolist()
+        float(matrix.trace() / len(expected)), macro, len(expected), tallies, matrix.tolist()
     )

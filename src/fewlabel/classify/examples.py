@@ -1,4 +1,4 @@
-"""Texts and their classes, from files or from Python."""
+"""Reads texts and their classes, from files or Python objects, to train or score a classifier."""
 
 import os
 from collections import Counter
@@ -44,7 +44,10 @@ def _examples_of(item: Any, number: int, reading: Reading, reader: RecordReader)
 
 
 def example_items(data: Data, labels: Iterable[Any] | None) -> list[Any]:
-    """Paths, strings, records and pairs. Strings with `labels` beside them are always texts."""
+    """Return the items of `data` as a list of paths, strings, records and (text, class) pairs.
+
+    If `labels` is given, every string is a text, and is paired with its label.
+    """
     if labels is None:
         return paths_and_texts(data)
     if isinstance(data, str | os.PathLike) or isinstance(labels, str):
@@ -68,13 +71,19 @@ def example_items(data: Data, labels: Iterable[Any] | None) -> list[Any]:
 def read_items(
     items: Sequence[Any], reading: Reading, labelled: Sequence[os.PathLike[str]] = ()
 ) -> list[Text]:
-    """The texts of `example_items`. For raw texts, `labelled` lists the labelled files."""
-    reader, found = RecordReader(reading, Repairs(), annotations=False), list[Text]()
+    """Read the texts of the items that `example_items` returned.
+
+    When the items are unlabelled text, `labelled` lists the labelled files. Reading options such as
+    `format` describe those, and apply to an item only if it is in the same form.
+    """
+    reader, texts = RecordReader(reading, Repairs(), annotations=False), list[Text]()
     for number, item in enumerate(items):
-        own = reading_of_raw(item, labelled, reading) if isinstance(item, os.PathLike) else reading
-        found += _examples_of(item, number, own, reader)
+        item_reading = (
+            reading_of_raw(item, labelled, reading) if isinstance(item, os.PathLike) else reading
+        )
+        texts += _examples_of(item, number, item_reading, reader)
     if guessed := next(
-        (text for text in found if is_prediction(text) and settled(text).label is None), None
+        (text for text in texts if is_prediction(text) and settled(text).label is None), None
     ):
         log.warning(
             f"{guessed.place}: a `label` with a `score` is a model's guess, and counts as no "
@@ -83,7 +92,7 @@ def read_items(
         )
     return [
         text.with_class(None) if text.label and is_blank(text.label) else text
-        for text in map(settled, found)
+        for text in map(settled, texts)
     ]
 
 
@@ -92,7 +101,7 @@ def read_examples(data: Data, labels: Iterable[Any] | None, reading: Reading) ->
 
 
 def class_reading(**options: Any) -> Reading:
-    """How to read texts with classes, from a function's keywords."""
+    """Return the reading options for these keywords, and refuse those that only spans use."""
     reading = Reading(**options)
     for name in ("offsets", "label_map"):
         if getattr(reading, name) != getattr(Reading, name):
@@ -109,17 +118,18 @@ def one_spelling(names: Iterable[str], preferred: Sequence[str] = ()) -> dict[st
 
 
 def class_values(texts: Iterable[Text]) -> dict[str, Class]:
-    """For each class that was given as a number or a boolean, its name and that value."""
+    """Map the name of each class that was given as a number or a boolean to that value."""
     return {class_string(text.value): text.value for text in texts if text.value is not None}
 
 
 def in_order(names: Iterable[str], values: Mapping[str, Class]) -> list[Class]:
-    """The classes with these names, as they were given: numbers by size, and then strings."""
+    """Return the named classes in their original types: numbers by size, and then strings."""
     classes = [values.get(name, name) for name in names]
     return sorted(classes, key=lambda each: (isinstance(each, str), each))
 
 
 def require_labels(texts: Sequence[Text], reading: Reading, remedy: str = "") -> None:
+    """Raise an error if no text has a class. `remedy` is added to the end of its message."""
     if not any(text.label for text in texts):
         where = f"{texts[0].file}: " if texts and texts[0].file else ""
         keys = ", ".join(

@@ -1,6 +1,7 @@
-"""Firm rules that matched too few training texts to be learned. They decide by themselves.
+"""Lets a firm rule set a text's class outright when it has too few matches to be learned.
 
-Rule k is feature k of the texts.
+A firm rule is one that claims to be right at least 90% of the time. Rule k is feature k of the
+texts.
 """
 
 from collections.abc import Sequence
@@ -10,61 +11,66 @@ import numpy as np
 from fewlabel.classify.svm import Texts
 from fewlabel.rules.hits import type_named
 from fewlabel.rules.syntax import Rule
-from fewlabel.runtime.arrays import F32, I64, owners
+from fewlabel.runtime.arrays import F32, I64
 from fewlabel.runtime.errors import log
 
-_ENOUGH_TO_LEARN = 20  # Matching texts.
+_ENOUGH_TO_LEARN = 20  # A rule that matches this many training texts is left to the SVM.
 
 
-def _hits(texts: Texts, n_rules: int) -> tuple[I64, I64]:
-    """The text and the rule of each match."""
+def rule_matches(texts: Texts, n_rules: int) -> tuple[I64, I64]:
+    """Return the text number and the rule number of each match."""
     places = np.flatnonzero(texts.rows < n_rules)
-    return owners(texts.starts)[places].astype(np.int64), texts.rows[places].astype(np.int64)
+    return texts.starts.searchsorted(places, side="right") - 1, texts.rows[places].astype(np.int64)
 
 
 def trusted_classes(
     rules: Sequence[Rule], names: Sequence[str], texts: Texts, which: I64, classes: I64
 ) -> list[int]:
-    """For each rule, its class; or -1 if it is not firm, or the texts `which` contradict it."""
-    own, numbers = _hits(texts, len(rules))
-    known, found = np.full(len(texts.starts) - 1, -1), []
+    """Return each rule's class number, or -1 if it is not firm or the labels contradict it.
+
+    `which` numbers the labelled texts, and `classes` gives their classes.
+    """
+    hit_texts, hit_rules = rule_matches(texts, len(rules))
+    known, trusted = np.full(len(texts.starts) - 1, -1), []
     known[which] = classes
     for k, rule in enumerate(rules):
-        name, given = type_named(rule.label, names), known[own[numbers == k]]
-        wanted = names.index(name) if rule.is_firm and name in names else -1
-        found.append(wanted if (given == wanted).sum() >= rule.low * (given >= 0).sum() else -1)
-    return found
+        name, given = type_named(rule.label, names), known[hit_texts[hit_rules == k]]
+        rule_class = names.index(name) if rule.is_firm and name in names else -1
+        trusted.append(
+            rule_class if (given == rule_class).sum() >= rule.low * (given >= 0).sum() else -1
+        )
+    return trusted
 
 
 def deciding_classes(
     rules: Sequence[Rule], names: Sequence[str], texts: Texts, classes: I64
 ) -> list[int]:
-    """For each rule, the class that it decides, or -1; or no list if none decides.
+    """Return the class that each rule sets outright, or -1. The list is empty if no rule does.
 
-    `classes` are those of the first texts. A rule that these contradict is left to the model.
+    The labelled texts come first in `texts`, and `classes` gives their classes.
     """
-    hits = np.bincount(_hits(texts, len(rules))[1], minlength=len(rules))
+    hits = np.bincount(rule_matches(texts, len(rules))[1], minlength=len(rules))
     for rule, matches in zip(rules, hits, strict=True):
         if not matches and not rule.is_firm:
             log.warning(
                 f"{rule.place}: this rule is not firm and matches no text, so has no effect"
             )
     trusted = trusted_classes(rules, names, texts, np.arange(len(classes)), classes)
-    found = np.where(hits < _ENOUGH_TO_LEARN, trusted, -1).tolist()
-    return found if max(found, default=-1) >= 0 else []
+    deciding = np.where(hits < _ENOUGH_TO_LEARN, trusted, -1).tolist()
+    return deciding if max(deciding, default=-1) >= 0 else []
 
 
 def apply(
     rules: Sequence[Rule], deciding: Sequence[int], texts: Texts, best: I64, probabilities: F32
 ) -> None:
-    """In place, give each text the class of the first firm rule that matches, if that decides."""
-    own, numbers = _hits(texts, len(rules))
-    is_firm = np.array([rule.is_firm for rule in rules])[numbers]
+    """Override predictions in place, where the first firm rule to match sets the class outright."""
+    hit_texts, hit_rules = rule_matches(texts, len(rules))
+    is_firm = np.array([rule.is_firm for rule in rules])[hit_rules]
     first = np.full(len(best), len(rules))
-    np.minimum.at(first, own[is_firm], numbers[is_firm])
-    wanted = np.append(deciding, -1)[first]
-    rows = np.flatnonzero(wanted >= 0)
+    np.minimum.at(first, hit_texts[is_firm], hit_rules[is_firm])
+    rule_classes = np.append(deciding, -1)[first]
+    rows = np.flatnonzero(rule_classes >= 0)
     shares = np.array([rule.low for rule in rules], np.float32)[first[rows]]
-    best[rows] = wanted[rows]
+    best[rows] = rule_classes[rows]
     probabilities[rows] *= 1 - shares[:, None]
     probabilities[rows, best[rows]] += shares

@@ -1,9 +1,13 @@
-"""What rules say of texts, by generalized expectation: a text is a sequence of one token."""
+"""Estimates the classes of unlabelled texts from rules, by generalized expectation.
+
+It trains a maximum-entropy model with the CRF's code, treating a text as a sequence of one token.
+"""
 
 from collections.abc import Sequence
 
 import numpy as np
 
+from fewlabel.classify.firm_rules import rule_matches
 from fewlabel.classify.svm import Texts
 from fewlabel.crf import solve
 from fewlabel.crf.expectation import Expectations
@@ -23,10 +27,12 @@ _TOLERANCE, _MOST_PASSES = 0.01, 60
 
 
 def as_batch(texts: Texts, scales: F32) -> Batch:
-    """Each text's vector as the features of one token. The dense part's rows come last."""
+    """Return the texts as one-token sequences for the CRF. Dense features take the last rows."""
     n_texts, width = texts.dense.shape
-    values, own = scales[texts.rows], owners(texts.starts)
-    values /= np.sqrt(np.bincount(own, np.square(values), n_texts) + 1e-12)[own].astype(np.float32)
+    values, text_numbers = scales[texts.rows], owners(texts.starts)
+    values /= np.sqrt(np.bincount(text_numbers, np.square(values), n_texts) + 1e-12)[
+        text_numbers
+    ].astype(np.float32)
     places = np.repeat(texts.starts[1:], width)
     rows = np.insert(texts.rows, places, np.tile(len(scales) + np.arange(width), n_texts))
     starts = offsets(np.diff(texts.starts) + width)
@@ -37,7 +43,7 @@ def as_batch(texts: Texts, scales: F32) -> Batch:
 
 
 class RuleTeacher:
-    """Rule k is feature k of the texts."""
+    """A maximum-entropy model that learns from rules and labels. Rule k must be feature k."""
 
     def __init__(
         self, texts: Texts, scales: F32, rules: Sequence[Rule], names: Sequence[str]
@@ -46,17 +52,17 @@ class RuleTeacher:
         self._layout = make_layout(
             *dense_tables(Shape(len(scales) + texts.dense.shape[1], 0, len(names), True))
         )
-        hits = np.flatnonzero(texts.rows < len(rules))
-        own, numbers = owners(texts.starts)[hits].astype(np.int64), texts.rows[hits]
+        hit_texts, hit_rules = rule_matches(texts, len(rules))
         self._goals = [
             share_goal(
-                rule, [(own[numbers == k], np.array(names) == type_named(rule.label, names))]
+                rule,
+                [(hit_texts[hit_rules == k], np.array(names) == type_named(rule.label, names))],
             )
             for k, rule in enumerate(rules)
         ]
 
     def beliefs(self, labelled: I64, classes: I64) -> F32:
-        """[texts, classes]"""
+        """Train on the rules and these labelled texts, and return every text's probabilities."""
         n_texts, n_classes = len(self._batch.bounds) - 1, self._n_classes
         lattice = CpuLattice(self._batch, self._layout, learns=True)
         data = Dataset(

@@ -1,4 +1,4 @@
-"""`fewlabel.train_classifier`"""
+"""Implements `fewlabel.train_classifier`: read the texts, build features, and run a method."""
 
 import os
 import re
@@ -46,12 +46,13 @@ _METHODS_OF = frozendict(
     rules=("auto",), unlabelled=("auto", "tri"), encoder=("auto", "supervised"), vote=("tri",)
 )
 _DEFAULT_VOTE = "track-record"
-_RAW_CHARACTERS = 3_000_000  # Of unlabelled text; past this, a sample is learned from.
-_MODELS_AT_ONCE = 12
+_RAW_CHARACTERS = 3_000_000  # More unlabelled text than this is sampled.
+_MODELS_AT_ONCE = 12  # The most SVMs in memory during cross-validation.
 _NUMBER = re.compile(r"[-+−]?[\d.]+")
 
 
 def require_class_rules(rules: Sequence[Rule], names: Collection[str]) -> None:
+    """Refuse rules that make sense only for tokens: those on pairs, and `not` rules."""
     for rule in rules:
         if rule.before or (rule.label == "O" and "O" not in names):
             raise InputError(f"{rule.place}: a rule for texts names one class, as in LOC: 哪里")
@@ -65,7 +66,8 @@ def _warn_of_stray_signs(
     for (letters, signs), name in name_of_key.items():
         bare = name_of_key.get((letters, ""))
         if signs and bare and not _NUMBER.fullmatch(name):
-            place = next(each.place for each in (*labelled, *rules) if each.label == name)
+            sources: list[Text | Rule] = [*labelled, *rules]
+            place = next(each.place for each in sources if each.label == name)
             log.warning(
                 f"{place}: the classes {quote(name)} and {quote(bare)} differ only in punctuation, "
                 "and are kept apart; if they are one class, spell them alike"
@@ -74,6 +76,7 @@ def _warn_of_stray_signs(
 
 
 def _class_names(labelled: Sequence[Text], rules: Sequence[Rule]) -> list[str]:
+    """Return the classes that the texts and rules name, after checking how many there are."""
     counts = Counter(str(text.label) for text in labelled)
     require_class_rules(rules, counts)
     names = sorted({*counts, *one_spelling((rule.label for rule in rules), list(counts)).values()})
@@ -91,13 +94,16 @@ def _class_names(labelled: Sequence[Text], rules: Sequence[Rule]) -> list[str]:
     if lone := [text for text in labelled if counts[str(text.label)] == 1]:
         log.warning(
             f"{lone[0].place}: the class {quote(str(lone[0].label))} has only this text, and will "
-            "seldom be chosen" + f"; so have {len(lone) - 1:,} more" * (len(lone) > 1)
+            "seldom be chosen" + f"; the same holds for {len(lone) - 1:,} more" * (len(lone) > 1)
         )
     return names
 
 
 def _classes(labelled: Sequence[Text], rules: Sequence[Rule]) -> list[Class]:
-    """As they were given. Among whole numbers, a class that only a rule names is one too."""
+    """Return the classes in the types that they were given in.
+
+    If all labels are integers, a class that only a rule names becomes an integer too.
+    """
     names, values = _class_names(labelled, rules), class_values(labelled)
     if labelled and all(type(text.value) is int for text in labelled):
         values |= {name: int(name) for name in names if re.fullmatch(r"0|-?[1-9][0-9]{0,17}", name)}
@@ -119,13 +125,14 @@ def _require_options(method: str, vote: str, seed: int, **given: Any) -> None:
 
 
 def _sample(texts: list[str], seed: int) -> list[str]:
+    """Return a random sample of the texts, in their order, within the limit on characters."""
     sizes = np.fromiter(map(len, texts), np.int64, len(texts))
     order = np.random.default_rng(seed).permutation(len(texts))
     return [texts[k] for k in np.sort(order[np.cumsum(sizes[order]) <= _RAW_CHARACTERS]).tolist()]
 
 
 def _split(examples: list[Text]) -> tuple[list[Text], list[str]]:
-    """The labelled and the unlabelled, without those that are empty."""
+    """Return the labelled texts, with one spelling for each class, and the unlabelled strings."""
     if empty := [text for text in examples if text.label and not text.text.strip()]:
         log.warning(
             f"{empty[0].place}: this has a class but no text; {count(len(empty), 'row')} like it "
@@ -143,15 +150,15 @@ def _split(examples: list[Text]) -> tuple[list[Text], list[str]]:
 
 
 def _without_unused(model: Classifier) -> Classifier:
-    """Features with no scale count for nothing. Those of rules stay, as a firm rule may decide."""
+    """Drop the features whose scale is 0, except those of rules, which may set a class outright."""
     scales, weights = model.linear
     kept = np.append(
         (scales > 0) | (model.featuriser.kinds == keys.RULE),
         np.ones(len(weights) - len(scales), np.bool_),
     )
-    own = kept[: len(scales)]
-    featuriser = replace(model.featuriser, keys=model.featuriser.keys[own])
-    return replace(model, featuriser=featuriser, linear=Linear(scales[own], weights[kept]))
+    kept_sparse = kept[: len(scales)]
+    featuriser = replace(model.featuriser, keys=model.featuriser.keys[kept_sparse])
+    return replace(model, featuriser=featuriser, linear=Linear(scales[kept_sparse], weights[kept]))
 
 
 def train_classifier(
@@ -173,29 +180,31 @@ def train_classifier(
     of texts with `labels` beside them. A text whose class is None or blank is unlabelled.
     """
     _require_options(method, vote, seed, rules=rules, unlabelled=unlabelled, encoder=encoder)
-    how, items, threads = (
+    reading_options, items, threads = (
         class_reading(**reading),
         example_items(data, labels),
         thread_count(threads),
     )
     files = [item for item in items if isinstance(item, os.PathLike)]
-    given = with_project_rules(files, rules) if method == "auto" else None
-    rule_set = None if given is None else load_word_rules(given, how.encoding)
-    examples = read_items(items, how)
+    sources = with_project_rules(files, rules) if method == "auto" else None
+    rule_set = None if sources is None else load_word_rules(sources, reading_options.encoding)
+    examples = read_items(items, reading_options)
     labelled, raw = _split(examples)
     if unlabelled is not None:
-        more = read_items(example_items(unlabelled, None), how, files)
+        more = read_items(example_items(unlabelled, None), reading_options, files)
         raw += [text.text for text in more if text.text.strip()]
     raw = _sample(raw, seed) if method != "supervised" else []
     if not (labelled or (rule_set and raw)):
-        require_labels([text._replace(label=None) for text in examples], how, ", or give --rules")
+        require_labels(
+            [text._replace(label=None) for text in examples], reading_options, ", or give --rules"
+        )
     values = _classes(labelled, rule_set.rules if rule_set else ())
     names = list(map(class_string, values))
     numbers = {name: k for k, name in enumerate(names)}
     classes = np.array([numbers[str(text.label)] for text in labelled], np.int64)
 
-    everything = [*(text.text for text in labelled), *raw]
-    featuriser, texts = Featuriser.learn(everything, rule_set.lines if rule_set else (), encoder)
+    all_texts = [*(text.text for text in labelled), *raw]
+    featuriser, texts = Featuriser.learn(all_texts, rule_set.lines if rule_set else (), encoder)
     kinds, tie_breaker = featuriser.kinds, None
     if not (kinds == keys.WORD).any():
         raise InputError(
@@ -209,7 +218,7 @@ def train_classifier(
         )
     if method == "tri":
         with stopwatch() as seconds:
-            outcome, tie_breaker = tri_train(
+            result, tie_breaker = tri_train(
                 texts, kinds, np.append(classes, np.full(len(raw), -1)), vote, seed
             )
     else:
@@ -217,11 +226,11 @@ def train_classifier(
             scales, teacher = plain_scales(texts, kinds), None
             if rule_set and raw:
                 teacher = RuleTeacher(texts, scales, rule_set.rules, names)
-            rest = np.arange(len(labelled), len(everything))
-            learner = Learner(texts, scales, kinds, len(names), rest, teacher, seed)
-            outcome = learner.learn(np.arange(len(labelled)), classes, threads)
+            raw_numbers = np.arange(len(labelled), len(all_texts))
+            learner = Learner(texts, scales, kinds, len(names), raw_numbers, teacher, seed)
+            result = learner.learn(np.arange(len(labelled)), classes, threads)
     report = {
-        **outcome.report,
+        **result.report,
         "labelled": len(labelled),
         "unlabelled": len(raw),
         "seconds": seconds(),
@@ -229,6 +238,6 @@ def train_classifier(
     deciding = deciding_classes(rule_set.rules, names, texts, classes) if rule_set else []
     return _without_unused(
         Classifier(
-            values, featuriser, outcome.model, outcome.sharpness, tie_breaker, report, deciding
+            values, featuriser, result.model, result.sharpness, tie_breaker, report, deciding
         )
     )

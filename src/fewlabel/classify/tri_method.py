@@ -1,4 +1,4 @@
-"""`--method tri`: three SVMs on a bag of words, as in Wang and Sun's paper."""
+"""Trains a classifier by `--method tri`: three SVMs on a bag of words, after Wang and Sun."""
 
 import warnings
 
@@ -8,7 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.preprocessing import normalize
 
 from fewlabel.classify import keys
-from fewlabel.classify.auto import Outcome
+from fewlabel.classify.auto import TrainingResult
 from fewlabel.classify.calibration import USUAL_SHARPNESS
 from fewlabel.classify.svm import Linear, Texts
 from fewlabel.classify.tri_training import TriTrainingClassifier
@@ -16,7 +16,7 @@ from fewlabel.runtime.arrays import I64, aligned_zeros, padded
 
 
 def bag_of_words(texts: Texts, kinds: I64) -> sparse.csr_array:
-    """[texts, words], each row of length 1."""
+    """Return a matrix with a row for each text, of length 1, and a column for each word."""
     ones = np.ones(len(texts.rows))
     matrix = sparse.csr_array(
         (ones, texts.rows, texts.starts.astype(np.int32)), (len(texts.starts) - 1, len(kinds))
@@ -24,8 +24,13 @@ def bag_of_words(texts: Texts, kinds: I64) -> sparse.csr_array:
     return normalize(matrix[:, kinds == keys.WORD])
 
 
-def tri_train(texts: Texts, kinds: I64, classes: I64, vote: str, seed: int) -> tuple[Outcome, int]:
-    """The three side by side, and the tie-breaker. `classes` is -1 for unlabelled texts."""
+def tri_train(
+    texts: Texts, kinds: I64, classes: I64, vote: str, seed: int
+) -> tuple[TrainingResult, int]:
+    """Return the three SVMs as one model, and the number of the one that settles ties.
+
+    `classes` is -1 for unlabelled texts.
+    """
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         trained = TriTrainingClassifier(vote=vote, unlabelled=-1, random_state=seed).fit(
             bag_of_words(texts, kinds), classes
@@ -49,4 +54,4 @@ def tri_train(texts: Texts, kinds: I64, classes: I64, vote: str, seed: int) -> t
         "stopped": trained.stopped_,
     }
     model = Linear((kinds == keys.WORD).astype(np.float32), weights)
-    return Outcome(model, USUAL_SHARPNESS, report), trained.tie_breaker_
+    return TrainingResult(model, USUAL_SHARPNESS, report), trained.tie_breaker_

@@ -22,7 +22,11 @@ _OTHERS = ((1, 2), (0, 2), (0, 1))
 
 
 def worth_adding(error: float, agreed: int, last_error: float, last_size: int) -> int:
-    """How many of the rows that two agree on the third may take, by Zhou and Li's conditions."""
+    """Return how many pseudo-labelled rows a classifier may take, by Zhou and Li's conditions.
+
+    The other two classifiers agree on `agreed` unlabelled rows, and `error` is their error rate
+    where they agree. `last_error` and `last_size` are from this classifier's previous update.
+    """
     if error >= last_error:
         return 0
     least = error / (last_error - error)
@@ -35,12 +39,13 @@ def worth_adding(error: float, agreed: int, last_error: float, last_size: int) -
 
 
 def _stratified_sample(classes: I64, rng: np.random.RandomState) -> I64:
-    """Drawn with replacement within each class, so that none is left out."""
+    """Return a bootstrap sample, drawn within each class so that no class is left out."""
     members = [np.flatnonzero(classes == k) for k in range(classes.max() + 1)]
-    return np.concatenate([own[rng.randint(len(own), size=len(own))] for own in members])
+    return np.concatenate([rows[rng.randint(len(rows), size=len(rows))] for rows in members])
 
 
 def _blank_labels(y: np.ndarray, marker: Any) -> Flags:
+    """Return which rows are unlabelled. `marker` is the estimator's `unlabelled` parameter."""
     labels = y.tolist()
     blank = np.array([is_missing(label) or label == "" for label in labels], np.bool_)
     labels = [None if skip else label for label, skip in zip(labels, blank, strict=True)]
@@ -56,7 +61,7 @@ def _blank_labels(y: np.ndarray, marker: Any) -> Flags:
 class TriTrainingClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """Three classifiers, each of which learns from the unlabelled rows that the others agree on.
 
-    `estimators` is three classifiers, or one to be used thrice; by default, `LinearSVC`. `vote`
+    `estimators` is three classifiers, or one to be cloned; by default, `LinearSVC`. `vote`
     settles a three-way tie: "first", "accuracy" or "track-record".
 
     A row is unlabelled if its label is None, NaN, "" or `unlabelled`. By default that is -1, unless
@@ -83,17 +88,19 @@ class TriTrainingClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def _given(self) -> Sequence[Any]:
+    def _base_estimators(self) -> Sequence[Any]:
         given = LinearSVC() if self.estimators is None else self.estimators
         return given if isinstance(given, list | tuple) else [given] * 3
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = all(get_tags(each).input_tags.sparse for each in self._given())
+        tags.input_tags.sparse = all(
+            get_tags(each).input_tags.sparse for each in self._base_estimators()
+        )
         return tags
 
-    def _rows(self, X: Any, reset: bool) -> Any:
-        """Raw texts and data frames go to the classifiers as they are, for a pipeline to read."""
+    def _validate_rows(self, X: Any, reset: bool) -> Any:
+        """Validate X. Raw texts and data frames pass through unchanged, for a pipeline to read."""
         is_texts = isinstance(X, list | tuple | np.ndarray) and len(X) and isinstance(X[0], str)
         if is_texts or hasattr(X, "iloc"):
             return validate_data(self, X, reset=reset, skip_check_array=True)
@@ -106,11 +113,11 @@ class TriTrainingClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
             ensure_all_finite=False,
         )
 
-    def _each(self, job: Any) -> list[Any]:
+    def _for_each_member(self, job: Any) -> list[Any]:
         return run_shards(job, 3, thread_count(max(0, self.n_jobs or 1)))
 
     def _read_labels(self, y: Any, n_rows: int) -> tuple[I64, I64, I64]:
-        """The labelled rows, their classes, and the other rows."""
+        """Set `classes_`, and return the labelled rows, their classes and the unlabelled rows."""
         if y is None:
             raise InputError(
                 "TriTrainingClassifier requires y to be passed, but the target y is None"
@@ -133,11 +140,11 @@ class TriTrainingClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
 
     def fit(self, X: Any, y: Any) -> TriTrainingClassifier:
         require_choice("vote", self.vote, VOTES)
-        if len(given := self._given()) != 3:
+        if len(given := self._base_estimators()) != 3:
             raise InputError(
                 f"found {len(given)} estimators; give three, or one that is not in a list"
             )
-        X, rng = self._rows(X, reset=True), check_random_state(self.random_state)
+        X, rng = self._validate_rows(X, reset=True), check_random_state(self.random_state)
         labelled, classes, unlabelled = self._read_labels(
             y, X.shape[0] if sparse.issparse(X) else len(X)
         )
@@ -155,8 +162,8 @@ class TriTrainingClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
 
         def train(k: int, sample: I64) -> None:
             rows = np.append(labelled[sample], added[k][0])
-            own = np.append(classes[sample], added[k][1])
-            members[k] = clone(members[k]).fit(_safe_indexing(X, rows), self.classes_[own])
+            targets = np.append(classes[sample], added[k][1])
+            members[k] = clone(members[k]).fit(_safe_indexing(X, rows), self.classes_[targets])
 
         def refresh(k: int) -> None:
             if is_stale[k]:
@@ -167,7 +174,7 @@ class TriTrainingClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         last: list[tuple[float, int]] = [(0.5, 0)] * 3
         self.rounds_: list[list[dict[str, Any]]] = []
         self.track_records_, self.stopped_ = np.zeros(3, np.int64), "reached the limit on rounds"
-        self._each(refresh)
+        self._for_each_member(refresh)
         self.accuracies_ = (guesses[:, labelled] == classes).mean(axis=1)
         for _ in range(self.max_rounds):
             correct, record = ((guesses[:, labelled] == classes) & out_of_bag).sum(axis=1), []
@@ -206,9 +213,11 @@ class TriTrainingClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
                     else "there are no unlabelled rows"
                 )
                 break
-            self._each(refresh)
-        # Until now each kept to its sample, so that the other rows could judge it.
-        self._each(lambda k: train(k, np.arange(len(classes))) if len(added[k][0]) else None)
+            self._for_each_member(refresh)
+        # Out-of-bag rows are no longer needed to estimate errors, so train on every labelled row.
+        self._for_each_member(
+            lambda k: train(k, np.arange(len(classes))) if len(added[k][0]) else None
+        )
         merits = {
             "first": np.zeros(3),
             "accuracy": self.accuracies_,
@@ -219,15 +228,17 @@ class TriTrainingClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
 
     def _votes(self, X: Any) -> I64:
         check_is_fitted(self)
-        X = self._rows(X, reset=False)
-        return self.classes_.searchsorted(self._each(lambda k: self.estimators_[k].predict(X)))
+        X = self._validate_rows(X, reset=False)
+        return self.classes_.searchsorted(
+            self._for_each_member(lambda k: self.estimators_[k].predict(X))
+        )
 
     def predict(self, X: Any) -> np.ndarray:
         winners = majority(self._votes(X), self.tie_breaker_)
         return self.classes_[winners]
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Each class's share of the votes, with the tie-breaker's a little heavier."""
+        """Return each class's share of the votes. The tie-breaker's vote weighs slightly more."""
         votes = self._votes(X)
         weights = (1 + 1e-3 * (np.arange(3) == self.tie_breaker_)) / 3.001
         return np.tensordot(weights, votes[:, :, None] == np.arange(len(self.classes_)), 1)

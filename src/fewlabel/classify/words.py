@@ -1,4 +1,4 @@
-"""Cutting texts into the words that a classifier sees."""
+"""Splits texts into the words that a classifier's features are made from."""
 
 import itertools
 import re
@@ -33,7 +33,7 @@ def _cut_chinese(text: str) -> list[str]:
 
 
 def cut_words(texts: Sequence[str]) -> Words:
-    """Without white space and punctuation, and with one spelling for what reads the same."""
+    """Split texts into words, with Unicode normalised and without spaces or punctuation."""
     lists = [
         _cut_chinese(text) if not text.isascii() and HAN.search(text) else _WORD.findall(text)
         for text in (

@@ -1,1 +1,1 @@
-"""Tokens to integer feature arrays: templates, transforms and presets."""
+"""Turns tokens into arrays of features, using templates, word clusters and encoders."""

@@ -1,4 +1,4 @@
-"""Chinese words and their parts of speech, from jieba's dictionary."""
+"""Segments Chinese characters into words with parts of speech, for the `jieba` transform."""
 
 import itertools
 
@@ -10,9 +10,12 @@ from fewlabel.text.tokens import Column, split
 
 
 def mark_words(column: Column, bounds: I64) -> Column:
-    """For each token: its place in a word (B, M, E or S), the word's part of speech, the word."""
+    """Return a column with each character's place in its word, the word's tag, and the word.
 
-    # A token is one character here; any other stands in as a letter or a digit.
+    The place is B, M, E or S: beginning, middle, end or single.
+    """
+
+    # jieba needs one character for each token, so any other token is replaced by "a" or "0".
     stand_ins = [
         text if len(text) == 1 and text.isprintable() and text != " " else "a0"[text.isdigit()]
         for text in column.values

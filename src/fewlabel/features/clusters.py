@@ -1,4 +1,4 @@
-"""Word clusters from raw text: words that keep the same company get the same numbers."""
+"""Learns word clusters from raw text: words that occur in similar contexts share a cluster."""
 
 from collections.abc import Sequence
 
@@ -15,12 +15,12 @@ from fewlabel.text.tokens import Column
 SIZES = (16, 64, 256)
 _DIMENSIONS = 64
 _CONTEXTS = 3000
-_MOST_WORDS = 100_000
+_MAX_WORDS = 100_000
 WORD_FORM = "fold|digits"  # The transforms that give a word as the clusters list it.
 
 
 def _vectors(ids: I32, sequence: I32, size: int, seed: int) -> F32:
-    """An SVD of positive PMI with the common words at each of four nearby places."""
+    """Return word vectors: an SVD of positive PMI with the common words up to two places away."""
 
     contexts, blocks = min(size, _CONTEXTS), []
     for step in (1, 2):
@@ -41,14 +41,17 @@ def _vectors(ids: I32, sequence: I32, size: int, seed: int) -> F32:
 
 
 def inner_counts(ids: I32, bounds: I64, size: int) -> I64:
-    """How often each word stands where it does not open a sequence."""
+    """Count each word's occurrences, except at the start of a sequence."""
     inner = np.ones(len(ids) + 1, np.bool_)
     inner[bounds] = False
     return np.bincount(ids[inner[:-1]], minlength=size)
 
 
 def capital_shares(texts: Sequence[str], counts: I64 | F64) -> F64:
-    """For each word in any case, the share of its `inner_counts` that have a capital; else NaN."""
+    """Return the share of each word's `counts`, over all its letter cases, that is capitalised.
+
+    The share is NaN for a word with no count.
+    """
     lowered = Column.of([text.lower() for text in texts])
     capitals = counts * np.array([text[:1].isupper() for text in texts])
     with np.errstate(invalid="ignore"):
@@ -56,13 +59,17 @@ def capital_shares(texts: Sequence[str], counts: I64 | F64) -> F64:
 
 
 def learn_clusters(words: Column, bounds: I64, seed: int) -> list[str]:
-    """For each word that recurs: it, a tab, its cluster at each size, and its share of capitals."""
+    """Cluster the words that occur more than once, and return a line for each.
+
+    A line has the word, a tab, its cluster at each of `SIZES`, and a bin for how often it is
+    capitalised.
+    """
 
     forms = Column.of(PLAIN_TRANSFORMS["digits"](PLAIN_TRANSFORMS["fold"](words.values)))
     ids = forms.ids[words.ids]
     counts = np.bincount(ids, minlength=forms.size)
     order = np.argsort(-counts, kind="stable")
-    size = min(int((counts > 1).sum()), _MOST_WORDS)
+    size = min(int((counts > 1).sum()), _MAX_WORDS)
     if size < 2 * SIZES[0]:
         return []
     columns = []
@@ -84,6 +91,8 @@ def learn_clusters(words: Column, bounds: I64, seed: int) -> list[str]:
 
 
 def template_lines(name: str) -> list[str]:
+    """Return the template lines that make features of the clusters in the word list `name`."""
+
     def at(row: int, field: int) -> str:
         return f"%x[{row},0|{WORD_FORM}|map:{name}|word:{field}]"
 

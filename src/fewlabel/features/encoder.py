@@ -1,4 +1,4 @@
-"""Vectors from a frozen transformer, as dense features."""
+"""Makes dense features from the vectors of a frozen, pretrained transformer."""
 
 import contextlib
 import functools
@@ -18,9 +18,9 @@ from fewlabel.runtime.errors import InputError
 from fewlabel.text.folding import fold
 from fewlabel.text.tokens import Column, Tokens, split
 
-_DEPTH = 2 / 3  # The last layers serve the encoder's own task, and cost time.
+_DEPTH = 2 / 3  # The share of layers used. The last ones are specific to pretraining.
 _BATCH_PIECES = 4096
-_LOCK = threading.Lock()  # A tokenizer is not for sharing, and PyTorch has threads of its own.
+_LOCK = threading.Lock()  # Tokenizers are not thread-safe, and PyTorch runs its own threads.
 
 
 @contextlib.contextmanager
@@ -36,6 +36,8 @@ def _as_input_error(failure: str, remedy: str) -> Iterator[None]:
 
 
 class Transformer:
+    """A Hugging Face model and its tokenizer, which give a vector for each word."""
+
     depth = _DEPTH
 
     def __init__(self, name: str, download: bool) -> None:
@@ -89,31 +91,39 @@ class Transformer:
         )
 
     def _windows(self, words: Sequence[str]) -> Iterator[tuple[list[int], list[int], list[int]]]:
-        """Pieces to encode, the words that take their vectors from them, and where those start."""
+        """Cut a sentence into overlapping windows of subword pieces that fit the model.
+
+        Yield each window's pieces, the words that take their vectors from it, and the position of
+        each of those words' first piece.
+        """
         # Each word is a text of its own, since a slow tokenizer cannot map pieces back to words.
-        found = self._tokenizer(
+        encoded = self._tokenizer(
             [[word] for word in words],
             is_split_into_words=True,
             add_special_tokens=False,
             verbose=False,
         )
         pieces, starts = list[int](), dict[int, int]()
-        for word, word_pieces in enumerate(found["input_ids"]):
+        for word, word_pieces in enumerate(encoded["input_ids"]):
             if word_pieces:
                 starts[word] = len(pieces)
                 pieces += word_pieces
         margin = self._window // 4 if len(pieces) > self._window else 0
         step = self._window - 2 * margin
-        owned: dict[int, list[int]] = {}
+        words_by_window: dict[int, list[int]] = {}
         for word, at in starts.items():
-            owned.setdefault(at // step, []).append(word)
-        for number, own in owned.items():
+            words_by_window.setdefault(at // step, []).append(word)
+        for number, window_words in words_by_window.items():
             first = max(0, number * step - margin)
             window = [*self._opening, *pieces[first : first + self._window], *self._closing]
-            yield window, own, [starts[word] - first + len(self._opening) for word in own]
+            yield (
+                window,
+                window_words,
+                [starts[word] - first + len(self._opening) for word in window_words],
+            )
 
     def _batches(self, jobs: list[Any]) -> Iterator[tuple[list[Any], Any]]:
-        """Jobs of like length, and their pieces padded. Those are a job's second item."""
+        """Yield batches of jobs of similar length, with their pieces (`job[1]`) padded."""
         jobs.sort(key=lambda job: len(job[1]))
         while jobs:
             size = max(1, _BATCH_PIECES // max(1, len(jobs[-1][1])))
@@ -122,7 +132,7 @@ class Transformer:
             yield batch, self._tokenizer.pad(pieces, padding_side="right", return_tensors="pt")
 
     def encode(self, sentences: Sequence[Sequence[str]]) -> list[np.ndarray]:
-        """For each sentence, the vector of each word's first piece, in float16."""
+        """Return for each sentence the vector of each word's first piece, in float16."""
         out = [np.zeros((len(words), self.width), np.float16) for words in sentences]
         with _LOCK, self._reporting_failures(), self._torch.inference_mode():
             jobs = [
@@ -133,13 +143,13 @@ class Transformer:
             ]
             for batch, padded in self._batches(jobs):
                 states = self._model(**padded).last_hidden_state.float().numpy()
-                for (s, _, own, places), state in zip(batch, states, strict=True):
-                    out[s][own] = state[places].clip(-6e4, 6e4)
+                for (s, _, window_words, places), state in zip(batch, states, strict=True):
+                    out[s][window_words] = state[places].clip(-6e4, 6e4)
         return out
 
 
 class TextTransformer(Transformer):
-    """For tokens that are whole texts: the means over their pieces, at two depths."""
+    """A transformer that gives one vector for a whole text: its mean piece at two depths."""
 
     depth = 1.0
 
@@ -180,7 +190,7 @@ def _sentences(tokens: Tokens) -> list[list[str]]:
 
 @dataclass(frozen=True)
 class Encoder:
-    """A transformer by name, and the map from its vectors to features."""
+    """A transformer's name, and the projection that turns its vectors into features."""
 
     name: str
     identity: str
@@ -188,22 +198,22 @@ class Encoder:
 
     whole_texts: ClassVar[bool] = False
     dimensions: ClassVar[int] = 128
-    scale: ClassVar[float] = 0.15  # Of a whitened dimension, beside sparse features that are 1.
+    scale: ClassVar[float] = 0.15  # A dimension's typical size, beside sparse features of 1.
 
     @classmethod
     def fit(cls, name: str, tokens: Tokens) -> tuple[Self, F32]:
-        """Standardise, and keep the principal components. Also gives the tokens' features."""
+        """Fit a PCA to the standardised vectors, and return the encoder and the features."""
         name = os.path.abspath(name) if os.path.isdir(name) else name
         transformer = _open(cls.whole_texts, name, True)
         vectors = cached_vectors(transformer.identity, transformer.encode, _sentences(tokens))
-        mean, spread = vectors.mean(axis=0), vectors.std(axis=0) + 1e-6
-        standard = (vectors - mean) / spread
+        mean, deviation = vectors.mean(axis=0), vectors.std(axis=0) + 1e-6
+        standard = (vectors - mean) / deviation
         variances, axes = np.linalg.eigh((standard.T @ standard / len(vectors)).astype(np.float64))
         variances, axes = variances[::-1][: cls.dimensions], axes[:, ::-1][:, : cls.dimensions]
-        # A narrow encoder's vectors are made as long as a wide one's, or the penalty drowns them.
+        # Scale a narrow encoder's vectors up to a wide one's length, or the penalty outweighs them.
         matrix = (
             axes
-            / spread[:, None]
+            / deviation[:, None]
             * cls.scale
             / np.sqrt(max(variances.sum() / cls.dimensions, 1e-6))
         )
@@ -219,7 +229,7 @@ class Encoder:
         return vectors @ self.projection[:-1] + self.projection[-1]
 
     def features(self, tokens: Tokens) -> F32:
-        """For tagging: nothing is downloaded, and nothing is cached."""
+        """Return the features of tokens to be tagged, without downloading or caching anything."""
         transformer = _open(self.whole_texts, self.name, False)
         if (transformer.identity, transformer.width + 1) != (self.identity, len(self.projection)):
             raise InputError(
@@ -233,7 +243,7 @@ class Encoder:
 
 
 class TextEncoder(Encoder):
-    """Each of its tokens is a whole text, whose sparse features have a length of 1."""
+    """An encoder for classifying, where each token is a whole text."""
 
     whole_texts = True
     dimensions = 256
@@ -241,6 +251,6 @@ class TextEncoder(Encoder):
 
 
 def with_vectors(tokens: Tokens, width: int, vectors: F32) -> Tokens:
-    """The first `width` columns, and then the vectors as one more."""
+    """Return the tokens with their first `width` columns, and the vectors as one more column."""
     column = Column(np.arange(len(tokens), dtype=np.int32), vectors)  # type: ignore[arg-type]
     return Tokens(tokens.bounds, [*tokens.columns[:width], column], tokens.place)

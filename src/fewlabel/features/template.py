@@ -1,4 +1,4 @@
-"""CRF++ templates, extended with transforms: `U01:%x[-1,0|lower|suffix:3]`."""
+"""Parses feature templates: CRF++'s syntax, with transforms as in `U01:%x[-1,0|lower|suffix:3]`."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -14,12 +14,12 @@ from fewlabel.runtime.files import PathLike
 
 MAX_REACH = 32
 MAX_LINES = 10_000
-MAX_SIZE = 4096  # Of a transform's number.
+MAX_SIZE = 4096  # The largest number that a transform takes.
 MAX_TRANSFORMS = 16
 
 _MACRO = re.compile(r"%x\[(-?[0-9]{1,9}),([0-9]{1,9})((?:\|[^|\]]*)*)\]")
 _SIZED = (*SIZED_TRANSFORMS, "position", "vector")
-LISTED = ("in", "map", "rules")  # These name a list of lines that the model keeps.
+LISTED = ("in", "map", "rules")  # These transforms name a word list, which is saved in the model.
 _NUMERIC = ("number", "vector")
 _PRESETS = resources.files("fewlabel.features") / "presets"
 
@@ -30,19 +30,23 @@ class Transform(NamedTuple):
 
 
 class Macro(NamedTuple):
+    """A `%x[row,column|transforms]` in a template line. `row` is relative to the current token."""
+
     row: int
     column: int
     transforms: tuple[Transform, ...]
 
     @property
     def numbers(self) -> int:
-        """How many numbers it reads from a cell; 0 if it reads text."""
+        """How many numbers the macro reads from a cell, or 0 if it reads text."""
         if self.transforms and self.transforms[0].name in _NUMERIC:
             return int(self.transforms[0].argument or 1)
         return 0
 
 
 class Line(NamedTuple):
+    """A template line, as its literal text and macros. U lines score labels, and B lines pairs."""
+
     text: str
     place: str
     parts: tuple[str | Macro, ...]
@@ -115,7 +119,7 @@ class Template:
 
     @property
     def width(self) -> int:
-        """The columns that a token needs."""
+        """The number of columns that each token must have."""
         return 1 + max((macro.column for line in self.lines for macro in line.macros), default=0)
 
     @property
@@ -143,11 +147,12 @@ class Template:
         return [line for line in self.lines if line.text.startswith("B") and line is not plain]
 
     def extended(self, lines: Sequence[str], **lists: Sequence[str]) -> Template:
+        """Return the template with more lines and word lists."""
         added = [parse_line(line, "the added features") for line in lines]
         return Template([*self.lines, *added], {**self.word_lists, **lists})
 
     def without(self, *names: str) -> Template:
-        """With no line that uses one of these lists."""
+        """Return the template without these word lists and the lines that use them."""
         lists = {name: entries for name, entries in self.word_lists.items() if name not in names}
         return Template([line for line in self.lines if _list_names(line).isdisjoint(names)], lists)
 
@@ -163,6 +168,7 @@ class Template:
 
 
 def make_template(lines: Sequence[Line], name: str, lists: Mapping[str, Sequence[str]]) -> Template:
+    """Return a template of these lines, after checking its size and its word lists."""
     if not lines:
         raise InputError(f"{name}: found no template; write a line such as U00:%x[0,0]")
     if sum(max([1, *(macro.numbers for macro in line.macros)]) for line in lines) > MAX_LINES:
@@ -173,7 +179,7 @@ def make_template(lines: Sequence[Line], name: str, lists: Mapping[str, Sequence
     return Template(lines, lists)
 
 
-# For data whose features come ready made.
+# The template for data that lists its own features.
 TRANSITIONS_ONLY = Template([Line("B", "the data", ("B",))])
 
 
@@ -186,7 +192,7 @@ def _list_names(line: Line) -> set[str]:
 def parse_template(
     text: str, name: str, folder: Path = Path(), encoding: str | None = None
 ) -> Template:
-    """Word lists are read from `folder`."""
+    """Parse a template's text. The word lists that it names are read from `folder`."""
     stripped = enumerate((line.strip() for line in text.split("\n")), 1)
     lines = [parse_line(line, f"{name}:{k}") for k, line in stripped if line and line[0] != "#"]
     lists: dict[str, list[str]] = {}

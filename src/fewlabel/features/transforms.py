@@ -1,4 +1,4 @@
-"""What a template can do to a column before it makes features of it."""
+"""The transforms that a template can apply to a column, such as `lower` or `suffix:3`."""
 
 import functools
 import re
@@ -53,6 +53,7 @@ _patterns = for_many(lambda text: text.translate(_CLASSES))
 
 
 def _share(text: str, is_counted: Callable[[str], bool], parts: int) -> str:
+    """Return the share of visible characters that are counted, rounded up to 0 to `parts`."""
     visible = "".join(text.split())
     return str(-(-parts * sum(map(is_counted, visible)) // max(1, len(visible))))
 
@@ -61,7 +62,7 @@ def _space_before(text: str) -> list[str]:
     return (text[: len(text) - len(text.lstrip())] + ".").expandtabs(4).splitlines()
 
 
-# Each takes a column's distinct values; those of the second kind take a number too.
+# A transform maps a column's distinct values. A sized transform also takes a number.
 PLAIN_TRANSFORMS: dict[str, Callable[[Sequence[str]], list[str]]] = {
     "fold": fold_all,
     "lower": lambda texts: list(map(str.lower, texts)),
@@ -89,15 +90,15 @@ LINE_TRANSFORMS = ("indent", "breaks", "cells")
 
 
 def position_in_sequence(bounds: I64, parts: int) -> Column:
-    """Which of equal parts of its sequence each token is in."""
+    """Cut each sequence into `parts` equal parts, and return the part that each token is in."""
     sequence = owners(bounds)
     ids = (np.arange(bounds[-1]) - bounds[sequence]) * parts // np.diff(bounds)[sequence]
     return Column(ids.astype(np.int32), [str(part) for part in range(parts)])
 
 
 def read_numbers(column: Column, size: int, place: Callable[[int], str]) -> F32:
-    """[tokens, size], from cells that are numbers, arrays, or text such as `0.5,-1`."""
-    if isinstance(column.values, np.ndarray):  # An encoder's.
+    """Return an array [tokens, size] from cells that are numbers, arrays or text like `0.5,-1`."""
+    if isinstance(column.values, np.ndarray):  # An encoder's vectors need no parsing.
         return column.values.reshape(-1, size)[column.ids]
     numbers = np.empty((column.size, size))
     for k, value in enumerate(column.values):

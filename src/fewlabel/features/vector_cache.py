@@ -17,7 +17,7 @@ from fewlabel.runtime.arrays import F32
 from fewlabel.runtime.errors import InputError, log
 from fewlabel.runtime.files import write_atomically
 
-_SENTENCES_A_FILE = 500
+_SENTENCES_PER_FILE = 500
 
 
 def _digest(value: object) -> str:
@@ -63,16 +63,16 @@ def cached_vectors(
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     prefix, keys = f"vectors-{_digest(identity)}", list(map(_digest, sentences))
     wanted = dict(zip(keys, sentences, strict=True))
-    found: dict[str, np.ndarray] = {}
+    by_key: dict[str, np.ndarray] = {}
     for path in sorted(folder.glob(f"{prefix}-*.npz")):
-        found |= _read(path, wanted)
-    missing = [key for key in wanted if key not in found]
-    for number, batch in enumerate(itertools.batched(missing, _SENTENCES_A_FILE, strict=False)):
-        log.info(f"Encoding sequence {number * _SENTENCES_A_FILE + 1:,} of {len(missing):,}")
+        by_key |= _read(path, wanted)
+    missing = [key for key in wanted if key not in by_key]
+    for number, batch in enumerate(itertools.batched(missing, _SENTENCES_PER_FILE, strict=False)):
+        log.info(f"Encoding sequence {number * _SENTENCES_PER_FILE + 1:,} of {len(missing):,}")
         vectors = encode([wanted[key] for key in batch])
-        found |= zip(batch, vectors, strict=True)
+        by_key |= zip(batch, vectors, strict=True)
         path = folder / f"{prefix}-{_digest(batch)}.npz"
         with _reporting_failures(folder), write_atomically(path) as file:
             lengths = list(map(len, vectors))
             np.savez(file, keys=batch, lengths=lengths, vectors=np.concatenate(vectors))
-    return np.concatenate([found[key] for key in keys], dtype=np.float32)
+    return np.concatenate([by_key[key] for key in keys], dtype=np.float32)

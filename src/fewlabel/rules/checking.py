@@ -1,4 +1,4 @@
-"""Checking rules against a text: how often each matches, with examples in context."""
+"""Reports how often each rule matches a text, with examples in context, for `rules check`."""
 
 from typing import Any
 
@@ -13,7 +13,7 @@ _CONTEXT = 5
 
 
 def in_context(tokens: Tokens, firsts: I64, ends: I64, count: int) -> list[str]:
-    """Some of these stretches, from all through the text, in brackets among their neighbours."""
+    """Return up to `count` evenly spaced matches, each in brackets among the words around it."""
     shown = []
     for k in (
         np.unique(np.linspace(0, len(firsts) - 1, min(count, len(firsts))).astype(int)).tolist()
@@ -33,6 +33,7 @@ def in_context(tokens: Tokens, firsts: I64, ends: I64, count: int) -> list[str]:
 
 
 def main_target(constraint: Constraint) -> Target:
+    """Return the target of the label that a constraint allows the largest share."""
     return max(constraint.targets, key=lambda target: target.high)
 
 
@@ -50,12 +51,14 @@ def describe_hits(
             "examples": in_context(tokens, firsts, ends, examples),
         }
 
-    found = []
+    records = []
     for k, rule in enumerate(rules.rules):
         assert hits.matches
-        own = hits.matches.where(hits.matches.rules == k)
-        found.append(record(rule.place, rule.text, own.firsts, own.ends, rule.low, rule.high))
+        matches = hits.matches.where(hits.matches.rules == k)
+        records.append(
+            record(rule.place, rule.text, matches.firsts, matches.ends, rule.low, rule.high)
+        )
     for each, places in zip(rules.constraints, hits.constraint_tokens, strict=True):
         label, low, high = main_target(each)
-        found.append(record(each.place, f"{each.feature} {label}", places, places + 1, low, high))
-    return found
+        records.append(record(each.place, f"{each.feature} {label}", places, places + 1, low, high))
+    return records

@@ -1,4 +1,4 @@
-"""Reading rules: ours, from files and bundled packs, and Mallet's constraints."""
+"""Loads rules from files, bundled packs and strings, and reads Mallet's constraint files."""
 
 import os
 import re
@@ -27,19 +27,21 @@ type Sources = PathLike | Iterable[PathLike]
 _PACKS = resources.files("fewlabel.rules") / "packs"
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _ENTRY = re.compile(rf"([^:]+):({_NUMBER})(?:,({_NUMBER}))?")
-# One line with none of the marks that a rule, a list or a comment needs.
+# Matches one line that cannot be a rule, a list or a comment, as it has no colon, = or #.
 _NO_RULE = re.compile(r"(?:[A-Za-z]:[/\\])?[^:：=#\r\n]+").fullmatch
 _LIST_FILE = re.compile(r"(@[\w-]+)\s*=\s*file:\s*(.+)")
 
 
 class Target(NamedTuple):
+    """The range for one label's share of the tokens that have a constraint's feature."""
+
     label: str
     low: float
     high: float
 
 
 class Constraint(NamedTuple):
-    """A line of Mallet's: of the tokens with this feature, what share has each label."""
+    """A line of a Mallet constraint file: the label shares among tokens with one feature."""
 
     text: str
     place: str
@@ -53,7 +55,7 @@ class Constraint(NamedTuple):
 
 
 class RuleSet(NamedTuple):
-    lines: list[str]  # Those of `rules`, with their lists written out, for a model to keep.
+    lines: list[str]  # The source of `rules`, with list files written out, to save in a model.
     rules: list[Rule]
     constraints: list[Constraint]
 
@@ -84,31 +86,32 @@ def _names_rules(source: str) -> bool:
 
 
 def rule_sources(sources: Sources) -> list[PathLike]:
-    """Each source as a `Path`, a pack's name, or a text that ends in a line break.
+    """Return each source as a `Path`, a pack's name, or a text that ends in a line break.
 
     Lists in this form can be joined without changing what any item means.
     """
-    items, found = as_list(sources, "rules"), list[PathLike]()
+    items, resolved = as_list(sources, "rules"), list[PathLike]()
     for item, is_name in zip(items, strings_are_paths(sources, items, _names_rules), strict=True):
         if is_name:
             for name in _names_in(item):
                 is_file = name == STANDARD_INPUT or os.path.exists(name)
                 if not is_file and name not in pack_names():
                     raise _no_such_rules(name if _NO_RULE(item) else item)
-                found.append(Path(name) if is_file else name)
+                resolved.append(Path(name) if is_file else name)
         elif isinstance(item, os.PathLike):
-            found.append(item)
+            resolved.append(item)
         elif not isinstance(item, str | Document):
             raise InputError(f"found {quote(repr(item))} among the rules; give paths or texts")
         elif isinstance(item, str) and _NO_RULE(item) and not _names_rules(item):
-            raise _no_such_rules(item)  # A mistyped name, which made its list one of texts.
+            raise _no_such_rules(item)  # It is a mistyped name, not the text of a rule.
         else:
             text = item if isinstance(item, str) else item.text
-            found.append(re.sub(r"\r\n?", "\n", text).removesuffix("\n") + "\n")
-    return found
+            resolved.append(re.sub(r"\r\n?", "\n", text).removesuffix("\n") + "\n")
+    return resolved
 
 
 def _texts(sources: Sources, encoding: str | None) -> Iterator[tuple[str, str, Path]]:
+    """Yield each source's name, its text, and the folder that its list files are read from."""
     for source in rule_sources(sources):
         if not isinstance(source, str):
             path = readable(source)
@@ -142,7 +145,10 @@ def _constraint(place: str, line: str) -> Constraint:
 def _logical_lines(
     name: str, text: str, folder: Path, encoding: str | None
 ) -> list[tuple[str, str]]:
-    """Without comments. An indented line goes on from one that ends in a comma."""
+    """Return the place and text of each rule or list, without comments.
+
+    An indented line continues a line that ends in a comma, an equals sign or a colon.
+    """
     lines: list[tuple[str, list[str]]] = []
     for number, line in enumerate(text.split("\n"), 1):
         body = line.strip()
@@ -164,7 +170,11 @@ def _logical_lines(
 
 
 def load_rules(sources: Sources, encoding: str | None = None) -> RuleSet:
-    """Each source is a path, a pack's name, several with commas between, or the text itself."""
+    """Read and check rules.
+
+    Each source is a path, a pack's name, several of those separated by commas, or the text of
+    rules.
+    """
     lines, constraints = [], dict[str, Constraint]()
     texts = list(_texts(sources, encoding))
     for name, text, folder in texts:
@@ -186,7 +196,7 @@ def load_rules(sources: Sources, encoding: str | None = None) -> RuleSet:
 
 
 def load_word_rules(sources: Sources, encoding: str | None = None) -> RuleSet:
-    """For work that has words and no ready-made features."""
+    """Load rules, but refuse Mallet's constraints, which only `train` takes."""
     loaded = load_rules(sources, encoding)
     if loaded.constraints:
         raise InputError(
@@ -197,13 +207,13 @@ def load_word_rules(sources: Sources, encoding: str | None = None) -> RuleSet:
 
 
 def with_project_rules(data: Iterable[Any], rules: Sources | None) -> Sources | None:
-    """The rules that were given, and then those of any project among the data.
+    """Return the given rules, followed by those of any project among the data.
 
     The given rules come first, and so win. They may use the projects' lists.
     """
     projects = [read_project(item) for item in data if is_project(item)]
-    own = [text for project in projects if (text := project.rules_text())]
+    project_rules = [text for project in projects if (text := project.rules_text())]
     if rules is None or not projects:
-        return rules if rules is not None else own or None
+        return rules if rules is not None else project_rules or None
     lists = [f"{line}\n" for project in projects for line in project.rule_lines() if line[0] == "@"]
-    return [*lists, *rule_sources(rules), *own]
+    return [*lists, *rule_sources(rules), *project_rules]

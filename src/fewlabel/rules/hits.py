@@ -1,4 +1,4 @@
-"""What rules say of some tokens, as sets of labels."""
+"""Turns rule matches into the tokens that they cover and the labels that those tokens may have."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -14,7 +14,8 @@ from fewlabel.text.class_names import class_key
 from fewlabel.text.schemes import BEGIN, END, INSIDE, SINGLE, Scheme
 from fewlabel.text.tokens import Tokens
 
-# Where a token stands in a match. The first two are for a rule that gives no bounds.
+# A token's position in a match. A rule without brackets does not say where the entity starts or
+# ends, so its first token is ANYWHERE in the entity and the others are GOES_ON.
 ANYWHERE, GOES_ON, FIRST, INNER, LAST, ALONE, AFTER = range(7)
 
 
@@ -28,7 +29,7 @@ def type_named(name: str, types: Sequence[str]) -> str:
 
 
 def labels_of_type(scheme: Scheme, name: str, labels: Sequence[str]) -> list[str]:
-    """All the labels that a type needs, spelled as any that it has are."""
+    """Return all labels of a type under the scheme, spelled like those that `labels` has."""
     if name == NOTHING or not scheme.has_spans:
         return [name]
     example = next((label for label in labels if scheme.parse(label)[1] == name), f"B-{name}")
@@ -36,16 +37,16 @@ def labels_of_type(scheme: Scheme, name: str, labels: Sequence[str]) -> list[str
 
 
 def position_sets(scheme: Scheme, labels: Sequence[str], name: str) -> Flags:
-    """[positions, L]: the labels that a token of this type may have at each place in a match."""
+    """Return flags [positions, labels]: the labels of a type that each position allows."""
     roles, types, names = scheme.tags(labels)
     name = type_named(name, names)
-    own = types == (names.index(name) if name in names else -1 if name == NOTHING else -2)
-    sets = np.tile(own, (AFTER + 1, 1))
+    is_of_type = types == (names.index(name) if name in names else -1 if name == NOTHING else -2)
+    sets = np.tile(is_of_type, (AFTER + 1, 1))
     sets[AFTER] = True
     if name != NOTHING and scheme.has_spans:
         continues = np.isin(roles, (INSIDE, END))
         sets[GOES_ON] &= continues
-        sets[AFTER] = ~(own & continues)
+        sets[AFTER] = ~(is_of_type & continues)
         ends = (END, SINGLE) if scheme.marks_ends else (INSIDE, BEGIN)
         for position, role in zip((FIRST, INNER, LAST, ALONE), (BEGIN, INSIDE, *ends), strict=True):
             if scheme.name != "iob1" or role != BEGIN:
@@ -54,7 +55,7 @@ def position_sets(scheme: Scheme, labels: Sequence[str], name: str) -> Flags:
 
 
 class Hits(NamedTuple):
-    """Each token of each match."""
+    """Parallel arrays with an entry for each token of each match."""
 
     rules: I64
     tokens: I64
@@ -71,13 +72,13 @@ def token_hits(matches: Matches) -> Hits:
 
 
 def hits_after(matches: Matches, bounds: I64) -> Hits:
-    """The token after each match that gives its bounds."""
-    own = matches.where(matches.exact & ~np.isin(matches.ends, bounds))
-    return Hits(own.rules, own.ends, np.full(len(own.ends), AFTER, np.int32))
+    """Return the token after each bracketed match, unless the match ends its sequence."""
+    followed = matches.where(matches.exact & ~np.isin(matches.ends, bounds))
+    return Hits(followed.rules, followed.ends, np.full(len(followed.ends), AFTER, np.int32))
 
 
 def constraint_tokens(constraints: Sequence[Constraint], tokens: Tokens) -> list[I64]:
-    """The tokens that have each constraint's feature; in token columns, the feature is the word."""
+    """Return the tokens that have each constraint's feature. In columns, that is the word."""
     given = tokens.attributes
     column = given.names if given else tokens.columns[0]
     places = owners(given.starts) if given else np.arange(len(tokens))
@@ -89,7 +90,7 @@ def constraint_tokens(constraints: Sequence[Constraint], tokens: Tokens) -> list
 
 
 class RuleHits(NamedTuple):
-    """Where a rule set applies in some tokens."""
+    """The matches of a rule set's rules, and the tokens of its constraints, in one text."""
 
     matches: Matches | None
     constraint_tokens: list[I64]

@@ -1,4 +1,4 @@
-"""Finding where rules match."""
+"""Compiles parsed rules into a program for `machine.py`, and finds their matches in tokens."""
 
 import functools
 import re
@@ -41,12 +41,12 @@ _SHAPES: dict[str, _Test] = {
 
 
 def _pieces(folded: str) -> list[str]:
-    """Words as both rules and tokens are reduced to, so that any tokenising matches."""
+    """Split a word or phrase into lower-case pieces, so that rules match under any tokeniser."""
     return _PIECES.findall(folded.lower()) or [folded]
 
 
 class Matches(NamedTuple):
-    """In the order of the rules."""
+    """Parallel arrays of matches, sorted by rule. Each covers tokens `first` to `end - 1`."""
 
     rules: I64
     firsts: I64
@@ -66,7 +66,7 @@ class _Regex(NamedTuple):
 
 
 def _phrases_in(node: Node) -> list[str] | None:
-    """Its phrases, if it is nothing but a choice among some."""
+    """Return a node's phrases if it is only a choice among phrases, and otherwise None."""
     if node.kind != "any":
         return [node.text] if node.kind == "words" else None
     lists = [_phrases_in(part) for part in node.parts]
@@ -74,6 +74,8 @@ def _phrases_in(node: Node) -> list[str] | None:
 
 
 class _Compiler:
+    """Translates rule patterns into instructions, and numbers their tests and phrase sets."""
+
     def __init__(self) -> None:
         self.code: list[list[int]] = []
         self.tests: dict[Node, int] = {Node("shape", "capital"): machine.CAPITAL}
@@ -88,7 +90,8 @@ class _Compiler:
         self.code.append([action, argument])
         return len(self.code) - 1
 
-    def _land(self, jumps: Sequence[int]) -> None:
+    def _patch_jumps(self, jumps: Sequence[int]) -> None:
+        """Make these jumps lead to the next instruction to be emitted."""
         for jump in jumps:
             self.code[jump][1] = len(self.code)
 
@@ -109,12 +112,12 @@ class _Compiler:
             for turn in range(node.most):
                 exits += [self.emit(machine.SPLIT)] if turn >= node.least else []
                 self.add(node.parts[0])
-            self._land(exits)
+            self._patch_jumps(exits)
         elif node.kind == "not":
-            way_round = self.emit(machine.UNLESS)
+            bypass = self.emit(machine.UNLESS)
             self.add(node.parts[0])
-            self.emit(machine.FORBID, way_round)
-            self._land([way_round])
+            self.emit(machine.FORBID, bypass)
+            self._patch_jumps([bypass])
         else:
             self.emit(machine.OPEN)
             self.add(node.parts[0])
@@ -129,26 +132,26 @@ class _Compiler:
             split = self.emit(machine.SPLIT)
             self.add(option)
             exits.append(self.emit(machine.JUMP))
-            self._land([split])
+            self._patch_jumps([split])
         self.add(options[-1])
-        self._land(exits)
+        self._patch_jumps(exits)
 
     def openings(self, entry: int) -> set[tuple[int, int]]:
-        """The instructions that could take a match's first token."""
-        found, seen, waiting = set(), set(), [entry]
+        """Return the instructions that could consume the first token of a match."""
+        openings, seen, waiting = set(), set(), [entry]
         while waiting:
             if (here := waiting.pop()) in seen:
                 continue
             seen.add(here)
             action, argument = self.code[here]
             if action in (machine.TEST, machine.PHRASE):
-                found.add((action, argument))
+                openings.add((action, argument))
             elif action != machine.MATCH:
                 waiting += (
                     [argument] if action in (machine.SPLIT, machine.JUMP, machine.UNLESS) else []
                 )
                 waiting += [] if action in (machine.JUMP, machine.UNLESS) else [here + 1]
-        return found
+        return openings
 
 
 class Matcher:
@@ -199,18 +202,19 @@ class Matcher:
                     self._word_opens[
                         [self._first_words[word] for word in first_words[argument]], number
                     ] = True
-        self._contends = np.array([rule.is_firm for rule in rules], np.bool_)
+        self._is_firm = np.array([rule.is_firm for rule in rules], np.bool_)
         self._describe = functools.lru_cache(1 << 16)(self._describe_word)
 
     def _describe_word(
         self, folded: str, tests: Sequence[_Test] | None = None
     ) -> tuple[str, int, bytes]:
+        """Return a word's lookup key, its number among phrases' first words, and its tests."""
         pieces = _pieces(folded)
         passed = bytes(bool(test(folded)) for test in tests or self._tests)
         return " " + " ".join(pieces), self._first_words.get(pieces[0], 0), passed
 
     def _describe_all(self, words: Sequence[str]) -> list[tuple[str, int, bytes]]:
-        """Words that are long enough to make a regular expression slow get a time limit."""
+        """Describe each word, with a time limit for those that could make a regex slow."""
         limit = self._safe_length
         if limit is None or max(map(len, words), default=-1) <= limit:
             return list(map(self._describe, words))
@@ -235,6 +239,7 @@ class Matcher:
             self._describe_all(fold_all(words))
 
     def find(self, column: Column, bounds: I64) -> Matches:
+        """Return the matches in the words `column`, whose sequences start at `bounds`."""
         described = self._describe_all(fold_all(column.values))
         keys, firsts, passed = ([each[k] for each in described] for k in range(3))
         tests = np.frombuffer(bytearray(b"".join(passed)), np.bool_).reshape(-1, len(self._tests))  # type: ignore[arg-type]
@@ -249,15 +254,15 @@ class Matcher:
             if count <= size:
                 break
             size = count
-        found = out[np.argsort(out[:count, 0].astype(np.int32), kind="stable")]
+        matches = out[np.argsort(out[:count, 0].astype(np.int32), kind="stable")]
         kept = np.empty(count, np.bool_)
-        machine.keep_earliest(found, self._contends, np.zeros(len(column.ids), np.bool_), kept)
-        rules, starts, ends, exact = found[kept].T
+        machine.keep_earliest(matches, self._is_firm, np.zeros(len(column.ids), np.bool_), kept)
+        rules, starts, ends, exact = matches[kept].T
         return Matches(rules, starts, ends, exact > 0)
 
     @functools.cached_property
     def mark_names(self) -> list[str]:
-        """Value `1 + 2 k` of `mark` opens a match of rule k, and the next one goes on with it."""
+        """The values that `mark` gives: `1 + 2 k` starts a match of rule k, `2 + 2 k` goes on."""
         return ["-"] + [
             f"{NOTHING if rule.label == NOTHING else f'{letter}-{rule.mark}'} {number}"
             for number, rule in enumerate(self.rules)
@@ -265,9 +270,9 @@ class Matcher:
         ]
 
     def mark(self, column: Column, bounds: I64) -> Column:
-        """What the firm rules say of each token, and which one says it."""
+        """Return a column with, for each token, the label and number of its firm rule, or "-"."""
         matches = self.find(column, bounds)
-        matches = matches.where(self._contends[matches.rules])
+        matches = matches.where(self._is_firm[matches.rules])
         lengths, ids = matches.ends - matches.firsts, np.zeros(len(column.ids), np.int32)
         ids[ranges(matches.firsts, lengths)] = np.repeat(2 + 2 * matches.rules, lengths)
         ids[matches.firsts] -= 1

@@ -1,8 +1,8 @@
-"""The regular expressions in rules, matched so that none of them can run for long.
+"""Keeps the regular expressions in rules from running for a long time.
 
 `re` backtracks, and a match cannot be interrupted from another thread. So a token is matched in
-this process only if it is too short to take long, whatever it holds. Longer tokens are matched in
-a child process with a time limit. The `regex` library has timeouts, but it is slower, and its `\\w`
+this process only if it is too short to take long, whatever it holds. Longer tokens are matched in a
+child process with a time limit. The `regex` library has timeouts, but it is slower, and its `\\w`
 and `\\s` differ, which would change what saved rules match.
 """
 
@@ -20,9 +20,9 @@ lazy import subprocess
 from fewlabel.rules.syntax import Rule
 from fewlabel.runtime.errors import InputError, quote
 
-_MOST_STEPS = 1e6  # For one token in this process: about 20 ms.
+_MAX_STEPS = 1e6  # For one token in this process: about 20 ms.
 _LONGEST_TOKEN = 2**20
-_SECONDS, _SECONDS_A_TOKEN = 1.0, 1e-4
+_SECONDS, _SECONDS_PER_TOKEN = 1.0, 1e-4
 _TRIAL_REPEATS, _TRIAL_LENGTH = 48, 96
 _CHILD = """
 import faulthandler, json, re, sys
@@ -37,7 +37,7 @@ class SlowRuleError(InputError):
 
 
 def _parts(argument: Any) -> Iterator[Any]:
-    """The patterns directly inside a group, a choice, a repeat or an assertion."""
+    """Yield the patterns directly inside a group, a choice, a repeat or an assertion."""
     if isinstance(argument, _parser.SubPattern):
         yield argument
     elif isinstance(argument, tuple | list):
@@ -46,7 +46,7 @@ def _parts(argument: Any) -> Iterator[Any]:
 
 
 def _ways(pattern: Any, length: int) -> float:
-    """An upper bound on the number of ways that `re` tries on a token of this length."""
+    """Return an upper bound on the number of ways that `re` tries on a token of this length."""
     total = 1.0
     for operation, argument in pattern:
         ways = sum(_ways(part, length) for part in _parts(argument)) or 1.0
@@ -54,22 +54,22 @@ def _ways(pattern: Any, length: int) -> float:
             least, most, body = argument
             width = body.getwidth()[0]
             turns = min(most, length // width if width else least + length + 1)
-            exponent = min(turns * math.log(ways), 2 * math.log(_MOST_STEPS))
+            exponent = min(turns * math.log(ways), 2 * math.log(_MAX_STEPS))
             ways = math.exp(exponent) * (max(0, turns - least) + 1)
-        total = min(total * ways, 2 * _MOST_STEPS)
+        total = min(total * ways, 2 * _MAX_STEPS)
     return total
 
 
 @functools.lru_cache(1024)
 def safe_length(pattern: str) -> int:
-    """The length up to which no token can make this expression slow; -1 if there is none."""
+    """Return the length up to which no token can make this expression slow, or -1."""
     tree = _parser.parse(pattern)
-    return bisect.bisect(range(_LONGEST_TOKEN), _MOST_STEPS, key=lambda n: _ways(tree, n)) - 1
+    return bisect.bisect(range(_LONGEST_TOKEN), _MAX_STEPS, key=lambda n: _ways(tree, n)) - 1
 
 
 def match_with_time_limit(pattern: str, tokens: Sequence[str], place: str) -> list[bool]:
-    """Whether the expression matches each token whole. `place` names the rule in a refusal."""
-    seconds = _SECONDS + _SECONDS_A_TOKEN * len(tokens)
+    """Return whether the expression matches each whole token. `place` names the rule in errors."""
+    seconds = _SECONDS + _SECONDS_PER_TOKEN * len(tokens)
     done = subprocess.run(
         [sys.executable, "-I", "-S", "-c", _CHILD],
         input=json.dumps([pattern, tokens, seconds]).encode(),

@@ -1,4 +1,4 @@
-"""Candidates for rules: from labelled data, from raw text, and from a model's doubts."""
+"""Suggests rules from labelled data, from raw text, and from a model's uncertain words."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -14,15 +14,15 @@ from fewlabel.text.schemes import Scheme, Tags, alternatives
 from fewlabel.text.tokens import Column, Corpus, Tokens
 
 UNDECIDED = "TYPE"
-_LEAST_COUNT = 3
-_LEAST_SHARE = 0.7
+_MIN_COUNT = 3
+_MIN_SHARE = 0.7
 _GROUP_WORDS = 10
 
 
 class Suggestion(NamedTuple):
     rule: str
     reason: str
-    decided: bool = True  # If not, a person must give it a type.
+    decided: bool = True  # False if a person must still choose or confirm the rule's type.
 
 
 def _quoted(word: str) -> str:
@@ -36,7 +36,7 @@ def _words(tokens: Tokens) -> Column:
 
 
 def _candidates(tokens: Tokens) -> Iterator[tuple[str, Column, I32]]:
-    """Forms of rule: a pattern, the words that fill it, and the tokens that it would speak of."""
+    """Yield each form of rule: a format string, the words that fill it, and the tokens labelled."""
     words, column = _words(tokens), tokens.columns[0]
     folded = Column(column.ids, fold_all(column.values))
     capital = np.array([text[:1].isupper() for text in folded.values])[column.ids]
@@ -52,6 +52,7 @@ def _candidates(tokens: Tokens) -> Iterator[tuple[str, Column, I32]]:
 
 
 def _sums(words: Column, by_type: F64) -> F64:
+    """Sum the rows of `by_type`, one for each token, over the tokens of each word."""
     ones = np.ones(len(words.ids))
     return (
         sparse.csr_array((ones, (words.ids, np.arange(len(ones)))), (words.size, len(ones)))
@@ -60,13 +61,13 @@ def _sums(words: Column, by_type: F64) -> F64:
 
 
 def _entropy(counts: F64) -> F64:
-    """Times the total."""
+    """Return the entropy of each row of counts, multiplied by the row's total."""
     totals = counts.sum(axis=-1, keepdims=True)
     return (entr(counts / np.maximum(totals, 1e-12)) * totals).sum(axis=-1)
 
 
 def from_labels(corpus: Corpus, scheme: Scheme, count: int) -> list[Suggestion]:
-    """For each type, of the patterns that mostly give it, those with most information gain."""
+    """Suggest for each type the precise patterns that have the most information gain."""
     tags, labels = scheme.tags(corpus.labels.values), corpus.labels
     names = ["not", *tags.type_names]
     known = np.array([alternatives(cell) == [cell] for cell in labels.values])
@@ -79,43 +80,42 @@ def from_labels(corpus: Corpus, scheme: Scheme, count: int) -> list[Suggestion]:
         counts = _sums(words, by_type[places])
         gains = (_entropy(overall) - _entropy(counts) - _entropy(overall - counts)) / overall.sum()
         totals, shares = counts.sum(axis=1), (counts.max(axis=1) + 0.5) / (counts.sum(axis=1) + 1)
-        for k in np.flatnonzero((totals >= _LEAST_COUNT) & (shares >= _LEAST_SHARE)).tolist():
+        for k in np.flatnonzero((totals >= _MIN_COUNT) & (shares >= _MIN_SHARE)).tolist():
             kind = int(counts[k].argmax())
             if kind or pattern == "{}":
                 ranked.append(
                     (-gains[k], kind, pattern, words.values[k], shares[k], int(totals[k]))
                 )
-    found: dict[int, dict[tuple[str, str], Suggestion]] = {
+    suggestions: dict[int, dict[tuple[str, str], Suggestion]] = {
         kind: {} for kind in (*range(1, len(names)), 0)
     }
     for gain, kind, pattern, word, share, total in sorted(ranked):
-        if len(found[kind]) < count and word.strip():
+        if len(suggestions[kind]) < count and word.strip():
             strength = "" if share >= 0.9 else f" {int(share * 20) * 5}%"
             rule = f"{names[kind]}{strength}: {pattern.format(_quoted(word))}"
-            found[kind].setdefault(
+            suggestions[kind].setdefault(
                 (pattern, word.lower()), Suggestion(rule, f"{total:,} hits, gain {-gain:.4f}")
             )
-    return [each for own in found.values() for each in own.values()]
+    return [each for of_type in suggestions.values() for each in of_type.values()]
 
 
 def from_doubts(marginals: F32, tags: Tags, tokens: Tokens, count: int) -> list[Suggestion]:
-    """The words whose types the model is least sure of, over all their occurrences."""
+    """Suggest the words whose types the model is least certain of, over all their occurrences."""
     names = ["not", *tags.type_names]
     by_type = marginals[:, : len(tags.types)] @ np.eye(len(names))[tags.types + 1]
     words = _words(tokens)
-    doubts = np.bincount(words.ids, entr(by_type).sum(axis=1), words.size)
+    entropies = np.bincount(words.ids, entr(by_type).sum(axis=1), words.size)
     sums = _sums(words, by_type)
-    doubts *= np.sqrt(
-        doubts / np.maximum(1, words.counts())
-    )  # Lest the commonest words always win.
+    # Weight by the mean entropy too, or the commonest words would always win.
+    entropies *= np.sqrt(entropies / np.maximum(1, words.counts()))
     return [
         Suggestion(
             f"{names[sums[k].argmax()]}: {_quoted(words.values[k])}",
             f"{sums[k].sum():,.0f} hits; the model's guess, at {sums[k].max() / sums[k].sum():.0%}",
             False,
         )
-        for k in np.argsort(-doubts, kind="stable")[:count].tolist()
-        if doubts[k] > 0
+        for k in np.argsort(-entropies, kind="stable")[:count].tolist()
+        if entropies[k] > 0
     ]
 
 
@@ -126,7 +126,7 @@ def _group(words: list[str], reason: str) -> Suggestion:
 
 
 def from_clusters(clusters: Sequence[str], count: int) -> list[Suggestion]:
-    """Words that are used alike, those with capitals first."""
+    """Suggest groups of words from the same cluster, with groups of capitalised words first."""
     members: dict[str, list[str]] = {}
     for entry in clusters:
         word, _, numbers = entry.partition("\t")
@@ -138,11 +138,11 @@ def from_clusters(clusters: Sequence[str], count: int) -> list[Suggestion]:
 
 
 def from_topics(tokens: Tokens, count: int, seed: int) -> list[Suggestion]:
-    """The words that mark each topic of LDA on sequences."""
+    """Suggest the most distinctive words of each LDA topic. Each sequence is one document."""
 
     words = _words(tokens)
     kept = np.flatnonzero(
-        (words.counts() >= _LEAST_COUNT) & [word.isalpha() for word in words.values]
+        (words.counts() >= _MIN_COUNT) & [word.isalpha() for word in words.values]
     )
     if len(kept) < 2 * _GROUP_WORDS:
         return []

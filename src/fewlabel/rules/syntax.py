@@ -1,4 +1,4 @@
-"""The rules file: `PER 90%: (ông, bị cáo) [<Capital>+]`. docs/rules.md describes it."""
+"""Parses rules such as `PER 90%: (ông, bị cáo) [<Capital>+]`. docs/rules.md gives the syntax."""
 
 import re
 import unicodedata
@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from fewlabel.runtime.errors import InputError, quote
 
-NOTHING = "O"
+NOTHING = "O"  # The label of a token that is in no entity.
 DEFAULT_SHARE = 0.95
 FIRM_SHARE = 0.9  # A rule that asks for this much, or more, labels what it matches.
 MAX_REPEATS = 12
@@ -29,7 +29,12 @@ _PLAIN_MARKS = str.maketrans("“”：，（）；", '"":,(),')
 
 
 class Node(NamedTuple):
-    """`kind` is words, shape, regex, edge, all, any, repeat, not or mark."""
+    """A node of a pattern's syntax tree.
+
+    `kind` is "words" (a phrase), "shape", "regex", "edge" (the start or end of the sequence), "all"
+    (parts in a row), "any" (a choice), "repeat" (`least` to `most` times), "not", or "mark" (the
+    brackets around the entity).
+    """
 
     kind: str
     text: str = ""
@@ -39,6 +44,8 @@ class Node(NamedTuple):
 
 
 class Rule(NamedTuple):
+    """A parsed rule: between `low` and `high` of the pattern's matches have the type `label`."""
+
     text: str
     place: str
     label: str  # A type, or NOTHING.
@@ -51,15 +58,18 @@ class Rule(NamedTuple):
 
     @property
     def mark(self) -> str:
-        """Its type as one word."""
+        """The rule's type, with underscores for spaces."""
         return "_".join(self.label.split())
 
     @property
     def is_firm(self) -> bool:
+        """Whether the rule is reliable enough for its matches to be used as labels."""
         return self.before is None and self.low >= FIRM_SHARE and self.high == 1
 
 
 class _PatternReader:
+    """A recursive-descent parser for the part of a rule after the colon."""
+
     def __init__(self, text: str, place: str, names: dict[str, Node]) -> None:
         self._place, self._names = place, names
         self._pieces: list[tuple[str, str]] = []
@@ -101,7 +111,8 @@ class _PatternReader:
         items: list[Node] = []
         while self._pieces and not self._next_is(",", "|", ")", "]"):
             item = self._repeated(self._item(depth))
-            # Words join into a phrase, but for a capital that the phrase's first would not ask for.
+            # Adjacent words join into one phrase. Only a phrase's first word is checked for a
+            # capital, so a capitalised word cannot join a phrase that starts in lower case.
             are_words = items and item.kind == items[-1].kind == "words"
             if are_words and (items[-1].text[0].isupper() or not item.text[0].isupper()):
                 item = Node("words", f"{items.pop().text} {item.text}")
@@ -199,17 +210,17 @@ def _read_rule(text: str, place: str, names: dict[str, Node]) -> Rule:
     return rule
 
 
-def _outside_quotes(text: str) -> str:
-    """Punctuation as a word processor or a Chinese keyboard types it."""
+def _normalise_punctuation(text: str) -> str:
+    """Replace curly quotes, and full-width punctuation outside quotes, with their ASCII forms."""
     parts = text.replace("“", '"').replace("”", '"').split('"')
     return '"'.join(part if k % 2 else part.translate(_PLAIN_MARKS) for k, part in enumerate(parts))
 
 
 def parse_rules(lines: Iterable[tuple[str, str]]) -> list[Rule]:
-    """From places and the lines at them."""
+    """Parse (place, line) pairs into rules. A line `@name = ...` defines a list for later lines."""
     rules, names = [], dict[str, Node]()
     for place, line in lines:
-        text = _outside_quotes(unicodedata.normalize("NFC", line).strip())
+        text = _normalise_punctuation(unicodedata.normalize("NFC", line).strip())
         if definition := _DEFINITION.fullmatch(text):
             names[definition[1].lower()] = Node(
                 "any", parts=(_PatternReader(definition[2], place, names).whole(),)
