@@ -1,4 +1,4 @@
-"""From texts to numbered features: words and characters, rules' hits, and an encoder's vectors."""
+"""Turns texts into a classifier's features: words, characters, rule matches and encoder vectors."""
 
 import functools
 from collections.abc import Sequence
@@ -26,7 +26,7 @@ _BIAS = 0.5
 
 @kernel
 def _keep_distinct(starts: I64, rows: I32, last_seen: I32) -> int:
-    """In place, drop each text's repeats and the rows below 0."""
+    """Drop each text's repeated and negative rows in place, and return how many are left."""
     kept = low = 0
     for s in range(len(starts) - 1):
         high = starts[s + 1]
@@ -40,6 +40,7 @@ def _keep_distinct(starts: I64, rows: I32, last_seen: I32) -> int:
 
 
 def _common_words(words: Words) -> U64:
+    """Return the keys of the words that occur in many of the texts."""
     keys, numbers = np.unique(kinds.word_keys(words), return_inverse=True)
     pairs = np.unique(owners(words.bounds).astype(np.int64) * len(keys) + numbers[words.ids])
     counts = np.bincount(pairs % max(1, len(keys)), minlength=len(keys))
@@ -47,24 +48,28 @@ def _common_words(words: Words) -> U64:
 
 
 def as_tokens(texts: Sequence[str]) -> Tokens:
-    """A text is a sequence of one token."""
+    """Return the texts as sequences of one token each."""
     return Tokens(np.arange(len(texts) + 1), [Column.of(texts)], lambda k: f"text {k}")
 
 
 def rule_hits(matcher: Matcher, texts: Sequence[str]) -> tuple[I64, I64]:
-    """The texts that rules match, in order, and the rule for each; a pair stands once."""
+    """Return the text number and the rule number of each distinct match, sorted by text."""
     segments = Tokeniser(split="documents").segment(texts)
     if not len(segments):
         return np.empty(0, np.int64), np.empty(0, np.int64)
-    found = matcher.find(segments.column(), segments.bounds)
-    own = segments.documents.searchsorted(found.firsts, side="right") - 1
-    return np.divmod(np.unique(own * len(matcher.rules) + found.rules), len(matcher.rules))
+    matches = matcher.find(segments.column(), segments.bounds)
+    text_numbers = segments.documents.searchsorted(matches.firsts, side="right") - 1
+    return np.divmod(
+        np.unique(text_numbers * len(matcher.rules) + matches.rules), len(matcher.rules)
+    )
 
 
 @dataclass(frozen=True)
 class Featuriser:
-    keys: U64  # In the order of the rows.
-    common: U64
+    """The features that a classifier knows. Calling it returns the features of new texts."""
+
+    keys: U64  # The hash of each feature, in the order of the weights' rows.
+    common: U64  # The hashes of the common words.
     rule_lines: Sequence[str] = ()
     encoder: TextEncoder | None = None
 
@@ -92,9 +97,9 @@ class Featuriser:
         starts, keys = kinds.text_keys(words, self.common)
         if not self.rules:
             return starts, keys
-        own, rules = rule_hits(self.matcher, texts)
-        return starts + own.searchsorted(np.arange(len(starts))), np.insert(
-            keys, starts[own], self.rule_keys[rules]
+        hit_texts, rules = rule_hits(self.matcher, texts)
+        return starts + hit_texts.searchsorted(np.arange(len(starts))), np.insert(
+            keys, starts[hit_texts], self.rule_keys[rules]
         )
 
     def _texts(self, starts: I64, rows: I32, vectors: F32 | None) -> Texts:
@@ -106,6 +111,7 @@ class Featuriser:
     def learn(
         cls, texts: Sequence[str], rule_lines: Sequence[str] = (), encoder: PathLike | None = None
     ) -> tuple[Featuriser, Texts]:
+        """Return a featuriser with all features of these texts, and the texts' features."""
         words = cut_words(texts)
         fitted, vectors = (
             TextEncoder.fit(str(encoder), as_tokens(texts)) if encoder else (None, None)

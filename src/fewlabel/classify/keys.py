@@ -1,7 +1,8 @@
-"""A text's features, as keys. Model files hold these keys: how they are made is part of the format.
+"""Computes the 64-bit keys (hashes) of a text's word and character features.
 
-The last four bits of a key are its kind. No kind knows a language: a word is "common" if many of
-the texts have it, and the first and last words that are not often say what a text is about.
+Model files hold these keys, so the way that they are made is part of the file format. The last four
+bits of a key give the feature's kind. No kind depends on the language: a word is "common" if many
+texts have it, and the first and last uncommon words often say what a text is about.
 """
 
 from typing import NamedTuple
@@ -19,11 +20,11 @@ KIND_BITS = np.uint64(15)
 _FORM, _STEM, _ENDING, _SHAPE = range(4)
 _OPENING, _CLOSING = np.uint64(1), np.uint64(2)
 _SPACE, _FIRST_HAN = 32, 0x2E80
-_A_WORD, _A_TEXT = 13, 32  # The most keys that each gives, but for its characters'.
+_KEYS_PER_WORD, _KEYS_PER_TEXT = 13, 32  # Upper bounds, not counting character features.
 
 
 class Forms(NamedTuple):
-    """Of each distinct word."""
+    """The forms of each distinct word: lower case, stem, ending, shape and code points."""
 
     keys: U64  # [words, 4]
     is_common: Flags
@@ -62,6 +63,7 @@ def make_key(kind: int, variant: int, a: np.uint64, b: np.uint64) -> np.uint64:
 
 @inline
 def _put(out: U64, at: int, kind: int, variant: int, a: np.uint64, b: np.uint64) -> int:
+    """Write one key at `out[at]`, and return the next position."""
     out[at] = make_key(kind, variant, a, b)
     return at + 1
 
@@ -71,19 +73,19 @@ def _word_features(ids: I32, forms: Forms, out: U64, at: int) -> int:
     keys, size = forms.keys, len(ids)
     before = shape_before = _OPENING
     for t in range(size):
-        own = keys[ids[t]]
-        at = _put(out, at, int64(WORD), int64(0), own[_FORM], _OPENING)
-        at = _put(out, at, int64(STEM), int64(0), own[_STEM], _OPENING)
-        at = _put(out, at, int64(STEM), int64(1), own[_ENDING], _OPENING)
-        at = _put(out, at, int64(PAIR), int64(0), before, own[_FORM])
-        at = _put(out, at, int64(SHAPED), int64(0), before, own[_SHAPE])
-        at = _put(out, at, int64(SHAPED), int64(1), shape_before, own[_FORM])
+        word = keys[ids[t]]
+        at = _put(out, at, int64(WORD), int64(0), word[_FORM], _OPENING)
+        at = _put(out, at, int64(STEM), int64(0), word[_STEM], _OPENING)
+        at = _put(out, at, int64(STEM), int64(1), word[_ENDING], _OPENING)
+        at = _put(out, at, int64(PAIR), int64(0), before, word[_FORM])
+        at = _put(out, at, int64(SHAPED), int64(0), before, word[_SHAPE])
+        at = _put(out, at, int64(SHAPED), int64(1), shape_before, word[_FORM])
         for near in range(max(0, t - 2), min(size, t + 3) if forms.is_common[ids[t]] else 0):
             if near != t:
                 at = _put(
-                    out, at, int64(FRAME), int64(near > t), own[_FORM], keys[ids[near], _ENDING]
+                    out, at, int64(FRAME), int64(near > t), word[_FORM], keys[ids[near], _ENDING]
                 )
-        before, shape_before = own[_FORM], own[_SHAPE]
+        before, shape_before = word[_FORM], word[_SHAPE]
     for t in range(min(3, size)):
         at = _put(out, at, int64(EDGE), t, keys[ids[t], _FORM], _OPENING)
         at = _put(out, at, int64(EDGE), t, keys[ids[size - 1 - t], _FORM], _CLOSING)
@@ -95,7 +97,7 @@ def _word_features(ids: I32, forms: Forms, out: U64, at: int) -> int:
 
 @inline
 def _head_features(ids: I32, forms: Forms, out: U64, at: int) -> int:
-    """Of the first uncommon word, the end of its run, and the last."""
+    """Write features of the first and last uncommon words, and of the end of the first's run."""
     first, last, opening = 0, len(ids) - 1, _OPENING
     while first <= last and forms.is_common[ids[first]]:
         opening = make_key(int64(HEAD), int64(0), opening, forms.keys[ids[first], _FORM])
@@ -108,17 +110,17 @@ def _head_features(ids: I32, forms: Forms, out: U64, at: int) -> int:
     while run_end < last and not forms.is_common[ids[run_end + 1]]:
         run_end += 1
     for rank in range(3):
-        own = forms.keys[ids[first if rank == 0 else run_end if rank == 1 else last]]
+        word = forms.keys[ids[first if rank == 0 else run_end if rank == 1 else last]]
         for form in range(_SHAPE):
-            at = _put(out, at, int64(HEAD), form, own[form], _OPENING)
-        at = _put(out, at, int64(HEAD), 3 + rank, own[_SHAPE], _OPENING)
-        at = _put(out, at, int64(HEAD), 6 + rank, own[_FORM], _OPENING)
+            at = _put(out, at, int64(HEAD), form, word[form], _OPENING)
+        at = _put(out, at, int64(HEAD), 3 + rank, word[_SHAPE], _OPENING)
+        at = _put(out, at, int64(HEAD), 6 + rank, word[_FORM], _OPENING)
     return _put(out, at, int64(HEAD), int64(9), opening, forms.keys[ids[first], _SHAPE])
 
 
 @inline
 def _character_features(ids: I32, forms: Forms, out: U64, at: int) -> int:
-    """Runs of up to three Chinese characters, near pairs of them, and runs of four letters."""
+    """Write runs of up to three Chinese characters, nearby pairs, and runs of four letters."""
     a = b = c = _OPENING
     for word in ids:
         end = forms.starts[word + 1]
@@ -147,20 +149,20 @@ def _character_features(ids: I32, forms: Forms, out: U64, at: int) -> int:
 def _find_keys(bounds: I64, ids: I32, forms: Forms, starts: I64, out: U64) -> None:
     at = starts[0] = 0
     for s in range(len(bounds) - 1):
-        own = ids[bounds[s] : bounds[s + 1]]
-        if len(own):
-            at = _word_features(own, forms, out, int64(at))
-            at = _character_features(own, forms, out, _head_features(own, forms, out, at))
+        words = ids[bounds[s] : bounds[s + 1]]
+        if len(words):
+            at = _word_features(words, forms, out, int64(at))
+            at = _character_features(words, forms, out, _head_features(words, forms, out, at))
         starts[s + 1] = at
 
 
 def text_keys(words: Words, common: U64) -> tuple[I64, U64]:
-    """Text s has the keys `starts[s]` to `starts[s + 1]`, some of them more than once."""
+    """Return `starts` and `keys`. Text s has `keys[starts[s]:starts[s + 1]]`, with repeats."""
     forms = _forms(words, common)
     most = (
         5 * int(np.diff(forms.starts)[words.ids].sum())
-        + _A_WORD * len(words.ids)
-        + _A_TEXT * len(words.bounds)
+        + _KEYS_PER_WORD * len(words.ids)
+        + _KEYS_PER_TEXT * len(words.bounds)
     )
     starts, keys = np.empty(len(words.bounds), np.int64), np.empty(most, np.uint64)
     _find_keys(words.bounds, words.ids, forms, starts, keys)

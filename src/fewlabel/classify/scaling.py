@@ -1,4 +1,4 @@
-"""How much each feature counts: by its kind, its rarity, and what it tells of the class."""
+"""Weights a classifier's features by their kind, their rarity, and how well they predict classes."""
 
 import numpy as np
 
@@ -22,7 +22,7 @@ WEIGHTS = {
     kinds.LETTERS: 0.45,
     kinds.RULE: 1.0,
 }
-# What a text is about, how it is put, and how it is spelled. Each sees the rules.
+# Three views of a text, each with the rules: its words, its phrasing and its characters.
 VIEWS = (
     (kinds.WORD, kinds.STEM, kinds.HEAD, kinds.RULE),
     (kinds.PAIR, kinds.EDGE, kinds.SHAPED, kinds.FRAME, kinds.RULE),
@@ -32,6 +32,7 @@ _SMOOTHING, _FLOOR = 1.0, 0.1
 
 
 def plain_scales(texts: Texts, feature_kinds: I64) -> F32:
+    """Return each feature's scale before any label is seen: its kind's weight times its IDF."""
     counts = np.maximum(1, np.bincount(texts.rows, minlength=len(feature_kinds)))
     weights = np.array([WEIGHTS[kind] for kind in sorted(WEIGHTS)])[feature_kinds]
     return (weights * np.log1p((len(texts.starts) - 1) / counts)).astype(np.float32)
@@ -58,7 +59,11 @@ def _divergences(
 
 
 def informed_scales(texts: Texts, scales: F32, which: I64, beliefs: F32) -> F32:
-    """Times the root of the KL divergence of a feature's classes from those of all texts."""
+    """Return the scales, raised for the features that tell most about the class.
+
+    The factor is sqrt(0.1 + KL), where KL is the divergence of the classes of the texts that have
+    the feature from those of all texts. `beliefs` has class probabilities for the texts `which`.
+    """
     shares = (beliefs.mean(axis=0) + 1e-6).astype(np.float32)
     counts, divergences = np.zeros((len(scales), len(shares)), np.float32), np.empty_like(scales)
     _divergences(

@@ -1,7 +1,9 @@
-"""Linear SVMs, one for each class against the rest, all trained in the same passes.
+"""Trains one-against-all linear SVMs, for all classes in the same passes over the texts.
 
-It is LIBLINEAR's dual coordinate descent for the squared hinge (Hsieh et al., 2008), with a row's
-classes in one vector. A text's vector is its features' scales, at length 1, then its dense part.
+The method is LIBLINEAR's dual coordinate descent for the squared hinge loss (Hsieh et al., 2008),
+with a feature's weights for all classes in one SIMD vector. A text's vector is the scales of its
+features, normalised to length 1, followed by its dense features. docs/benchmarks.md compares it
+with scikit-learn's `LinearSVC`.
 """
 
 from typing import NamedTuple
@@ -13,7 +15,7 @@ from fewlabel.runtime.jit import float32, inline, kernel
 from fewlabel.runtime.simd import Vector, absolute, load, maximum, splat, store, total
 
 _TOLERANCE = 0.02
-_MOST_PASSES = 200
+_MAX_PASSES = 200
 
 
 class Texts(NamedTuple):
@@ -21,16 +23,18 @@ class Texts(NamedTuple):
 
     starts: I64
     rows: I32
-    dense: F32  # [texts, 1 or more]: the first is 1, for the bias.
+    dense: F32  # [texts, 1 or more]: a constant for the bias, then any encoder's vector.
 
 
 class Linear(NamedTuple):
-    scales: F32  # Of each feature; 0 leaves it out.
-    weights: F32  # [features + dense, W]
+    """A linear model over scaled features."""
+
+    scales: F32  # Each feature's value before normalising; 0 leaves the feature out.
+    weights: F32  # [features + dense, classes padded to the SIMD width]
 
 
 @inline
-def _norm(texts: Texts, scales: F32, s: int) -> float:
+def _inverse_norm(texts: Texts, scales: F32, s: int) -> float:
     square = float32(1e-12)
     for row in texts.rows[texts.starts[s] : texts.starts[s + 1]]:
         square += scales[row] * scales[row]
@@ -51,7 +55,7 @@ def _score(texts: Texts, model: Linear, s: int, norm: float, block: int) -> Vect
 @kernel
 def _scores(texts: Texts, model: Linear, which: I64, out: F32) -> None:
     for k in range(len(which)):
-        norm = _norm(texts, model.scales, which[k])
+        norm = _inverse_norm(texts, model.scales, which[k])
         for block in range(0, out.shape[1], LANES):
             store(out, k, block, _score(texts, model, which[k], norm, block))
 
@@ -62,14 +66,14 @@ def _add(weights: F32, row: int, block: int, step: Vector) -> None:
 
 
 @kernel
-def _visit(
+def _run_pass(
     texts: Texts, model: Linear, which: I64, order: I64, signs: F32, costs: F32, duals: F32
 ) -> float:
-    """Returns how far the duals moved."""
+    """Update each text's dual variables once, in `order`, and return their total change."""
     moved = 0.0
     for k in order:
         s, slack = which[k], float32(0.5) / costs[k]
-        norm, curvature = _norm(texts, model.scales, s), float32(1) + slack
+        norm, curvature = _inverse_norm(texts, model.scales, s), float32(1) + slack
         for value in texts.dense[s]:
             curvature += value * value
         for block in range(0, duals.shape[1], LANES):
@@ -100,15 +104,15 @@ def train_svm(
     seed: int,
     tolerance: float = _TOLERANCE,
 ) -> Linear:
-    """On the texts `which`, each with its class and its C."""
+    """Train on the texts numbered `which`. `classes` and `costs` give each one's class and C."""
     width, rng = padded(n_classes), np.random.default_rng(seed)
     model = Linear(scales, aligned_zeros(len(scales) + texts.dense.shape[1], width))
     signs, duals = np.zeros((2, len(which), width), np.float32)
     signs[:, :n_classes] = -1
     signs[np.arange(len(which)), classes] = 1
-    for _ in range(_MOST_PASSES):
+    for _ in range(_MAX_PASSES):
         if (
-            _visit(texts, model, which, rng.permutation(len(which)), signs, costs, duals)
+            _run_pass(texts, model, which, rng.permutation(len(which)), signs, costs, duals)
             <= tolerance * duals.sum()
         ):
             break
@@ -116,7 +120,7 @@ def train_svm(
 
 
 def scores_of(texts: Texts, model: Linear, which: I64) -> F32:
-    """[texts, W]"""
+    """Return a row of class scores, padded to the SIMD width, for each of the texts `which`."""
     out = np.empty((len(which), model.weights.shape[1]), np.float32)
     _scores(texts, model, which, out)
     return out

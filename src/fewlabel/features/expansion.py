@@ -1,8 +1,8 @@
-"""A template applied to tokens: the key of every feature, with no string built.
+"""Applies a template to tokens, giving the 64-bit key of every feature without building its name.
 
-A feature's name is a row of pieces (text of the template, cells, padding), and its key is the hash
-of that name, folded from the pieces' own. Two lines that spell one name thus share a feature, as
-they do in CRF++.
+A feature's name is a series of pieces: the template's text, cells, and padding. Its key is the hash
+of that name, combined from the hashes of the pieces. Two lines that spell the same name thus share
+a feature, as they do in CRF++.
 """
 
 from collections.abc import Callable, Sequence
@@ -26,22 +26,28 @@ lazy from fewlabel.rules.matching import Matcher
 
 _NO_NUMBERS = np.empty((0, 0), np.float32)
 
-type View = tuple[int, tuple[Transform, ...]]  # A column, and what is done to it.
+type View = tuple[
+    int, tuple[Transform, ...]
+]  # A column's number, and the transforms applied to it.
 
 
 class Program(NamedTuple):
-    """Template lines as arrays. A line with a vector stands once for each of its numbers."""
+    """Template lines compiled to arrays. A line with a vector is repeated for each dimension."""
 
     starts: I64  # Line k has the steps `starts[k]` to `starts[k + 1]`.
     steps: I64  # [steps, 2]: a view and a row; or -1 and a piece of the template's own text.
     numbers: I64  # [lines, 2]: the column of `Inputs.numbers` that is its value, or -1; and a row.
-    solos: I64  # For a U line that reads just one cell, that step; else -1.
+    cell_steps: I64  # For a U line that reads just one cell, that step; else -1.
     reach: int  # The first pieces are the padding: this many before a sequence, as many after.
     skips_first: bool  # An edge needs a token before it.
 
 
 class Inputs(NamedTuple):
-    """In view v, token t shows the piece `ids[views[v, 0], t] + views[v, 1]`."""
+    """Tokens prepared for a program.
+
+    A view is a transformed column. In view v, token t has the piece numbered `ids[views[v, 0], t] +
+    views[v, 1]`. `prints` holds the pieces' hashes.
+    """
 
     bounds: I64
     ids: I32
@@ -53,7 +59,7 @@ class Inputs(NamedTuple):
 
 @inline
 def _piece(reach: int, words: I32, shift: int, source: int, low: int, high: int) -> int:
-    """What a view shows at a token, or the padding if that is outside its sequence."""
+    """Return the piece at token `source`, or padding if that is outside the sequence."""
     if source < low:
         return low - source - 1
     return reach + source - high if source >= high else words[unsigned(source)] + shift
@@ -68,13 +74,13 @@ def sequence_of(bounds: I64, t: int) -> int:
     return low
 
 
-_RUN = 256  # Tokens worked on a line at a time: their arrays stay in the nearest cache.
+_RUN_TOKENS = 256  # Each line is applied to this many tokens at once, which fit the L1 cache.
 TOKEN, LOW, HIGH = range(3)
 
 
 @inline
 def start_run(bounds: I64, first: int, size: int, run: I64) -> None:
-    """For each of some tokens: its number, and the bounds of its sequence."""
+    """Fill `run` with the number and the sequence bounds of `size` tokens, from `first` on."""
     sequence = sequence_of(bounds, first)
     for k in range(size):
         while bounds[sequence + 1] <= first + k:
@@ -86,7 +92,7 @@ def start_run(bounds: I64, first: int, size: int, run: I64) -> None:
 def line_keys(
     program: Program, inputs: Inputs, line: int, run: I64, keys: U64, values: F32
 ) -> None:
-    """The keys that a line gives at the first tokens of a run, and any values."""
+    """Write the keys and values that a line gives at a run's first `len(keys)` tokens."""
     prints, opening = inputs.prints, program.steps[program.starts[line], 1]  # It opens with U or B.
     for k in range(len(keys)):
         keys[k] = prints[opening, 0]
@@ -116,8 +122,8 @@ def line_keys(
         keys[k] = ABSENT if run[TOKEN, k] == run[LOW, k] else keys[k]
 
 
-class Room(NamedTuple):
-    """For one run."""
+class Workspace(NamedTuple):
+    """Scratch space for one run of consecutive tokens."""
 
     run: I64  # [3, tokens]
     keys: U64
@@ -126,23 +132,23 @@ class Room(NamedTuple):
 
 @kernel
 def _expand(
-    program: Program, inputs: Inputs, first: int, room: Room, keys: U64, values: F32
+    program: Program, inputs: Inputs, first: int, workspace: Workspace, keys: U64, values: F32
 ) -> None:
     lines = len(program.starts) - 1
-    for done in range(0, len(keys) // lines, len(room.keys)):
-        size = min(len(room.keys), len(keys) // lines - done)
-        start_run(inputs.bounds, first + done, size, room.run)
+    for done in range(0, len(keys) // lines, len(workspace.keys)):
+        size = min(len(workspace.keys), len(keys) // lines - done)
+        start_run(inputs.bounds, first + done, size, workspace.run)
         for line in range(lines):
-            line_keys(program, inputs, line, room.run, room.keys[:size], room.values)
+            line_keys(program, inputs, line, workspace.run, workspace.keys[:size], workspace.values)
             for k in range(size):
-                keys[unsigned((done + k) * lines + line)] = room.keys[k]
+                keys[unsigned((done + k) * lines + line)] = workspace.keys[k]
             for k in range(size if len(values) else 0):
-                values[(done + k) * lines + line] = room.values[k]
+                values[(done + k) * lines + line] = workspace.values[k]
 
 
 @kernel
-def _spell(program: Program, inputs: Inputs, places: I64, out: Strings) -> None:
-    """Fill in the names' starts, and unless `out.data` is empty their bytes."""
+def _write_names(program: Program, inputs: Inputs, places: I64, out: Strings) -> None:
+    """Write the offsets of the features' names, and their bytes unless `out.data` is empty."""
     lines, pieces = len(program.starts) - 1, inputs.pieces
     at = out.starts[0] = sequence = 0
     for k in range(len(places)):
@@ -164,7 +170,7 @@ def _spell(program: Program, inputs: Inputs, places: I64, out: Strings) -> None:
 
 
 class Expansion(NamedTuple):
-    """Place `t * lines + k` is what line k gives at token t."""
+    """A template applied to some tokens. Place `t * lines + k` is line k's feature at token t."""
 
     program: Program
     sources: Sequence[Line]
@@ -176,32 +182,33 @@ class Expansion(NamedTuple):
 
     @property
     def valued(self) -> bool:
+        """Whether features have numeric values, rather than all being 1."""
         return bool(self.inputs.numbers.shape[1])
 
-    def room(self) -> Room:
-        size = max(1, min(_RUN, int(self.inputs.bounds[-1])))
+    def workspace(self) -> Workspace:
+        size = max(1, min(_RUN_TOKENS, int(self.inputs.bounds[-1])))
         values = np.empty(size, np.float32) if self.valued else NO_VALUES
-        return Room(np.empty((3, size), np.int64), np.empty(size, np.uint64), values)
+        return Workspace(np.empty((3, size), np.int64), np.empty(size, np.uint64), values)
 
     def keys(self, first: int, last: int) -> tuple[U64, F32]:
-        """The keys and values at some tokens. A feature that does not fire has the key ABSENT."""
+        """Return the keys and values at a range of tokens. A feature that is off has key ABSENT."""
         keys = np.empty((last - first) * self.lines, np.uint64)
         values = np.empty(len(keys), np.float32) if self.valued else NO_VALUES
         if len(keys):
-            _expand(self.program, self.inputs, first, self.room(), keys, values)
+            _expand(self.program, self.inputs, first, self.workspace(), keys, values)
         return keys, values
 
     def names(self, places: I64) -> Strings:
         names = Strings(np.empty(0, np.uint8), np.zeros(len(places) + 1, np.int64))
         if len(places):
-            _spell(self.program, self.inputs, places, names)
+            _write_names(self.program, self.inputs, places, names)
             names = names._replace(data=np.zeros(names.starts[-1], np.uint8))
-            _spell(self.program, self.inputs, places, names)
+            _write_names(self.program, self.inputs, places, names)
         return names
 
 
 class Expander:
-    """A template, compiled once for all the tokens that it will meet."""
+    """A template, compiled once so that it can be applied to many batches of tokens."""
 
     def __init__(self, template: Template) -> None:
         self.template = template
@@ -220,7 +227,10 @@ class Expander:
         }
 
     def _word_list(self, view: View) -> Callable[[Column, I64], Column]:
-        """Entries get the transforms that the tokens get before they are looked up."""
+        """Return the function that looks tokens up in a view's word list or rules.
+
+        The list's entries first get the same transforms as the tokens.
+        """
         *earlier, (kind, name) = view[1]
         entries = self.template.word_lists[name]
         if kind == "rules":
@@ -262,7 +272,7 @@ class Expander:
             np.array(numbers, np.int64).reshape(-1, 2),
             np.array(
                 [
-                    -1 if skips_first else _solo(line, first)
+                    -1 if skips_first else _only_cell_step(line, first)
                     for line, first in zip(steps, starts, strict=False)
                 ],
                 np.int64,
@@ -283,7 +293,8 @@ class Expander:
         used = sum(size for _, size in self._vectors)
         return self._vectors.setdefault((macro.column, macro.numbers), used)
 
-    def _look(self, tokens: Tokens, view: View, done: dict[View, Column]) -> Column:
+    def _column_of(self, tokens: Tokens, view: View, done: dict[View, Column]) -> Column:
+        """Return a view's transformed column. `done` caches the views computed so far."""
         number, chain = view
         if view in done:
             return done[view]
@@ -293,7 +304,7 @@ class Expander:
         elif chain[-1].name == "position":
             column = transforms.position_in_sequence(tokens.bounds, int(chain[-1].argument))
         else:
-            source = self._look(tokens, (number, chain[:-1]), done)
+            source = self._column_of(tokens, (number, chain[:-1]), done)
             if chain[-1].name in LISTED:
                 column = self._word_lists[view](source, tokens.bounds)
             elif chain[-1].name == "jieba":
@@ -303,9 +314,9 @@ class Expander:
         return done.setdefault(view, column)
 
     def expand(self, tokens: Tokens) -> tuple[Expansion, Expansion]:
-        """The node features and the edge features of some tokens."""
+        """Return the node features and the edge features of the tokens."""
         done: dict[View, Column] = {}
-        columns = [self._look(tokens, view, done) for view in self._views]
+        columns = [self._column_of(tokens, view, done) for view in self._views]
         distinct = {id(column.ids): column.ids for column in columns}
         source_of = {key: k for k, key in enumerate(distinct)}
         texts, views = list(self._texts), []
@@ -328,7 +339,8 @@ class Expander:
         return Expansion(*self._nodes, inputs), Expansion(*self._edges, inputs)
 
 
-def _solo(steps: Sequence[tuple[int, int]], first: int) -> int:
+def _only_cell_step(steps: Sequence[tuple[int, int]], first: int) -> int:
+    """Return the number of the step that reads a cell, if there is exactly one, or else -1."""
     cells = [k for k, (view, _) in enumerate(steps, first) if view >= 0]
     return cells[0] if len(cells) == 1 else -1
 

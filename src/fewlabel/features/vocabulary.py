@@ -1,4 +1,4 @@
-"""Numbering features: from their keys to rows of weights."""
+"""Builds a model's feature vocabulary, and maps feature keys to rows of its weights."""
 
 import functools
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from fewlabel.features.expansion import (
     Expansion,
     Inputs,
     Program,
-    Room,
+    Workspace,
     line_keys,
     start_run,
 )
@@ -29,7 +29,7 @@ _CHUNK = 1 << 16  # Keys made at a time: few enough to be still in the cache whe
 
 
 @inline
-def _recall(
+def _cached_rows(
     program: Program,
     inputs: Inputs,
     line: int,
@@ -39,18 +39,21 @@ def _recall(
     out: I32,
     waiting: I64,
 ) -> int:
-    """Write the rows that are `known` for a line's one cell; list and count the other tokens."""
-    lines, step, count = len(program.solos), program.solos[line], 0
+    """Write the rows cached in `known` for a line that reads one cell.
+
+    List the tokens that are not cached in `waiting`, and return their number.
+    """
+    lines, step, count = len(program.cell_steps), program.cell_steps[line], 0
     row, words = program.steps[step, 1], inputs.ids[inputs.views[program.steps[step, 0], 0]]
     for k in range(size):
         t = run[TOKEN, k]
-        found = (
+        cached = (
             known[unsigned(words[unsigned(t + row)])]
             if run[LOW, k] <= t + row < run[HIGH, k]
             else 0
         )
-        out[unsigned(t * lines + line)] = found - 2
-        if found == 0:
+        out[unsigned(t * lines + line)] = cached - 2
+        if cached == 0:
             waiting[TOKEN, count] = t
             waiting[LOW, count] = run[LOW, k]
             waiting[HIGH, count] = run[HIGH, k]
@@ -64,7 +67,7 @@ def _look_up(
     inputs: Inputs,
     slots: U64,
     known: I32,
-    room: Room,
+    workspace: Workspace,
     waiting: I64,
     rows: I32,
     out: Features,
@@ -76,31 +79,35 @@ def _look_up(
     lines, n_tokens = len(known), inputs.bounds[-1]
     for first in range(0, n_tokens, len(rows)):
         size = min(len(rows), n_tokens - first)
-        start_run(inputs.bounds, first, size, room.run)
+        start_run(inputs.bounds, first, size, workspace.run)
         for line in range(lines):
-            solo, run, count = -1 if len(out.values) else program.solos[line], room.run, size
-            if solo >= 0:
+            cell_step, run, count = (
+                -1 if len(out.values) else program.cell_steps[line],
+                workspace.run,
+                size,
+            )
+            if cell_step >= 0:
                 run, count = (
                     waiting,
-                    _recall(program, inputs, line, run, size, known[line], out.rows, waiting),
+                    _cached_rows(program, inputs, line, run, size, known[line], out.rows, waiting),
                 )
-            line_keys(program, inputs, line, run, room.keys[:count], room.values)
-            find_rows(slots, room.keys[:count], rows)
+            line_keys(program, inputs, line, run, workspace.keys[:count], workspace.values)
+            find_rows(slots, workspace.keys[:count], rows)
             for k in range(count):
                 out.rows[unsigned(run[TOKEN, k] * lines + line)] = rows[k]
             for k in range(count if len(out.values) else 0):
-                out.values[run[TOKEN, k] * lines + line] = room.values[k]
-            for k in range(count if solo >= 0 else 0):
-                source = run[TOKEN, k] + program.steps[solo, 1]
+                out.values[run[TOKEN, k] * lines + line] = workspace.values[k]
+            for k in range(count if cell_step >= 0 else 0):
+                source = run[TOKEN, k] + program.steps[cell_step, 1]
                 if run[LOW, k] <= source < run[HIGH, k]:
-                    known[line, inputs.ids[inputs.views[program.steps[solo, 0], 0], source]] = (
-                        rows[k] + 2
-                    )
+                    known[
+                        line, inputs.ids[inputs.views[program.steps[cell_step, 0], 0], source]
+                    ] = rows[k] + 2
 
 
 @kernel
 def keep_known(features: Features, numbers: I32) -> int:
-    """In place, drop the rows below 0, after mapping them by `numbers` if there are any."""
+    """Map rows by any `numbers`, drop negative rows in place, and return how many are left."""
     rows, values = features.rows, features.values
     kept = low = 0
     for t in range(len(features.starts) - 1):
@@ -116,7 +123,7 @@ def keep_known(features: Features, numbers: I32) -> int:
 
 
 def renumber(features: Features, numbers: I32 = NO_FEATURES.rows) -> Features:
-    """Token by token, the rows that are 0 or more. The arrays of `features` are reused."""
+    """Map rows by `numbers`, if given, and drop negative rows. This overwrites `features`."""
     kept = keep_known(features, numbers)
     return Features(features.starts, features.rows[:kept], features.values[:kept])
 
@@ -126,20 +133,20 @@ def _chunks(expansion: Expansion) -> list[tuple[int, int]]:
     return [(first, min(first + step, tokens)) for first in range(0, tokens, step)]
 
 
-def _none_for(expansion: Expansion) -> Features:
-    """Edge features may be absent altogether, but every token has a list of node features."""
+def _no_features(expansion: Expansion) -> Features:
+    """Return empty features. Node features still need an offset for every token."""
     if expansion.program.skips_first:
         return NO_FEATURES
     return NO_FEATURES._replace(starts=np.zeros(expansion.inputs.bounds[-1] + 1, np.int64))
 
 
-def _room_for(expansion: Expansion) -> Features:
+def _allocate_features(expansion: Expansion) -> Features:
     size = int(expansion.inputs.bounds[-1]) * expansion.lines
     values = np.empty(size, np.float32) if expansion.valued else NO_VALUES
     return Features(np.arange(0, size + 1, expansion.lines), np.empty(size, np.int32), values)
 
 
-def _own_copy(attributes: Attributes, rows: I32) -> Features:
+def _copy_features(attributes: Attributes, rows: I32) -> Features:
     values = NO_VALUES if (attributes.values == 1).all() else attributes.values.copy()
     return Features(attributes.starts.copy(), rows, values)
 
@@ -166,33 +173,33 @@ class Vocabulary:
         return Vocabulary(self.keys[rows], self.names.take(rows))
 
     def find(self, keys: U64) -> I32:
-        """The row of each key, or -1."""
+        """Return the row of each key, or -1."""
         rows = np.empty(len(keys), np.int32)
         find_rows(self.slots, keys, rows)
         return rows
 
     def features(self, expansion: Expansion) -> Features:
         if not expansion.lines:
-            return _none_for(expansion)
-        found = _room_for(expansion)
+            return _no_features(expansion)
+        features = _allocate_features(expansion)
         program, _, inputs = expansion
         known = np.zeros((expansion.lines, inputs.ids.max(initial=0) + 1), np.int32)
-        room = expansion.room()
+        workspace = expansion.workspace()
         _look_up(
             program,
             inputs,
             self.slots,
             known,
-            room,
-            np.empty_like(room.run),
-            np.empty(len(room.keys), np.int32),
-            found,
+            workspace,
+            np.empty_like(workspace.run),
+            np.empty(len(workspace.keys), np.int32),
+            features,
         )
-        return renumber(found)
+        return renumber(features)
 
     def attribute_features(self, attributes: Attributes) -> Features:
         rows = self.find(Vocabulary.of(attributes.names.packed).keys)[attributes.names.ids]
-        return renumber(_own_copy(attributes, rows))
+        return renumber(_copy_features(attributes, rows))
 
 
 NO_VOCABULARY = Vocabulary(
@@ -201,9 +208,9 @@ NO_VOCABULARY = Vocabulary(
 
 
 def by_frequency(features: Features, size: int, min_count: int) -> tuple[Features, I64]:
-    """Renumber rows from the commonest, which keeps those together in the cache; drop the rare.
+    """Drop rare features, and renumber the rest from the commonest so that they cache well.
 
-    Also returns the old number of each new row.
+    Also return the old number of each new row.
     """
     counts = count_rows(features.rows, size)
     # 16 bits, for which NumPy's stable sort takes linear time.
@@ -215,29 +222,37 @@ def by_frequency(features: Features, size: int, min_count: int) -> tuple[Feature
 
 
 def learn_attributes(attributes: Attributes, min_count: int) -> tuple[Vocabulary, Features, I64]:
-    """The attributes seen often enough; where they occur; and the number each had in the data."""
+    """Build a vocabulary of the attributes that occur at least `min_count` times.
+
+    Also return each token's features, and the number that each attribute had in the data.
+    """
     names = attributes.names
-    features, order = by_frequency(_own_copy(attributes, names.ids.copy()), names.size, min_count)
+    features, order = by_frequency(
+        _copy_features(attributes, names.ids.copy()), names.size, min_count
+    )
     return Vocabulary.of(names.packed.take(order)), features, order
 
 
 def learn_vocabulary(
     expansion: Expansion, min_count: int, threads: int
 ) -> tuple[Vocabulary, Features, I64]:
-    """The features seen often enough; where they occur; and the place where each first did."""
+    """Build a vocabulary of the features that occur at least `min_count` times.
+
+    Also return each token's features, and the place in `expansion` where each feature first occurs.
+    """
     if not expansion.lines:
-        return NO_VOCABULARY, _none_for(expansion), np.empty(0, np.int64)
-    found, chunks = _room_for(expansion), _chunks(expansion)
+        return NO_VOCABULARY, _no_features(expansion), np.empty(0, np.int64)
+    numbered, chunks = _allocate_features(expansion), _chunks(expansion)
     numbering, places = Numbering(), [np.empty(0, np.int64)]
-    made = stream_map(lambda chunk: expansion.keys(*chunk), chunks, min(threads, 2))
+    chunk_features = stream_map(lambda chunk: expansion.keys(*chunk), chunks, min(threads, 2))
     values: F32
-    for (first, last), (chunk_keys, values) in zip(chunks, made, strict=True):
-        own = slice(first * expansion.lines, last * expansion.lines)
-        places.append(numbering.add(chunk_keys, found.rows[own]) + own.start)
-        found.values[own] = values
+    for (first, last), (chunk_keys, values) in zip(chunks, chunk_features, strict=True):
+        chunk_places = slice(first * expansion.lines, last * expansion.lines)
+        places.append(numbering.add(chunk_keys, numbered.rows[chunk_places]) + chunk_places.start)
+        numbered.values[chunk_places] = values
     keys = np.concatenate(numbering.keys)
     del numbering
-    features, order = by_frequency(renumber(found), len(keys), min_count)
+    features, order = by_frequency(renumber(numbered), len(keys), min_count)
     examples = np.concatenate(places)[order]
     vocabulary = Vocabulary(keys[order], expansion.names(examples))
     return vocabulary, features, examples

@@ -249,7 +249,7 @@ class Matcher:
         while True:
             out, reached = np.empty((size, 4), np.int64), np.zeros(len(self.rules), np.int64)
             count = machine.find_matches(
-                self._program, words, machine.make_room(self._program), reached, out
+                self._program, words, machine.make_workspace(self._program), reached, out
             )
             if count <= size:
                 break
