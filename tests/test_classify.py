@@ -15,14 +15,19 @@ from sklearn.preprocessing import normalize
 from sklearn.svm import LinearSVC
 
 import fewlabel
-from fewlabel.classify import auto
-from fewlabel.classify.calibration import balanced
+from fewlabel.active.loop import Loop
+from fewlabel.active.text_pool import TextSource
+from fewlabel.classify import auto, svm
+from fewlabel.classify.calibration import USUAL_SHARPNESS, balanced, softmax
 from fewlabel.classify.classifier import classifier_of
 from fewlabel.classify.features import Featuriser
+from fewlabel.classify.scaling import plain_scales
 from fewlabel.classify.svm import scores_of, train_svm
 from fewlabel.formats.reading import Reading
 from fewlabel.formats.texts import read_texts, write_texts
+from fewlabel.rules.files import RuleSet, load_rules
 from fewlabel.text.strings import as_array
+from fewlabel.training.options import TrainOptions
 
 PAIRS, TEST = make_questions(300, seed=0), make_questions(200, seed=1)
 FEW = [(text, label if k < 40 else None) for k, (text, label) in enumerate(PAIRS)]
@@ -137,6 +142,43 @@ def test_labels_in_other_shares_than_the_texts_do_no_harm():
         fewlabel.evaluate_classifier(taught, test).accuracy
         >= fewlabel.evaluate_classifier(plain, test).accuracy
     )
+
+
+def page_scores(loop):
+    lattice = loop.model.lattice(loop.pool.batch)
+    return lattice.marginals(None)[0][:, : len(loop.model.labels)]
+
+
+def test_the_page_trains_the_classifiers_svm_from_where_it_was(monkeypatch):
+    texts, names = [text for text, _ in PAIRS], sorted({label for _, label in PAIRS})
+    classes = np.array([names.index(label) for _, label in PAIRS[:200]], np.int32)
+    loop = Loop(TextSource.of(texts, TrainOptions()).pool(names, RuleSet([], [], [])))
+    passes, run_pass = [], svm._run_pass
+    monkeypatch.setattr(svm, "_run_pass", lambda *given: passes.append(1) or run_pass(*given))
+    loop.answer(0, classes)
+    loop.learn()
+    cold = len(passes)
+    loop.learn()
+    assert len(passes) - cold <= cold / 2
+
+    classes[7] = (classes[7] + 1) % len(names)
+    loop.answer(0, classes)
+    loop.answer(0, np.full(5, loop.unknown, np.int32))
+    loop.learn()
+    featuriser, features = Featuriser.learn(texts)
+    scales = plain_scales(features, featuriser.kinds)
+    model = auto.supervised_svm(features, scales, np.arange(5, 200), classes[5:], len(names), 0)
+    scores = scores_of(features, model, np.arange(len(texts)))[:, : len(names)]
+    assert page_scores(loop) == pytest.approx(softmax(USUAL_SHARPNESS * scores), abs=0.05)
+
+
+def test_one_exception_does_not_silence_a_rule_on_the_page():
+    texts = ["where is it", "who is he", "zebra one", "zebra two", "who is zebra", "zebra one too"]
+    pool = TextSource.of(texts, TrainOptions()).pool(["HUM", "LOC"], load_rules("LOC: zebra\n"))
+    loop = Loop(pool)
+    loop.answer(1, np.array([0, 0], np.int32))
+    loop.learn()
+    assert page_scores(loop)[3].argmax() == 1
 
 
 def test_harmful_guesses_are_left_out(monkeypatch):

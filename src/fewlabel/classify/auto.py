@@ -35,12 +35,23 @@ class TrainingResult(NamedTuple):
 
 
 def supervised_svm(
-    texts: Texts, scales: F32, which: I64, classes: I64, n_classes: int, seed: int
+    texts: Texts,
+    scales: F32,
+    which: I64,
+    classes: I64,
+    n_classes: int,
+    seed: int,
+    dual_coefficients: F32 | None = None,
 ) -> Linear:
-    """Train an SVM on the labelled texts numbered `which`. This is the first stage of training."""
+    """Train an SVM on the labelled texts numbered `which`. This is the first stage of training.
+
+    `dual_coefficients` is for a warm start, as in `train_svm`.
+    """
     scales = informed_scales(texts, scales, which, np.eye(n_classes, dtype=np.float32)[classes])
     costs = np.full(len(which), _COST, np.float32)
-    return train_svm(texts, scales, which, classes, n_classes, costs, seed)
+    return train_svm(
+        texts, scales, which, classes, n_classes, costs, seed, dual_coefficients=dual_coefficients
+    )
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ texts.
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,23 +24,28 @@ def rule_matches(texts: Texts, n_rules: int) -> tuple[I64, I64]:
     return texts.starts.searchsorted(places, side="right") - 1, texts.rows[places].astype(np.int64)
 
 
-def trusted_classes(
-    rules: Sequence[Rule], names: Sequence[str], texts: Texts, which: I64, classes: I64
-) -> list[int]:
-    """Return each rule's class number, or -1 if it is not firm or the labels contradict it.
+class RuleRecord(NamedTuple):
+    """How a rule does on the labelled texts."""
 
-    `which` numbers the labelled texts, and `classes` gives their classes.
-    """
+    rule_class: int  # -1 if the rule is not firm, or its class is unknown.
+    right: int  # The labelled matches that have that class.
+    labelled: int
+
+
+def rule_records(
+    rules: Sequence[Rule], names: Sequence[str], texts: Texts, which: I64, classes: I64
+) -> list[RuleRecord]:
+    """Check each rule against the labelled texts numbered `which`, whose classes are `classes`."""
     hit_texts, hit_rules = rule_matches(texts, len(rules))
-    known, trusted = np.full(len(texts.starts) - 1, -1), []
+    known, records = np.full(len(texts.starts) - 1, -1), []
     known[which] = classes
+    is_labelled = known[hit_texts] >= 0
+    hit_classes, hit_rules = known[hit_texts[is_labelled]], hit_rules[is_labelled]
     for k, rule in enumerate(rules):
-        name, given = type_named(rule.label, names), known[hit_texts[hit_rules == k]]
+        name, given = type_named(rule.label, names), hit_classes[hit_rules == k]
         rule_class = names.index(name) if rule.is_firm and name in names else -1
-        trusted.append(
-            rule_class if (given == rule_class).sum() >= rule.low * (given >= 0).sum() else -1
-        )
-    return trusted
+        records.append(RuleRecord(rule_class, int((given == rule_class).sum()), len(given)))
+    return records
 
 
 def deciding_classes(
@@ -47,7 +53,8 @@ def deciding_classes(
 ) -> list[int]:
     """Return the class that each rule sets outright, or -1. The list is empty if no rule does.
 
-    The labelled texts come first in `texts`, and `classes` gives their classes.
+    The labelled texts come first in `texts`, and `classes` gives their classes. A rule that
+    they contradict is left to the SVM.
     """
     hits = np.bincount(rule_matches(texts, len(rules))[1], minlength=len(rules))
     for rule, matches in zip(rules, hits, strict=True):
@@ -55,7 +62,11 @@ def deciding_classes(
             log.warning(
                 f"{rule.place}: this rule is not firm and matches no text, so has no effect"
             )
-    trusted = trusted_classes(rules, names, texts, np.arange(len(classes)), classes)
+    records = rule_records(rules, names, texts, np.arange(len(classes)), classes)
+    trusted = [
+        rule_class if right >= rule.low * labelled else -1
+        for rule, (rule_class, right, labelled) in zip(rules, records, strict=True)
+    ]
     deciding = np.where(hits < _ENOUGH_TO_LEARN, trusted, -1).tolist()
     return deciding if max(deciding, default=-1) >= 0 else []
 

@@ -1,4 +1,4 @@
-"""Weights a classifier's features by their kind, their rarity, and how well they predict classes."""
+"""Weights a classifier's features by their kind, their rarity, and how well they predict."""
 
 import numpy as np
 
@@ -56,6 +56,11 @@ def _divergences(
             )
             divergence += share * np.log(share / shares[j])
         out[row] = divergence
+
+
+def uninformed_scales(scales: F32) -> F32:
+    """Return the scales that `informed_scales` gives to features that none of its texts has."""
+    return scales * np.sqrt(np.float32(_FLOOR))
 
 
 def informed_scales(texts: Texts, scales: F32, which: I64, beliefs: F32) -> F32:

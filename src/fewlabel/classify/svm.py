@@ -65,6 +65,23 @@ def _add(weights: F32, row: int, block: int, step: Vector) -> None:
     store(weights, row, block, load(weights, row, block) + step)
 
 
+@inline
+def _add_text(texts: Texts, model: Linear, s: int, norm: float, block: int, step: Vector) -> None:
+    """Add text s's vector, times `step`, to the weights of one block of classes."""
+    for row in texts.rows[texts.starts[s] : texts.starts[s + 1]]:
+        _add(model.weights, row, block, step * splat(norm * model.scales[row]))
+    for d in range(texts.dense.shape[1]):
+        _add(model.weights, len(model.scales) + d, block, step * splat(texts.dense[s, d]))
+
+
+@kernel
+def _add_texts(texts: Texts, model: Linear, which: I64, coefficients: F32) -> None:
+    for k in range(len(which)):
+        norm = _inverse_norm(texts, model.scales, which[k])
+        for block in range(0, coefficients.shape[1], LANES):
+            _add_text(texts, model, which[k], norm, block, load(coefficients, k, block))
+
+
 @kernel
 def _run_pass(
     texts: Texts, model: Linear, which: I64, order: I64, signs: F32, costs: F32, duals: F32
@@ -84,13 +101,7 @@ def _run_pass(
             if change > 0:
                 store(duals, k, block, new)
                 moved += change
-                step = (new - old) * sign
-                for row in texts.rows[texts.starts[s] : texts.starts[s + 1]]:
-                    _add(model.weights, row, block, step * splat(norm * model.scales[row]))
-                for d in range(texts.dense.shape[1]):
-                    _add(
-                        model.weights, len(model.scales) + d, block, step * splat(texts.dense[s, d])
-                    )
+                _add_text(texts, model, s, norm, block, (new - old) * sign)
     return moved
 
 
@@ -103,19 +114,29 @@ def train_svm(
     costs: F32,
     seed: int,
     tolerance: float = _TOLERANCE,
+    dual_coefficients: F32 | None = None,
 ) -> Linear:
-    """Train on the texts numbered `which`. `classes` and `costs` give each one's class and C."""
+    """Train on the texts numbered `which`. `classes` and `costs` give each one's class and C.
+
+    For a warm start, pass `dual_coefficients` [which, padded classes]: the signed dual variables of
+    an earlier fit, with zeros for new texts. They are overwritten with those of this fit.
+    """
     width, rng = padded(n_classes), np.random.default_rng(seed)
     model = Linear(scales, aligned_zeros(len(scales) + texts.dense.shape[1], width))
     signs, duals = np.zeros((2, len(which), width), np.float32)
     signs[:, :n_classes] = -1
     signs[np.arange(len(which)), classes] = 1
+    if dual_coefficients is not None:
+        np.maximum(dual_coefficients * signs, 0, out=duals)  # A text's class may have changed.
+        _add_texts(texts, model, which, duals * signs)
     for _ in range(_MAX_PASSES):
         if (
             _run_pass(texts, model, which, rng.permutation(len(which)), signs, costs, duals)
             <= tolerance * duals.sum()
         ):
             break
+    if dual_coefficients is not None:
+        dual_coefficients[:] = duals * signs
     return model
 
 
