@@ -1,4 +1,4 @@
-"""fewlabel's servers as real processes."""
+"""Starts `fewlabel annotate` or `fewlabel serve` in a subprocess, with an HTTP client for it."""
 
 import os
 import subprocess

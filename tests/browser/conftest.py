@@ -18,7 +18,7 @@ def browser():
 
 @pytest.fixture
 def visit(browser):
-    """Open a server's page. The test fails if a script does, or if anything else is requested."""
+    """Open a server's page. A script error, or a request to any other host, fails the test."""
     context, faults = browser.new_context(viewport={"width": 1200, "height": 760}, locale="en"), []
     context.set_default_timeout(10_000)
 

@@ -1,4 +1,4 @@
-"""What a person does on the annotation page."""
+"""Helpers that use the annotation page as a person would: keys, clicks and drags."""
 
 from playwright.sync_api import expect
 

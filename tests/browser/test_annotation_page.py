@@ -235,7 +235,7 @@ def test_text_stays_text_in_every_language(start, visit, write):
             )
 
 
-def test_no_token_shows_nothing_and_a_dead_server_is_said(start, visit, write):
+def test_no_token_shows_nothing_and_a_stopped_server_is_reported(start, visit, write):
     server = start("annotate", "p", write("a.txt", "gặp Nam ở Huế"), "--labels", "PER")
     page = visit(server, server.root)
     expect(page.locator("#notice")).to_contain_text("token")

@@ -80,7 +80,7 @@ def test_a_second_click_or_a_held_key_does_nothing(asking):
     server, page = asking
 
     def double_click(target):
-        """With time between the clicks for the next screen to come."""
+        """Double-click slowly enough for the next screen to appear between the clicks."""
         target.hover()
         for count in (1, 2):
             page.mouse.down(click_count=count)
@@ -122,7 +122,7 @@ def test_marks_stay_and_an_undo_shows_what_it_took_back(asking, tmp_path):
     server, page = asking
     press(page, "1", "Enter")
     click(page, "#check-now")
-    page.locator(".passage .vouched").first.click()
+    page.locator(".passage .covered").first.click()
     press(page, "1", "ArrowDown", "2")
     marked = marks(page).all_text_contents()
     assert len(marked) == 2
@@ -158,24 +158,24 @@ def test_marks_stay_and_an_undo_shows_what_it_took_back(asking, tmp_path):
     assert server.api("progress")["answers"] == 0
 
 
-def test_the_import_that_is_named_is_taken_back(start, visit, write, tmp_path):
+def test_only_the_named_import_is_undone(start, visit, write, tmp_path):
     server = start("annotate", "p", write("a.txt", "gặp Nam"), "--labels", "PER")
     page, other = visit(server), visit(server)
     for each in (page, other):
         click(each, "[data-tab=files]")
     upload(page, write("b.txt", "gặp Lan"))
     upload(page, tmp_path / "a.txt")
-    click(page, named(page, "Take back the last import"))
+    click(page, named(page, "Undo the last import"))
     expect(page.locator("#notice")).to_contain_text("the import of b.txt?")
     upload(other, write("c.txt", "gặp Sơn"))
-    click(page, named(page, "Take it back"))
-    expect(page.locator("#notice")).to_contain_text("nothing was taken back")
+    click(page, named(page, "Undo this import"))
+    expect(page.locator("#notice")).to_contain_text("nothing was undone")
     assert len(texts(tmp_path / "p")) == 3
 
     click(other, "[data-tab=documents]")
     click(other, named(other, "Open").last)
-    click(page, named(page, "Take back the last import"))
-    click(page, named(page, "Take it back"))
+    click(page, named(page, "Undo the last import"))
+    click(page, named(page, "Undo this import"))
     assert texts(tmp_path / "p") == ["gặp Nam", "gặp Lan"]
 
     # The other tab still shows the document that has gone, whose number a new one now takes.

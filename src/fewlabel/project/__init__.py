@@ -1,1 +1,1 @@
-"""An annotation project: its store of documents and answers, imports, exports and live session."""
+"""Annotation projects: the store, imports and exports, and the session behind the page."""

@@ -111,7 +111,7 @@ class Session:
             answer = answer_checks.saved_answer(self.project, answer_id)
             learner, document = self.learner, answer.document
             if learner is None:
-                raise ConflictError("an import is being taken back; try again in a moment")
+                raise ConflictError("an import is being undone; try again in a moment")
             self.store.undo(answer, who, restore)
             left = [each for each in self.project.answers.values() if each.document == document]
             self.answers_of[document] = left

@@ -43,7 +43,7 @@ class ConflictError(InputError):
 
 
 class NotSavedError(InputError):
-    """The disk refused a change, and the project is as it was."""
+    """A change could not be written to disk, so the project is unchanged."""
 
 
 def _make_private(folder: Path) -> None:
@@ -264,7 +264,7 @@ class Store:
                 "the last import has been answered or undone; remove its answers first"
             )
         if key not in (None, last.key):
-            raise ConflictError("there has been another import meanwhile; nothing was taken back")
+            raise ConflictError("there has been a newer import, so nothing was undone")
         project, first, imported = self.project, last.first, last.answers
         with self._saving() as database:
             database.execute("PRAGMA secure_delete = ON")

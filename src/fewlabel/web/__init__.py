@@ -1,1 +1,1 @@
-"""The annotation page and the HTTP service."""
+"""The web servers: the page of `fewlabel annotate`, and the HTTP API of `fewlabel serve`."""

@@ -15,7 +15,7 @@ _MIN_TOKEN_LENGTH = 16
 
 
 def given_token() -> str | None:
-    """Return FEWLABEL_TOKEN, if set. It is no option, since others can read a command line."""
+    """Return the token from the environment, which other users cannot read as they can options."""
     token = os.environ.get("FEWLABEL_TOKEN") or None
     if token and not (
         len(token) >= _MIN_TOKEN_LENGTH

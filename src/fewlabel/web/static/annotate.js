@@ -1,4 +1,4 @@
-// The annotation page: its header, its screens, and the keyboard.
+// Starts the annotation page: draws its header, switches between its screens, and routes key presses.
 
 import { element, fill, takeToken } from "./common.js";
 import { documentScreen } from "./document.js";
@@ -39,12 +39,12 @@ function drawHeader() {
 shell.go = async (name, options) => {
   const before = shell.screen?.name;
   shell.screen = await SCREENS[name](options);
-  notify(null); // Its buttons would act on the screen that has gone.
+  notify(null); // Close any notice, because its buttons belong to the previous screen.
   if (shell.screen.name !== before) drawHeader();
   shell.screen.draw();
 };
 
-// A screen may have changes to save first.
+// Switch screens, after letting the current one save its changes.
 shell.leaveFor = (name, options) => (shell.screen?.leave ?? ((then) => then()))(() => shell.go(name, options));
 
 async function fetchProgress() {
@@ -58,7 +58,7 @@ async function fetchProgress() {
 
 let isStale = false;
 
-// Other failures here are not worth a notice: whatever the person does next will report them.
+// Polling reports only a stale page. The person's next action will report any other failure.
 shell.refresh = () => fetchProgress().then(() => {
   if (isStale) notify(null);
   isStale = false;
@@ -68,7 +68,7 @@ shell.refresh = () => fetchProgress().then(() => {
   report(error);
 });
 
-// Keys are known by their place, so any layout works. Those that an input method is using are its own.
+// Shortcuts use physical keys, so they work on any layout. Keys that an input method is handling are ignored.
 addEventListener("keydown", (event) => {
   if (event.isComposing || event.keyCode === 229 || event.ctrlKey || event.metaKey || event.altKey) return;
   const isPressing = event.target.matches?.("button:focus-visible") && ["Enter", "Space"].includes(event.code);
@@ -91,7 +91,7 @@ async function start() {
     const place = { document: draft.document, at: draft.asked[0] };
     const view = await api("document", place).catch((error) => (error.status === 422 ? null : Promise.reject(error)));
     if (view?.stamp === draft.stamp) return shell.go("document", place);
-    dropDraft(draft); // Its import has been taken back.
+    dropDraft(draft); // The draft's document was removed when its import was undone.
   }
   await shell.go("ask");
 }

@@ -1,4 +1,4 @@
-// Calls from the service's pages, which ask for the token when the server does.
+// Calls a route from the pages of `fewlabel serve` and draws the reply, or a form if a token is needed.
 
 import { call, element, fill } from "./common.js";
 

@@ -1,4 +1,5 @@
-// What all pages share. Text only ever enters a page as a text node or an attribute's value.
+// Helpers for all pages: building elements, colours, the token, and requests.
+// Text is inserted only as a text node or an attribute's value, so it is never parsed as HTML.
 
 const HUES = [205, 35, 135, 325, 265, 60, 175, 5, 95, 235, 295, 20];
 const SVG_TAGS = new Set(["svg", "line", "polygon", "polyline", "circle", "text"]);
@@ -25,7 +26,7 @@ export const fill = (node, ...children) => node.replaceChildren(...shown(childre
 
 export const hueOf = (rank) => HUES[Math.max(0, rank) % HUES.length];
 
-// The token comes after the address's #, and is then kept out of the address bar and the history.
+// Move the token from the URL's fragment to local storage, to keep it out of the address bar and history.
 export function takeToken() {
   const token = new URLSearchParams(location.hash.slice(1)).get("token");
   if (token) {
@@ -35,14 +36,14 @@ export function takeToken() {
 }
 takeToken();
 
-export class Refusal extends Error {
+export class RequestError extends Error {
   constructor(status, message) {
     super(message);
     this.status = status;
   }
 }
 
-// A status of 0 means that the server could not be reached.
+// Send a request, and throw a RequestError if it fails. Status 0 means that the server could not be reached.
 export async function request(path, body, headers = {}) {
   const token = localStorage.getItem("token");
   const response = await fetch(path, {
@@ -50,11 +51,11 @@ export async function request(path, body, headers = {}) {
     headers: token ? { ...headers, Authorization: `Bearer ${token}` } : headers,
     body: body instanceof Blob ? body : JSON.stringify(body),
   }).catch((error) => {
-    throw new Refusal(0, error.message);
+    throw new RequestError(0, error.message);
   });
   if (!response.ok) {
     const { detail } = await response.json().catch(() => ({ detail: response.statusText }));
-    throw new Refusal(response.status, detail);
+    throw new RequestError(response.status, detail);
   }
   return response;
 }

@@ -1,4 +1,4 @@
-// The screen with a page of one document, where anything can be corrected.
+// The screen that shows one page of a document, where any span can be corrected.
 
 import { element } from "./common.js";
 import { dropDraft, findDraft, keepDraft } from "./drafts.js";
@@ -18,7 +18,7 @@ export async function documentScreen({ document: number, page = null, at = 0, fr
   const seen = draft?.seen ?? view.revision;
   const editor = new Editor(view, whole, () => {
     if (editor.isChanged) keepDraft({ ...place, seen, ...editor.result() });
-    notify(null); // Its buttons would act on the marks as they were.
+    notify(null); // Close any notice, because its buttons refer to the marks before this change.
     draw();
   });
   if (draft) editor.restore(draft);
@@ -31,7 +31,7 @@ export async function documentScreen({ document: number, page = null, at = 0, fr
     const answer = editor.result();
     if (!answer.stretches.length) return then();
     const asked = [answer.stretches[0][0], answer.stretches.at(-1)[1]];
-    const done = () => (editor.vouched.clear(), dropDraft(place), then());
+    const done = () => (editor.covered.clear(), dropDraft(place), then());
     if (await save({ kind: "edit", key: newKey(), seen, asked, ...answer }, done)) notify(say("saved"));
   }
 
@@ -40,7 +40,7 @@ export async function documentScreen({ document: number, page = null, at = 0, fr
   const actions = {
     Enter: () => commit(reopen()),
     Escape: () => commit(() => shell.go(from)),
-    Backspace: () => (editor.vouched.size ? askWhatToUndo(() => (dropDraft(place), reopen()())) : undo(reopen())),
+    Backspace: () => (editor.covered.size ? askWhatToUndo(() => (dropDraft(place), reopen()())) : undo(reopen())),
   };
 
   function draw() {
@@ -56,9 +56,9 @@ export async function documentScreen({ document: number, page = null, at = 0, fr
       element("div", { class: "dock stack" },
         typeRow(editor.chosen.label, choose),
         element("div", { class: "row" },
-          button(say("save"), "Enter", actions.Enter, { class: "main", disabled: !editor.vouched.size }),
-          !classes && button(say("confirmPage"), null, () => (editor.vouch(0, size), commit(reopen())), { id: "confirm-page" }),
-          button(say("undo"), "⌫", actions.Backspace, { disabled: !editor.vouched.size && !shell.saved.length }),
+          button(say("save"), "Enter", actions.Enter, { class: "main", disabled: !editor.covered.size }),
+          !classes && button(say("confirmPage"), null, () => (editor.cover(0, size), commit(reopen())), { id: "confirm-page" }),
+          button(say("undo"), "⌫", actions.Backspace, { disabled: !editor.covered.size && !shell.saved.length }),
           element("span", { class: "grow" }),
           button(say("back"), "Esc", actions.Escape, { class: "quiet" })),
         !classes && editingHints())));
@@ -73,5 +73,5 @@ export async function documentScreen({ document: number, page = null, at = 0, fr
     return Boolean(action) || editor.keys(event);
   }
 
-  return { name: "documents", draw, keys, leave: commit, isUnsaved: () => editor.vouched.size > 0 };
+  return { name: "documents", draw, keys, leave: commit, isUnsaved: () => editor.covered.size > 0 };
 }

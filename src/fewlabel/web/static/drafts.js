@@ -1,4 +1,4 @@
-// Marks that are not saved yet. They stay in this tab, through other screens and reloads.
+// Keeps unsaved marks in this tab's session storage, so that they survive other screens and reloads.
 // A draft holds offsets and types, and no text.
 
 import { shell } from "./shell.js";
@@ -7,7 +7,7 @@ const storageKey = () => `drafts ${shell.progress.project}`;
 const nameOf = ({ kind, document, stamp, asked, replaces }) => JSON.stringify([kind === "edit", document, stamp, asked, replaces]);
 const store = (drafts) => sessionStorage.setItem(storageKey(), JSON.stringify(drafts));
 
-// The latest comes first.
+// The newest draft comes first.
 export const allDrafts = () => JSON.parse(sessionStorage.getItem(storageKey()) ?? "[]");
 
 const others = (place) => allDrafts().filter((draft) => nameOf(draft) !== nameOf(place));

@@ -1,22 +1,24 @@
-// A passage whose spans can be changed. It counts in the server's tokens, so it splits no character.
+// The span editor: draws a passage and lets the person change its spans by mouse or keyboard.
+// Positions count the server's tokens, so a span can never split a character.
 
 import { element, fill } from "./common.js";
 import { hue, isBusy } from "./shell.js";
 
 const overlaps = (span, first, end) => span.first < end && first < span.end;
 
-// The first token and the end of a stretch of characters, as far as the passage has it.
+// Convert a range of characters to [first, end] in tokens, clipped to the passage.
 export function tokensOf({ tokens }, [start, stop]) {
   return [tokens.findLastIndex((token) => token[1] <= start) + 1, tokens.findLastIndex((token) => token[0] < stop) + 1];
 }
 
 export class Editor {
-  // `vouched` are the tokens that the answer will cover: those asked about, and those touched.
+  // `covered` holds the tokens that the answer will cover: those asked about, and those edited.
+  // `chosen` is the selection: one of `spans`, or a range of tokens with no label.
   constructor(passage, { low, high, first, end, asked, className }, onChange) {
     Object.assign(this, { passage, low, high, onChange, limits: [low, high], isChanged: false });
     this.spans = passage.spans.map((span) => ({ ...span }));
-    this.vouched = new Set();
-    for (const [from, to] of asked) this.vouch(from, to);
+    this.covered = new Set();
+    for (const [from, to] of asked) this.cover(from, to);
     this.chosen = this.spanAt(first) ?? { first, end, label: null };
     this.node = element("div", { class: className, dir: "auto", onpointerdown: (event) => this.drag(event) });
   }
@@ -25,15 +27,15 @@ export class Editor {
     return this.spans.find((span) => overlaps(span, token, token + 1));
   }
 
-  // A span is vouched for whole or not at all.
-  vouch(first, end) {
+  // Add tokens to the answer, with the whole of any span that they overlap.
+  cover(first, end) {
     for (const span of this.spans.filter((each) => overlaps(each, first, end))) {
       [first, end] = [Math.min(first, span.first), Math.max(end, span.end)];
     }
-    for (let token = first; token < end; token++) this.vouched.add(token);
+    for (let token = first; token < end; token++) this.covered.add(token);
   }
 
-  // Puts back what `result` gave.
+  // Restore marks that `result` returned earlier.
   restore({ stretches, spans }) {
     const runs = stretches.map((stretch) => tokensOf(this.passage, stretch));
     this.spans = this.spans.filter((span) => !runs.some((run) => overlaps(span, ...run)));
@@ -41,19 +43,19 @@ export class Editor {
       const [first, end] = tokensOf(this.passage, span);
       if (first < end) this.spans.push({ first, end, label: span[2], source: "answer" });
     }
-    for (const run of runs) this.vouch(...run);
+    for (const run of runs) this.cover(...run);
     const { first } = this.chosen;
     this.chosen = this.spanAt(first) ?? { first, end: first + 1, label: null };
   }
 
   dropOtherGuesses() {
-    this.spans = this.spans.filter((span) => span.source === "answer" || this.vouched.has(span.first));
+    this.spans = this.spans.filter((span) => span.source === "answer" || this.covered.has(span.first));
   }
 
-  // Puts the chosen stretch among the spans, in place of any that it covers.
-  settle() {
+  // Add the selection to the spans, replacing any that it overlaps.
+  applySelection() {
     const { chosen } = this;
-    this.vouch(chosen.first, chosen.end);
+    this.cover(chosen.first, chosen.end);
     this.spans = this.spans.filter((span) => span !== chosen && !overlaps(span, chosen.first, chosen.end));
     chosen.source = "answer";
     this.isChanged = true;
@@ -62,7 +64,7 @@ export class Editor {
 
   setLabel(label) {
     this.chosen.label = label;
-    this.settle();
+    this.applySelection();
     this.onChange();
   }
 
@@ -71,10 +73,10 @@ export class Editor {
     const moved = { ...chosen, [bound]: chosen[bound] + step };
     if (moved.first < 0 || moved.first >= moved.end || moved.end > this.passage.tokens.length) return;
     const isInTheWay = (span) => span !== chosen && span.source === "answer" && overlaps(span, moved.first, moved.end);
-    if (chosen.label && this.spans.some(isInTheWay)) return; // It would wipe out the mark beside it.
-    if (chosen.label) this.vouch(chosen.first, chosen.end);
+    if (chosen.label && this.spans.some(isInTheWay)) return; // The move would delete the neighbouring mark.
+    if (chosen.label) this.cover(chosen.first, chosen.end);
     chosen[bound] += step;
-    if (chosen.label) this.settle();
+    if (chosen.label) this.applySelection();
     this.onChange();
   }
 
@@ -84,7 +86,7 @@ export class Editor {
     this.onChange();
   }
 
-  // A drag that starts or ends on the chosen span redraws it; any other makes a new stretch.
+  // A drag that overlaps the selected span changes its bounds. Any other drag makes a new selection.
   drag(event) {
     const tokenAt = ({ clientX, clientY }) =>
       Number(document.elementFromPoint(clientX, clientY)?.closest("[data-token]")?.dataset.token ?? NaN);
@@ -102,7 +104,7 @@ export class Editor {
     const listening = new AbortController();
     const finish = () => {
       listening.abort();
-      if (!this.node.isConnected) return; // Another screen has come meanwhile.
+      if (!this.node.isConnected) return; // The screen changed during the drag.
       const { first, end } = this.chosen;
       if (end - first === 1 && !event.shiftKey) this.choose(first);
       else if (before.label && overlaps(before, first, end)) this.setLabel(before.label);
@@ -113,7 +115,7 @@ export class Editor {
     reach(start);
   }
 
-  // Returns whether the key was one of its own.
+  // Handle an arrow key, and return whether the key was handled.
   keys(event) {
     const step = { ArrowLeft: -1, ArrowRight: 1 }[event.code];
     if (step) this.moveBound(event.shiftKey ? "first" : "end", step);
@@ -129,11 +131,11 @@ export class Editor {
 
   result() {
     const runs = [];
-    for (const token of [...this.vouched].sort((a, b) => a - b)) {
+    for (const token of [...this.covered].sort((a, b) => a - b)) {
       if (runs.at(-1)?.[1] === token) runs.at(-1)[1]++;
       else runs.push([token, token + 1]);
     }
-    const spans = this.spans.filter((span) => this.vouched.has(span.first)).sort((a, b) => a.first - b.first);
+    const spans = this.spans.filter((span) => this.covered.has(span.first)).sort((a, b) => a.first - b.first);
     return {
       document: this.passage.document,
       stamp: this.passage.stamp,
@@ -144,13 +146,13 @@ export class Editor {
 
   draw() {
     const { tokens, known } = this.passage;
-    const { chosen, vouched } = this;
-    // Whatever is marked past the usual context is shown, with a little of its own.
-    const [least, most] = [Math.min(chosen.first, ...vouched), Math.max(chosen.end - 1, ...vouched)];
+    const { chosen, covered } = this;
+    // Widen the view to show marks beyond the usual context, with two more tokens.
+    const [least, most] = [Math.min(chosen.first, ...covered), Math.max(chosen.end - 1, ...covered)];
     let low = least < this.low ? Math.max(0, least - 2) : this.low;
     let high = most >= this.high ? Math.min(tokens.length, most + 3) : this.high;
     [low, high] = [this.spanAt(low)?.first ?? low, this.spanAt(high - 1)?.end ?? high];
-    // Every span is drawn, since any may be saved. Chosen words with no type go around and inside them.
+    // Every span is drawn, since any may be saved. A selection with no label is drawn around and inside them.
     const marks = new Map(this.spans.map((span) => [span.first, span]));
     const inside = new Set();
     for (let token = chosen.first, run; token < chosen.end && !this.spans.includes(chosen); token++) {
@@ -159,7 +161,7 @@ export class Editor {
       else marks.set(token, (run = { first: token, end: token + 1, label: null }));
     }
     const piece = (text, token, next) => {
-      const state = vouched.has(token) && vouched.has(next) ? "vouched" : known[token] && known[next] ? "known" : null;
+      const state = covered.has(token) && covered.has(next) ? "covered" : known[token] && known[next] ? "known" : null;
       const classes = [state, inside.has(token) && inside.has(next) && "inside"].filter(Boolean);
       return element("span", { class: classes.join(" ") || null, "data-token": token }, text);
     };

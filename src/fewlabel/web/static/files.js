@@ -1,4 +1,4 @@
-// The screen for bringing files in and taking data and the model out.
+// The screen for importing files, and for exporting the annotations and the model.
 
 import { element } from "./common.js";
 import { api, attempt, button, notify, post, shell, show } from "./shell.js";
@@ -9,14 +9,14 @@ export function importCard(then) {
     if (!files.length) return;
     notify(say("working"), { choices: [element("span")] });
     const list = JSON.stringify(files.map((file) => [file.name, file.size]));
-    const found = await api("upload", new Blob([list, "\n", ...files]));
+    const imported = await api("upload", new Blob([list, "\n", ...files]));
     await shell.refresh();
     await then();
-    const summary = say("imported", found.documents, found.answers, found.guesses);
-    notify([summary, ...found.notes].join("\n"), { danger: found.notes.length > 0 });
+    const summary = say("imported", imported.documents, imported.answers, imported.guesses);
+    notify([summary, ...imported.notes].join("\n"), { danger: imported.notes.length > 0 });
   }
 
-  // The question names the import, and the server takes back only that one.
+  // Ask for confirmation. The request carries the import's key, so the server undoes no other import.
   async function askToUndo() {
     await shell.refresh();
     const last = shell.progress.last_import;

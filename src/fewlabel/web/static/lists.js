@@ -4,7 +4,7 @@ import { element, fill } from "./common.js";
 import { api, attempt, button, notify, report, shell, show, snippet, typeNames } from "./shell.js";
 import { language, say } from "./words.js";
 
-// Calls `work` when typing pauses, and never in the middle of a Telex or Pinyin composition.
+// Call `work` when typing pauses, and never in the middle of a Telex or Pinyin composition.
 function onPause(input, work) {
   let timer;
   const later = (event) => {
@@ -14,19 +14,19 @@ function onPause(input, work) {
   for (const name of ["input", "compositionend"]) input.addEventListener(name, later);
 }
 
-function opener(row, from) {
+function openButton(row, from) {
   return button(say("show"), null, () => shell.go("document", { document: row.document, at: row.at, from }), { class: "quiet" });
 }
 
-function remover(remove) {
-  const own = button(say("remove"), null, async () => {
-    if (!own.classList.replace("quiet", "danger")) {
+function removeButton(remove) {
+  const control = button(say("remove"), null, async () => {
+    if (!control.classList.replace("quiet", "danger")) {
       await remove();
       notify(say("removed"));
       await shell.refresh();
-    } else fill(own, say("sure"));
+    } else fill(control, say("sure"));
   }, { class: "quiet" });
-  return own;
+  return control;
 }
 
 const line = (content, caption, ...buttons) =>
@@ -43,9 +43,9 @@ async function listScreen(name, makeRow) {
 
   async function load(kept = []) {
     const query = search.value.trim();
-    const found = await api(name, { query, skip: kept.length });
+    const reply = await api(name, { query, skip: kept.length });
     if (query !== search.value.trim()) return;
-    [rows, more] = [[...kept, ...found.rows], found.more];
+    [rows, more] = [[...kept, ...reply.rows], reply.more];
     drawRows();
   }
 
@@ -65,11 +65,11 @@ export const historyScreen = () => listScreen("history", (row, reload) => {
   const caption = [say(`kind.${row.kind}`), new Date(row.time).toLocaleString(language()), row.name].join(" · ");
   const isShort = row.kind !== "import" && row.kind !== "edit";
   return line(snippet(row.runs), caption,
-    isShort ? button(say("change"), null, change, { class: "quiet" }) : opener(row, "history"), remover(remove));
+    isShort ? button(say("change"), null, change, { class: "quiet" }) : openButton(row, "history"), removeButton(remove));
 });
 
 export const documentsScreen = () => listScreen("documents", (row) =>
-  line(snippet(row.runs), `${row.name} · ${say("answerCount", row.answers)}`, opener(row, "documents")));
+  line(snippet(row.runs), `${row.name} · ${say("answerCount", row.answers)}`, openButton(row, "documents")));
 
 export async function rulesScreen() {
   const { classes } = shell.progress;
@@ -79,11 +79,11 @@ export async function rulesScreen() {
 
   async function preview() {
     const text = input.value;
-    const found = text.trim() ? await api("hits", { text }).catch((error) => ({ error })) : null;
+    const reply = text.trim() ? await api("hits", { text }).catch((error) => ({ error })) : null;
     if (text !== input.value) return;
-    fill(hits, found?.error ? element("div", { class: "danger" }, found.error.message) : found && [
-      element("div", {}, element("h3", {}, say("hits", found.hits))),
-      found.rows.map((row) => line(snippet(row.runs), row.name))]);
+    fill(hits, reply?.error ? element("div", { class: "danger" }, reply.error.message) : reply && [
+      element("div", {}, element("h3", {}, say("hits", reply.hits))),
+      reply.rows.map((row) => line(snippet(row.runs), row.name))]);
   }
 
   async function change(name, body) {
@@ -106,7 +106,7 @@ export async function rulesScreen() {
     const tryIt = () => ((input.value = row.text), scrollTo(0, 0), preview());
     const remove = () => (row.answer ? change("undo", { who: shell.who, id: row.answer, restore: false }) : change("remove_rule", { id: row.id }));
     return line(element("code", {}, row.text), row.answer ? say("fromAnswer") : row.given && say("given"),
-      button(say("show"), null, tryIt, { class: "quiet" }), remover(remove));
+      button(say("show"), null, tryIt, { class: "quiet" }), removeButton(remove));
   }
 
   function draw() {

@@ -1,18 +1,18 @@
-// The side panel: answers, entities of each type, and the learning curve.
+// Draws the side panel: the number of answers, the count of each type, and the learning curve.
 
 import { element, fill } from "./common.js";
 import { button, hue, shell } from "./shell.js";
 import { language, say } from "./words.js";
 
 const WIDTH = 260, HEIGHT = 130, LEFT = 28, BOTTOM = 18, EDGE = 7;
-const NARROW = 0.12; // Of the band, below which a flat curve means something.
+const NARROW = 0.12; // A flat curve is a reason to stop only if its interval is narrower than this.
 const percent = (share) => Math.round(100 * share);
 
 function plot(points) {
   const most = Math.max(1, points.at(-1).answers);
   const x = (answers) => LEFT + ((WIDTH - LEFT - EDGE) * answers) / most;
   const y = (share) => EDGE + (HEIGHT - BOTTOM - EDGE) * (1 - share);
-  const path = (field, own = points) => own.map((point) => `${x(point.answers)},${y(point[field])}`).join(" ");
+  const path = (field, ordered = points) => ordered.map((point) => `${x(point.answers)},${y(point[field])}`).join(" ");
   return element("svg", { class: "curve", viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: "img", "aria-label": say("curve") },
     [0, 0.5, 1].map((share) => [
       element("line", { x1: LEFT, x2: x(most), y1: y(share), y2: y(share) }),

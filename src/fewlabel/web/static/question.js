@@ -1,10 +1,10 @@
-// The screen with one question.
+// The screen that asks one question: about a passage, a word, a random check, or a text's class.
 
 import { element } from "./common.js";
 import { allDrafts, dropDraft, findDraft, keepDraft } from "./drafts.js";
 import { Editor, tokensOf } from "./editor.js";
 import { importCard } from "./files.js";
-import { api, attempt, button, newKey, notify, save, settle, shell, show, typeNames } from "./shell.js";
+import { api, attempt, button, newKey, notify, save, pauseInput, shell, show, typeNames } from "./shell.js";
 import { editingHints, typeOfKey, typeRow } from "./types.js";
 import { askWhatToUndo, undo } from "./undo.js";
 import { say } from "./words.js";
@@ -20,7 +20,7 @@ function makeEditor(view, onChange) {
   return editor;
 }
 
-function use({ tokens, first, end }) {
+function wordInContext({ tokens, first, end }) {
   const text = (from, to) => tokens.slice(from, to).map((token) => token[2] + token[3]).join("");
   return element("div", { class: "use", dir: "auto" }, text(0, first), element("b", {}, text(first, end)), text(end));
 }
@@ -36,7 +36,7 @@ function emptyScreen() {
 
 const undoLast = () => undo((view) => shell.go("ask", view.kind ? { view } : {}));
 
-// A question with unsaved marks comes before any new one.
+// Fetch the next question. One with unsaved marks comes before any new one.
 async function nextView(check) {
   const drafts = check ? [] : allDrafts().filter((draft) => draft.kind !== "edit");
   for (const { replaces } of drafts.filter((draft) => draft.replaces)) {
@@ -44,7 +44,7 @@ async function nextView(check) {
     if (view) return view;
   }
   const view = await api("ask", { who: shell.who, check, drafts: drafts.filter((draft) => !draft.replaces) });
-  if (!view.kind || !findDraft(placeOf(view))) drafts.forEach(dropDraft); // All have been answered meanwhile.
+  if (!view.kind || !findDraft(placeOf(view))) drafts.forEach(dropDraft); // Every draft's question has been answered elsewhere.
   return view;
 }
 
@@ -63,17 +63,17 @@ export async function questionScreen({ view, check = false } = {}) {
   const seen = draft?.seen ?? view.revision;
   const editor = makeEditor(view, () => {
     if (editor.isChanged && !classes) keepDraft({ ...place, seen, ...editor.result() });
-    notify(null); // Its buttons would act on the marks as they were.
+    notify(null); // Close any notice, because its buttons refer to the marks before this change.
     draw();
   });
-  // A check shows no guess, so one that is undone comes back with its marks.
+  // A check has no guesses to show, so an undone check gets back the marks of its answer.
   const marks = draft ?? (view.kind === "check" && view.undone);
   if (marks) editor.restore(marks);
   editor.isChanged = Boolean(draft);
   let wordLabel = view.label === NO_TYPE ? null : view.label;
   let sent = {}, wasWarned = false;
 
-  // The same content keeps its key, so a reply that was lost does not make two answers.
+  // An unchanged answer is sent again with the same key, so a lost reply cannot cause two answers.
   function send(answer) {
     const body = { ...place, seen, word: view.word, ...answer };
     if (sent.text !== JSON.stringify(body)) sent = { text: JSON.stringify(body), key: newKey() };
@@ -83,7 +83,7 @@ export async function questionScreen({ view, check = false } = {}) {
   async function leave() {
     dropDraft(place);
     await shell.go(view.replaces ? "history" : "ask");
-    await settle();
+    await pauseInput();
   }
 
   function takeBack() {
@@ -95,7 +95,7 @@ export async function questionScreen({ view, check = false } = {}) {
   function accept() {
     if (!typeNames().length) return notify(say(classes ? "firstClass" : "firstType"));
     if (classes && !editor.chosen.label) return notify(say("chooseFirst"));
-    // A check starts blank, so an Enter out of habit would say that the sentence has no entity.
+    // A check starts blank, so warn once: an Enter out of habit would say that it has no entities.
     if (view.kind === "check" && !classes && !editor.result().spans.length && !wasWarned) {
       wasWarned = true;
       return notify(say("reallyNone"));
@@ -121,7 +121,7 @@ export async function questionScreen({ view, check = false } = {}) {
   if (view.replaces) actions.Escape = actions.Space;
 
   function stage() {
-    if (isWord) return view.parts.map(use);
+    if (isWord) return view.parts.map(wordInContext);
     const [[, , text]] = part.tokens;
     if (classes) return element("div", { class: `passage whole ${text.length > 200 ? "long" : ""}`, dir: "auto" }, text);
     [editor.low, editor.high] = isWide() ? [0, part.tokens.length] : editor.limits;

@@ -1,4 +1,4 @@
-// The page where one pastes text and sees what the model finds.
+// The home page of `fewlabel serve`, where one pastes text and sees the model's result.
 
 import { callInto } from "./calling.js";
 import { element, hueOf } from "./common.js";
@@ -6,7 +6,7 @@ import { element, hueOf } from "./common.js";
 const percent = (share) => `${Math.round(100 * share)}%`;
 
 function entities(text, spans, hue) {
-  const characters = [...text]; // Offsets count code points, and a string's own indices do not.
+  const characters = [...text]; // Offsets count code points, but JavaScript strings count UTF-16 units.
   const slice = (from, to) => characters.slice(from, to).join("");
   const marked = spans.map((span, k) => [
     slice(spans[k - 1]?.end ?? 0, span.start),
@@ -28,9 +28,9 @@ function form({ kind, types }) {
   function send() {
     const text = input.value;
     result.hidden = false;
-    callInto(result, isTagger ? "/extract" : "/classify", { text }, (found) => isTagger
-      ? entities(text, found.spans, hue)
-      : element("div", { class: "found" }, element("mark", { hue: hue(found.label) }, found.label), ` ${percent(found.score)}`));
+    callInto(result, isTagger ? "/extract" : "/classify", { text }, (reply) => isTagger
+      ? entities(text, reply.spans, hue)
+      : element("div", { class: "found" }, element("mark", { hue: hue(reply.label) }, reply.label), ` ${percent(reply.score)}`));
   }
 
   input.addEventListener("keydown", (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) && send());

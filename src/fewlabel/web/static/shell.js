@@ -1,9 +1,9 @@
-// The state that the annotation page's screens share, and how they talk to the server and the person.
+// What the annotation page's screens share: its state, calls to the server, buttons and notices.
 
 import { element, fill, hueOf, request } from "./common.js";
 import { say } from "./words.js";
 
-const SETTLE_MS = 250;
+const PAUSE_MS = 250;
 
 export const newKey = () => [...crypto.getRandomValues(new Uint32Array(4))].join("-");
 
@@ -11,7 +11,7 @@ export const shell = {
   who: newKey(),
   progress: null,
   screen: null, // { name, draw(), keys?(event), leave?() }
-  saved: [], // This tab's answers, for undoing.
+  saved: [], // The ids of this tab's answers, for Undo.
   go: null,
   leaveFor: null,
   refresh: null,
@@ -26,8 +26,8 @@ export const show = (...children) => fill(document.querySelector("main"), ...chi
 
 export function button(text, key, action, properties = {}) {
   const onclick = (event) => {
-    if (event.detail) event.currentTarget.blur(); // Or Enter would press it again.
-    // A double-click's second click lands on whatever has taken this button's place.
+    if (event.detail) event.currentTarget.blur(); // Otherwise Enter would press it again.
+    // Ignore a double-click's second click, which may land on a new button in the same place.
     if (event.detail < 2) attempt(() => action(event));
   };
   return element("button", { type: "button", onclick, ...properties }, key && element("kbd", {}, key), text);
@@ -51,12 +51,13 @@ export function report(error) {
   notify(known ? say(known) : error.message, { danger: true });
 }
 
-// An action ends with this if a key that is struck twice would repeat it on something unseen.
-export const settle = () => new Promise((resolve) => setTimeout(resolve, SETTLE_MS));
+// Await this at the end of an action, so that a key pressed twice does not also act on the next screen.
+export const pauseInput = () => new Promise((resolve) => setTimeout(resolve, PAUSE_MS));
 
 export let isBusy = false;
 
-// One action at a time: a second Enter must not answer a question that nobody has seen.
+// Run an action and report its failure. Other actions are ignored until it ends, so that a second
+// Enter cannot answer a question that nobody has seen.
 export async function attempt(action) {
   if (isBusy) return;
   try {
@@ -72,7 +73,7 @@ export async function attempt(action) {
   document.body.removeAttribute("aria-busy");
 }
 
-// Resolves to whether it was saved. After a failure the screen stays, to be sent again.
+// Save an answer, call `then`, and resolve to whether it was saved. On failure the screen is unchanged.
 export async function save(answer, then) {
   try {
     const { id, own } = await api("answer", { who: shell.who, ...answer });
@@ -91,7 +92,7 @@ export async function save(answer, then) {
   return true;
 }
 
-// Runs of text from the server: each has a type, or "" if it was judged, or null.
+// Draw runs of [text, label]. The label is a type, "" for other answered text, or null for context.
 export const snippet = (runs) =>
   element("div", { dir: "auto" }, runs.map(([text, label]) =>
     label ? element("mark", { hue: hue(label), "data-label": label }, text)

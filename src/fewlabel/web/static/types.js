@@ -1,4 +1,4 @@
-// The row of types under a passage, and the digits that choose them.
+// Draws the row of type buttons under a passage, and maps digit keys to types.
 
 import { element } from "./common.js";
 import { api, attempt, button, hue, shell, typeNames } from "./shell.js";
@@ -6,7 +6,7 @@ import { say } from "./words.js";
 
 const keyOf = (rank) => (rank < 9 ? `${rank + 1}` : rank < 18 ? `⇧${rank - 8}` : null);
 
-// The type that a key stands for: null for none, undefined if it stands for nothing.
+// Return the type that a key selects: null for "not an entity", undefined if the key selects nothing.
 export function typeOfKey(event) {
   const digit = /^(?:Digit|Numpad)(\d)$/.exec(event.code)?.[1];
   if (digit === "0") return shell.progress.classes ? undefined : null;
@@ -15,7 +15,7 @@ export function typeOfKey(event) {
   return digit && names[Number(digit) - 1 + (event.shiftKey && event.key !== digit ? 9 : 0)];
 }
 
-function adder() {
+function addTypeButton() {
   const title = say(shell.progress.classes ? "addClass" : "addType");
   const add = async (input) => {
     await api("add_type", { text: input.value });
@@ -36,10 +36,10 @@ function adder() {
 }
 
 export function typeRow(current, choose) {
-  const own = typeNames().map((name, rank) =>
+  const buttons = typeNames().map((name, rank) =>
     button([element("span", { class: "dot" }), name], keyOf(rank), () => choose(name), { hue: hue(name), "aria-pressed": name === current }));
   const none = !shell.progress.classes && button(say("none"), "0", () => choose(null), { "aria-pressed": !current });
-  return element("div", { class: "row types" }, own, none, adder());
+  return element("div", { class: "row types" }, buttons, none, addTypeButton());
 }
 
 export function editingHints() {

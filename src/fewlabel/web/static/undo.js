@@ -1,10 +1,10 @@
-// Taking back this tab's last answer, and showing which it was.
+// Undoes this tab's last answer, and shows which answer that was.
 
 import { element } from "./common.js";
-import { api, button, notify, settle, shell, snippet } from "./shell.js";
+import { api, button, notify, pauseInput, shell, snippet } from "./shell.js";
 import { say } from "./words.js";
 
-// `then` draws the next screen, given the question if it is open again.
+// `then` draws the next screen. It is given the answer's question, if that is open again.
 export async function undo(then) {
   if (!shell.saved.length) return;
   let view;
@@ -21,7 +21,7 @@ export async function undo(then) {
   const { kind, runs } = view.undone;
   const title = element("div", { class: "soft small" }, say("undone", say(`kind.${kind}`)));
   notify([title, snippet(runs)], { choices: [button(say("close"), null, () => notify(null))] });
-  await settle();
+  await pauseInput();
 }
 
 // With unsaved marks on the screen, Undo could mean either those or the last answer.

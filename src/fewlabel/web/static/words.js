@@ -1,4 +1,4 @@
-// The interface in English, Vietnamese and Chinese. {0} and {1} are filled in.
+// The annotation page's strings in English, Vietnamese and Chinese. `say` fills in {0}, {1} and {2}.
 
 export const LANGUAGES = { en: "English", vi: "Tiếng Việt", zh: "中文" };
 
@@ -54,7 +54,7 @@ const WORDS = {
   unsaved: ["Your marks here are not saved yet.", "Các đánh dấu ở đây chưa được lưu.", "这里的标注尚未保存。"],
   clearMarks: ["Clear the marks", "Xóa các đánh dấu", "清除标注"],
   undoSaved: ["Undo the last answer", "Hoàn tác câu trả lời trước", "撤销上一个回答"],
-  undone: ["This answer was taken back ({0}):", "Đã hoàn tác câu trả lời này ({0}):", "已撤销此回答（{0}）："],
+  undone: ["This answer was undone ({0}):", "Đã hoàn tác câu trả lời này ({0}):", "已撤销此回答（{0}）："],
   saved: ["Saved.", "Đã lưu.", "已保存。"],
 
   search: ["Search", "Tìm kiếm", "搜索"],
@@ -68,21 +68,21 @@ const WORDS = {
   answerCount: ["Answers: {0}", "Câu trả lời: {0}", "回答：{0}"],
 
   ruleHelp: ["Write a type, a colon and words. Brackets mark the entity within its context.", "Viết tên loại, dấu hai chấm, rồi các từ. Dấu ngoặc vuông đánh dấu thực thể trong ngữ cảnh.", "依次写出类型、冒号和词语。方括号标出上下文中的实体。"],
-  classRuleHelp: ["Write a class, a colon and words that point to it.", "Viết tên lớp, dấu hai chấm, rồi các từ gợi ý lớp đó.", "依次写出类别、冒号和提示该类别的词语。"],
+  classRuleHelp: ["Write a class, a colon and words that suggest it.", "Viết tên lớp, dấu hai chấm, rồi các từ gợi ý lớp đó.", "依次写出类别、冒号和提示该类别的词语。"],
   ruleExample: ["{0}: (Mr, Ms) \".\"? [<Capital>+]", "{0}: (ông, bà, bị cáo) [<Capital>+]", "{0}: [张三, 李四]"],
   classRuleExample: ["{0}: where, which city", "{0}: ở đâu, nơi nào", "{0}: 哪里, 什么地方"],
   addRule: ["Add the rule", "Thêm quy tắc", "添加规则"],
-  hits: ["Hits: {0}", "Số lần khớp: {0}", "命中：{0}"],
+  hits: ["Matches: {0}", "Số lần khớp: {0}", "命中：{0}"],
   given: ["From --rules", "Từ --rules", "来自 --rules"],
   fromAnswer: ["From an answer", "Từ một câu trả lời", "来自回答"],
 
   import: ["Add documents or annotations", "Thêm tài liệu hoặc dữ liệu đã gán nhãn", "添加文档或已有标注"],
   drop: ["Drop text, Word, PDF, Excel, CSV or JSON Lines files here. They stay on the computer that runs fewlabel.", "Thả tệp văn bản, Word, PDF, Excel, CSV hoặc JSON Lines vào đây. Tệp không rời khỏi máy chạy fewlabel.", "将文本、Word、PDF、Excel、CSV 或 JSON Lines 文件拖到此处。文件不会离开运行 fewlabel 的电脑。"],
-  undoImport: ["Take back the last import", "Hoàn tác lần nhập gần nhất", "撤销上次导入"],
-  undoImportSure: ["Take back the import of {0}?\nDocuments to delete: {1}. Answers to delete: {2}.", "Hoàn tác lần nhập {0}?\nTài liệu sẽ bị xóa: {1}. Câu trả lời sẽ bị xóa: {2}.", "要撤销导入的 {0} 吗？\n将删除文档：{1}。将删除回答：{2}。"],
-  takeBack: ["Take it back", "Hoàn tác lần nhập này", "撤销此次导入"],
-  importUndone: ["The import of {0} was taken back.", "Đã hoàn tác lần nhập {0}.", "已撤销导入的 {0}。"],
-  otherImport: ["There has been another import meanwhile, so nothing was taken back.", "Vừa có một lần nhập khác nên chưa hoàn tác gì.", "期间又有一次导入，因此未撤销任何内容。"],
+  undoImport: ["Undo the last import", "Hoàn tác lần nhập gần nhất", "撤销上次导入"],
+  undoImportSure: ["Undo the import of {0}?\nDocuments to delete: {1}. Answers to delete: {2}.", "Hoàn tác lần nhập {0}?\nTài liệu sẽ bị xóa: {1}. Câu trả lời sẽ bị xóa: {2}.", "要撤销导入的 {0} 吗？\n将删除文档：{1}。将删除回答：{2}。"],
+  takeBack: ["Undo this import", "Hoàn tác lần nhập này", "撤销此次导入"],
+  importUndone: ["The import of {0} was undone.", "Đã hoàn tác lần nhập {0}.", "已撤销导入的 {0}。"],
+  otherImport: ["There has been a newer import, so nothing was undone.", "Vừa có một lần nhập khác nên chưa hoàn tác gì.", "期间又有一次导入，因此未撤销任何内容。"],
   choose: ["Choose files", "Chọn tệp", "选择文件"],
   working: ["Working…", "Đang xử lý…", "处理中…"],
   imported: ["New documents: {0}. With answers: {1}. With guesses: {2}.", "Tài liệu mới: {0}. Có câu trả lời: {1}. Có dự đoán: {2}.", "新文档：{0}。含回答：{1}。含预测：{2}。"],
@@ -93,8 +93,8 @@ const WORDS = {
   "annotations.jsonl": ["The documents with your answers", "Tài liệu kèm câu trả lời của bạn", "文档及您的回答"],
   "annotations.tsv": ["Your answers as token columns", "Câu trả lời dạng cột", "按词分列的回答"],
   "annotations.xlsx": ["Your answers as a spreadsheet", "Câu trả lời dạng bảng tính", "回答（电子表格）"],
-  "entities.xlsx": ["All entities: your answers, and the model's for the rest", "Mọi thực thể: câu trả lời của bạn, phần còn lại do mô hình đoán", "全部实体：您的回答，其余由模型预测"],
-  "predictions.xlsx": ["All classes: your answers, and the model's for the rest", "Mọi lớp: câu trả lời của bạn, phần còn lại do mô hình đoán", "全部类别：您的回答，其余由模型预测"],
+  "entities.xlsx": ["All entities: your answers, and the model's predictions for the rest", "Mọi thực thể: câu trả lời của bạn, phần còn lại do mô hình đoán", "全部实体：您的回答，其余由模型预测"],
+  "predictions.xlsx": ["All classes: your answers, and the model's predictions for the rest", "Mọi lớp: câu trả lời của bạn, phần còn lại do mô hình đoán", "全部类别：您的回答，其余由模型预测"],
 
   answers: ["Answers given", "Số câu đã trả lời", "已回答"],
   share: ["{0} of the text is labelled", "Đã gán nhãn {0} văn bản", "已标注全部文本的 {0}"],
@@ -108,16 +108,16 @@ const WORDS = {
   onChecks: ["Scored on {0} random checks. When the curve stays flat, you can stop.", "Đo trên {0} lần kiểm tra ngẫu nhiên. Khi đường cong đi ngang, bạn có thể dừng.", "基于 {0} 次随机抽查。曲线趋于平稳时即可停止。"],
   fewChecks: ["Scored on {0} random checks. More of them will narrow the band.", "Đo trên {0} lần kiểm tra ngẫu nhiên. Kiểm tra thêm sẽ thu hẹp khoảng ước lượng.", "基于 {0} 次随机抽查。抽查越多，区间越窄。"],
   onTest: ["Scored on the test file. When the curve stays flat, you can stop.", "Đo trên tệp kiểm thử. Khi đường cong đi ngang, bạn có thể dừng.", "基于测试文件。曲线趋于平稳时即可停止。"],
-  needsChecks: ["The curve appears after {0} random checks, which come among the questions.", "Đường cong xuất hiện sau {0} lần kiểm tra ngẫu nhiên, xen giữa các câu hỏi.", "完成 {0} 次随机抽查后显示曲线，抽查会穿插在问题之间。"],
-  noChecks: ["There is too little text to keep some for checks.", "Văn bản quá ít nên không thể dành phần để kiểm tra.", "文本太少，无法留出抽查样本。"],
+  needsChecks: ["The curve appears after {0} random checks, which are mixed in with the questions.", "Đường cong xuất hiện sau {0} lần kiểm tra ngẫu nhiên, xen giữa các câu hỏi.", "完成 {0} 次随机抽查后显示曲线，抽查会穿插在问题之间。"],
+  noChecks: ["There is too little text to set some aside for random checks.", "Văn bản quá ít nên không thể dành phần để kiểm tra.", "文本太少，无法留出抽查样本。"],
   checkNow: ["Do a check now", "Kiểm tra ngay", "立即抽查"],
 
   unreachable: ["fewlabel cannot be reached, so this was not saved. Start it again, and try once more.", "Không kết nối được với fewlabel nên chưa lưu. Hãy khởi động lại rồi thử lại.", "无法连接 fewlabel，内容尚未保存。请重新启动后再试。"],
   unauthorised: ["Open the address that fewlabel printed, with its token.", "Hãy mở địa chỉ mà fewlabel đã in ra, kèm mã truy cập.", "请打开 fewlabel 输出的带令牌的地址。"],
-  stale: ["This page shows a project or a document that is no longer open here, so it saves nothing. Reload it.", "Dự án hoặc tài liệu trên trang này không còn mở ở đây nên trang không lưu gì. Hãy tải lại trang.", "此页面显示的项目或文档已不在此处打开，因此不会保存任何内容。请重新加载页面。"],
+  stale: ["This page shows a project or a document that is no longer open here, so nothing can be saved. Reload the page.", "Dự án hoặc tài liệu trên trang này không còn mở ở đây nên trang không lưu gì. Hãy tải lại trang.", "此页面显示的项目或文档已不在此处打开，因此不会保存任何内容。请重新加载页面。"],
   reload: ["Reload", "Tải lại", "重新加载"],
-  notSaved: ["Not saved: the disk refused it. Make room, and try again.", "Chưa lưu: ổ đĩa từ chối ghi. Hãy giải phóng dung lượng rồi thử lại.", "未保存：磁盘无法写入。请释放空间后重试。"],
-  conflict: ["Someone has answered this differently meanwhile.", "Có người vừa trả lời khác cho phần này.", "其他人刚刚给出了不同的回答。"],
+  notSaved: ["This was not saved, because the disk could not be written to. Free some space and try again.", "Chưa lưu: ổ đĩa từ chối ghi. Hãy giải phóng dung lượng rồi thử lại.", "未保存：磁盘无法写入。请释放空间后重试。"],
+  conflict: ["Someone else has just answered this differently.", "Có người vừa trả lời khác cho phần này.", "其他人刚刚给出了不同的回答。"],
   useMine: ["Use mine", "Dùng của tôi", "使用我的"],
   keepTheirs: ["Keep theirs", "Giữ của họ", "保留对方的"],
   close: ["Close", "Đóng", "关闭"],
