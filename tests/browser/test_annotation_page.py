@@ -184,8 +184,9 @@ def test_undo_change_and_remove(start, visit, write, tmp_path):
     assert saved_spans(tmp_path / "p") == [[]]
 
 
-def test_rules_show_their_hits_and_then_guess(start, visit, write):
-    page = visit(start("annotate", "p", write("a.txt", "gặp ông Lê Nam và ông Sơn ở Huế")))
+def test_rules_show_their_hits_and_then_guess(start, visit, write, tmp_path):
+    text = "gặp ông Lê Nam và ông Sơn ở Huế"
+    page = visit(start("annotate", "p", write("a.txt", text)))
     click(page, "[data-tab=rules]")
     page.fill("#rule", "PER: ông [<Capital>+")
     expect(page.locator("#hits")).to_contain_text("with no ]")
@@ -194,7 +195,10 @@ def test_rules_show_their_hits_and_then_guess(start, visit, write):
     press(page, "Enter")
     expect(page.locator("#rules")).to_contain_text("PER: ông")
     open_document(page)
-    expect(page.locator("mark.guess")).to_have_text(["Lê Nam", "Sơn"])
+    # The guesses are those of `train`, whose model generalises beyond the rule's matches.
+    trained = [span.text for span in fewlabel.train(tmp_path / "p").extract(text)]
+    assert trained[:2] == ["Lê Nam", "Sơn"]
+    expect(page.locator("mark.guess")).to_have_text(trained)
 
 
 def test_two_tabs_that_disagree_are_told(start, visit, write, tmp_path):
