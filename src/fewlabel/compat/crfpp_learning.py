@@ -175,7 +175,7 @@ def learn(
     sentences = len(data.batch.bounds) - 1
     if not n_weights:
         raise InputError(f"{data_path}: no feature occurs {options.freq} times; give a lower -f")
-    crfpp_model.require_room(n_weights)
+    crfpp_model.require_storable(n_weights)
     write_log(
         f"reading training data: {''.join(f'{k}.. ' for k in range(100, sentences + 1, 100))}\n"
         f"Done!{time.perf_counter() - started:.2f} s\n\n"

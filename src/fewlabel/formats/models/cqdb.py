@@ -1,4 +1,7 @@
-"""CQDB, the table of strings inside a CRFsuite model. Offsets count from the table's own start."""
+"""Reading and writing CQDB, the hashed table of strings inside a CRFsuite model file.
+
+All offsets count from the start of the table.
+"""
 
 import struct
 
@@ -19,7 +22,7 @@ _WORD = 0xFFFFFFFF
 
 
 def read_strings(data: U8) -> Strings:
-    """The strings in the order of their ids. `data` may run on past the table."""
+    """Return the strings in the order of their ids. `data` may run on past the table."""
     require(len(data) >= _RECORDS_AT, "it is cut short")
     tag, size, _, marker, count, ids_at = _HEAD.unpack(data[: _HEAD.size].tobytes())
     require(tag == b"CQDB" and marker == _MARKER, "a table of names is missing")
@@ -47,7 +50,7 @@ def _word_at(data: U8, at: int, end: int) -> int:
 
 @kernel
 def _hash(names: Strings, out: I64) -> None:
-    """Bob Jenkins's lookup3 (hashlittle, seed 0) of each name with its NUL."""
+    """Compute Bob Jenkins's lookup3 (hashlittle, seed 0) of each name with its NUL."""
     for k in range(len(out)):
         at, end = names.starts[k], names.starts[k + 1]
         a = b = c = 0xDEADBEEF + end - at
@@ -73,6 +76,7 @@ def _put_word(word: int, out: U8, at: int) -> None:
 
 @kernel
 def _fill(names: Strings, hashes: I64, tables: I64, records: U8, slots: NDArray[np.uint32]) -> None:
+    """Write each name's record, and enter it in its hash table by linear probing."""
     for k in range(len(hashes)):
         at = names.starts[k] + 8 * k
         _put_word(k, records, at)
@@ -87,6 +91,7 @@ def _fill(names: Strings, hashes: I64, tables: I64, records: U8, slots: NDArray[
 
 
 def write_strings(names: Strings) -> bytes:
+    """Return a table in which the id of each name is its position in `names`."""
     count = names.size
     hashes, records = np.empty(count, np.int64), np.empty(len(names.data) + 8 * count, np.uint8)
     _hash(names, hashes)

@@ -1,4 +1,4 @@
-"""CRF++'s binary and text model files."""
+"""Reading and writing CRF++'s model files, both binary and text."""
 
 import io
 import re
@@ -24,7 +24,11 @@ _WEIGHT_BYTES = 40
 
 
 class CrfppModel(NamedTuple):
-    """A U feature has a weight for each label from its id on, and a B feature one for each pair."""
+    """The contents of a CRF++ model file.
+
+    A feature's weights start at its id. A unigram feature, whose name starts with U, has one for
+    each label. A bigram feature, whose name starts with B, has one for each pair of labels.
+    """
 
     labels: Sequence[str]
     templates: Sequence[str]
@@ -89,7 +93,7 @@ def read_text(data: U8) -> CrfppModel:
     return _checked(CrfppModel(labels, templates, int(settings["xsize"]), names, ids, weights))
 
 
-def require_room(n_weights: int) -> None:
+def require_storable(n_weights: int) -> None:
     if n_weights >= 2**31:
         raise TooBigError(
             f"the model would have {n_weights:,} weights, and CRF++'s file holds 2^31; drop rare "
@@ -102,6 +106,7 @@ def _lines(texts: Sequence[str], end: str) -> bytes:
 
 
 def binary_parts(model: CrfppModel) -> Iterator[Any]:
+    """Yield the buffers that make up the binary file."""
     cells, _ = double_array.build(model.names, model.ids)
     labels, templates = _lines(model.labels, "\0"), _lines(model.templates, "\0")
     templates += b"\0" * (-(len(labels) + len(templates)) % 4)
@@ -111,7 +116,7 @@ def binary_parts(model: CrfppModel) -> Iterator[Any]:
 
 @kernel
 def _print_weights(weights: F32, out: U8) -> int:
-    """As "%.16f\\n", for weights below 1e18."""
+    """Write each weight, capped at 1e18, as "%.16f\\n" would. Return the number of bytes."""
     at = 0
     for weight in weights:
         out[at] = _MINUS
@@ -129,6 +134,7 @@ def _print_weights(weights: F32, out: U8) -> int:
 
 
 def text_parts(model: CrfppModel) -> Iterator[Any]:
+    """Yield the buffers that make up the text file."""
     head = [f"version: {_VERSION}", "cost-factor: 1", f"maxid: {len(model.weights)}"]
     _, order = double_array.build(model.names, model.ids)
     names = zip(model.ids[order].tolist(), model.names.take(order).to_list(), strict=True)

@@ -1,4 +1,4 @@
-"""The double-array trie in which CRF++ keeps its feature names.
+"""Reading and building the double-array trie in which CRF++ keeps its feature names.
 
 A cell is (base, check). From state s, code c leads to cell s + c if that cell's check is s. Code 0
 ends a key, whose id is then -base - 1; code b + 1 is the byte b, and base is the next state.
@@ -13,12 +13,12 @@ from fewlabel.text.strings import Strings
 
 _CODES = 257
 _MAX_KEY_BYTES = 1 << 20
-_MAX_BYTES_A_CELL = 256  # Real keys average a few bytes for each cell.
+_MAX_BYTES_PER_CELL = 256  # Real keys average a few bytes for each cell.
 
 
 @kernel
 def _link(cells: I32, entries: I32) -> None:
-    """Note the cell through which each state is entered."""
+    """Fill `entries` with the cell through which each state is entered."""
     for cell in range(1, len(cells)):
         if (
             0 < cell - cells[cell, 1] < _CODES
@@ -30,7 +30,10 @@ def _link(cells: I32, entries: I32) -> None:
 
 @kernel
 def _climb(cells: I32, entries: I32, ends: I64, out: Strings) -> bool:
-    """Walk from each key's end to the root: to fill in the starts, or with room, the bytes."""
+    """Walk from each key's end to the root, and return False if the trie is damaged.
+
+    The first call fills `out.starts`. A second, with `out.data` allocated, fills in the bytes.
+    """
     for k in range(len(ends)):
         state, length = ends[k], 0
         while state != cells[0, 0]:
@@ -41,13 +44,13 @@ def _climb(cells: I32, entries: I32, ends: I64, out: Strings) -> bool:
             if len(out.data):
                 out.data[out.starts[k + 1] - 1 - length] = cell - state - 1
         out.starts[k + 1] = out.starts[k] + length + 1
-        if out.starts[k + 1] > _MAX_BYTES_A_CELL * len(cells):
+        if out.starts[k + 1] > _MAX_BYTES_PER_CELL * len(cells):
             return False
     return True
 
 
 def read_keys(cells: I32) -> tuple[Strings, I64]:
-    """The keys and their ids, in the order of the ids."""
+    """Return the keys and their ids, in the order of the ids."""
     require(len(cells), "it has no index of features")
     ends = np.flatnonzero(cells[:, 1] == np.arange(len(cells), dtype=np.int32))[1:]
     ends = ends[cells[ends, 0] < 0]
@@ -95,7 +98,7 @@ def _sort_by_code(keys: Strings, order: I64, depth: int, spare: I64, counts: I64
 def _build(
     keys: Strings, ids: I64, order: I64, cells: I32, taken: Flags, scratch: I64, stack: I64
 ) -> int:
-    """Sort `order` and fill `cells`. Returns how many are used, or -1 if there are too few."""
+    """Sort `order` and fill `cells`. Return how many are used, or -1 if there are too few."""
     counts, codes, cuts = scratch[:300], scratch[300:600], scratch[600:900]
     stack[0, 0], stack[0, 1], stack[0, 2], stack[0, 3] = 0, len(order), 0, 0
     height, cursor, highest = 1, 1, 1
@@ -137,12 +140,12 @@ def _build(
 
 
 def build(keys: Strings, ids: I64) -> tuple[I32, I64]:
-    """The cells for one or more distinct keys; and the keys' byte order."""
-    order, room = np.arange(keys.size), len(keys.data) + 4096
+    """Return the trie for one or more distinct keys, and the indices that sort the keys."""
+    order, capacity = np.arange(keys.size), len(keys.data) + 4096
     scratch, stack = np.empty(keys.size + 900, np.int64), np.empty((keys.size + 1, 4), np.int64)
     while True:
-        cells = np.zeros((room, 2), np.int32)
-        used = _build(keys, ids, order, cells, np.zeros(room, np.bool_), scratch, stack)
+        cells = np.zeros((capacity, 2), np.int32)
+        used = _build(keys, ids, order, cells, np.zeros(capacity, np.bool_), scratch, stack)
         if used >= 0:
             return cells[:used], order
-        room *= 2
+        capacity *= 2

@@ -1,4 +1,4 @@
-"""Cutting column text into sequences, rows and cells."""
+"""Splitting the bytes of a column file into sequences, rows and cells, without copying them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -25,12 +25,15 @@ CONLLU_MARKS = 2  # Comments, word ranges and empty nodes are passed over, as is
 
 
 class Cells(NamedTuple):
-    """Row r has the cells `data[firsts[k]:lasts[k]]` for k from `rows[r]` to `rows[r + 1]`."""
+    """The positions of the cells in some bytes of text.
+
+    Row r has the cells `data[firsts[k]:lasts[k]]` for k from `rows[r]` to `rows[r + 1]`.
+    """
 
     data: U8
-    bounds: I64  # Of sequences, in rows.
+    bounds: I64  # Sequence s has the rows from `bounds[s]` to `bounds[s + 1]`.
     rows: I64
-    lines: I32  # Of each row, from 0.
+    lines: I32  # The line number of each row, from 0.
     firsts: I64
     lasts: I64
 
@@ -62,7 +65,7 @@ def _is_conllu_markup(data: U8, at: int, end: int) -> bool:
 
 @kernel
 def _cut(out: Cells, separator: int, markup: int) -> tuple[int, int]:
-    """Fill `out` from its data, which ends in a newline. Returns the sequences and rows found."""
+    """Fill `out` from its data, which ends in a newline. Return the sequence and row counts."""
     data = out.data
     sequences = rows = cells = line = at = 0
     out.bounds[0] = out.rows[0] = 0
@@ -109,7 +112,7 @@ def _cut(out: Cells, separator: int, markup: int) -> tuple[int, int]:
 
 
 @kernel
-def _count_gaps(data: U8) -> tuple[int, int]:
+def _count_lines_and_blanks(data: U8) -> tuple[int, int]:
     lines = blanks = 0
     for k in range(len(data)):
         lines += data[k] == _NEWLINE
@@ -119,12 +122,12 @@ def _count_gaps(data: U8) -> tuple[int, int]:
 
 @dataclass(frozen=True)
 class Grid:
-    """Some whole sequences of a file."""
+    """A run of whole sequences from a column file, cut into cells, and where they came from."""
 
     cells: Cells
     name: str
     first_line: int
-    whole_rows: Cells | None = None  # The file's own rows, if `cells` has only some columns.
+    whole_rows: Cells | None = None  # The file's which rows, if `cells` has only some columns.
 
     def __len__(self) -> int:
         return len(self.cells.lines)
@@ -134,27 +137,31 @@ class Grid:
         return np.diff(self.cells.rows)
 
     def placer(self) -> Callable[[int], str]:
-        """`place`, keeping only line numbers, so that the text and its cells can be freed."""
+        """Return a function like `place` that keeps only line numbers, so the text can be freed."""
         name, first_line, lines = self.name, self.first_line, self.cells.lines
         return lambda row: f"{name}:{first_line + int(lines[row])}"
 
     def place(self, row: int) -> str:
+        """Return a row's file and line, for a message."""
         return self.placer()(row)
 
     def row(self, row: int) -> list[str]:
-        own = slice(self.cells.rows[row], self.cells.rows[row + 1])
-        return strings.cut(self.cells.data, self.cells.firsts[own], self.cells.lasts[own]).to_list()
+        which = slice(self.cells.rows[row], self.cells.rows[row + 1])
+        return strings.cut(
+            self.cells.data, self.cells.firsts[which], self.cells.lasts[which]
+        ).to_list()
 
     def column(self, number: int) -> Column:
-        """Negative numbers count from the end of each row. Every row must be wide enough."""
+        """Return a column that every row has. A negative number counts from each row's end."""
         cells = self.cells
         which = (cells.rows[:-1] if number >= 0 else cells.rows[1:]) + number
         return Column(*strings.intern(cells.data, cells.firsts[which], cells.lasts[which]))
 
 
 def cut_grid(text: bytes, separator: int, markup: int, name: str, first_line: int = 1) -> Grid:
+    """Cut UTF-8 text into a grid. `separator` and `markup` are among this module's constants."""
     data = strings.as_array(text if text.endswith(b"\n") or not text else text + b"\n")
-    lines, blanks = _count_gaps(data)
+    lines, blanks = _count_lines_and_blanks(data)
     bounds, rows = np.empty((2, lines + 1), np.int64)
     firsts, lasts = np.empty((2, lines + blanks), np.int64)
     out = Cells(data, bounds, rows, np.empty(lines, np.int32), firsts, lasts)

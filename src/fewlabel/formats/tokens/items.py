@@ -1,4 +1,4 @@
-"""CRFsuite's items (feature dicts, or lists of names) as arrays.
+"""Converting CRFsuite's items to arrays. An item is one token's feature dict or list of names.
 
 Walking millions of dict entries in Python would take longer than all the rest of tagging. So
 msgspec writes them as MessagePack, at the speed of C, and a kernel reads that.
@@ -22,7 +22,7 @@ _COLON, _ZERO = b":0"
 _TEXT, _NUMBER, _LIST, _DICT, _VECTOR, _OTHER = range(6)
 _VECTOR_CODE = 1
 
-DONE, NO_ROOM, _BAD_ITEM, _BAD_NAME, _BAD_VALUE, _BAD_NUMBER, _TOO_DEEP = range(7)
+_DONE, _BUFFER_FULL, _BAD_ITEM, _BAD_NAME, _BAD_VALUE, _BAD_NUMBER, _TOO_DEEP = range(7)
 _PROBLEMS = {
     _BAD_ITEM: "give each token as a dict, or as a list of strings",
     _BAD_NAME: "a key or a list's element is not a string; give numbers as a NumPy array",
@@ -33,17 +33,18 @@ _PROBLEMS = {
 
 
 class Parsed(NamedTuple):
-    """Room for the attributes of some items. `names` lists every occurrence."""
+    """The buffers that `parse` fills with attributes. `names` lists every occurrence of each."""
 
-    starts: I64
+    starts: I64  # Token t has the attributes from `starts[t]` to `starts[t + 1]`.
     names: Strings
     values: F32
-    dense: Flags  # Whether it came from an array.
+    dense: Flags  # Whether each attribute came from a NumPy array.
     stack: I64  # [depth, 3]: entries left, the length of their prefix, and whether it is a dict.
-    prefix: U8
+    prefix: U8  # The keys of the enclosing dicts, each followed by a colon.
 
 
 def make_room(tokens: int, attributes: int, name_bytes: int) -> Parsed:
+    """Allocate the buffers for this many tokens, attributes and bytes of names."""
     return Parsed(
         np.empty(tokens + 1, np.int64),
         Strings(np.empty(name_bytes, np.uint8), np.empty(attributes + 1, np.int64)),
@@ -54,7 +55,8 @@ def make_room(tokens: int, attributes: int, name_bytes: int) -> Parsed:
     )
 
 
-def _plain(value: Any) -> Any:
+def _encodable(value: Any) -> Any:
+    """Convert a value that msgspec cannot encode. None makes the parser report it."""
     if isinstance(value, np.ndarray) and value.ndim and value.dtype.kind in "biuf":
         return msgpack.Ext(_VECTOR_CODE, value.astype(">f8").tobytes())
     if isinstance(value, str):
@@ -66,11 +68,11 @@ def _plain(value: Any) -> Any:
     return float(value) if hasattr(value, "__float__") else None
 
 
-_encode = msgpack.Encoder(enc_hook=_plain).encode
+_encode = msgpack.Encoder(enc_hook=_encodable).encode
 
 
 def encode_items(items: Iterable[Any]) -> bytes:
-    """One sequence. Encodings can be joined, to be parsed together."""
+    """Encode the items of one sequence. Several encodings can be joined and parsed together."""
     if isinstance(items, str | bytes | dict):
         raise InputError(
             f"expected a list of sequences of tokens, but found {quote(str(items))} where a "
@@ -99,7 +101,7 @@ def _double(data: U8, at: int) -> float:
 
 @inline
 def _read_head(data: U8, at: int) -> tuple[int, int, float, int]:
-    """A MessagePack object's kind, its length or its value, and where its content starts."""
+    """Return a MessagePack object's kind, length, numeric value and the start of its content."""
     code = int64(data[unsigned(at)])
     at += 1
     if 0xA0 <= code <= 0xBF:
@@ -136,7 +138,7 @@ def _read_head(data: U8, at: int) -> tuple[int, int, float, int]:
 def _emit(
     out: Parsed, k: int, prefix: int, data: U8, at: int, length: int, value: float, dense: bool
 ) -> bool:
-    """Attribute k is the prefix and then some of `data`. False if there is no room."""
+    """Store attribute k, named by the prefix and `length` bytes of `data`. Return success."""
     names = out.names
     end = names.starts[k]
     if k >= len(out.values) or end + prefix + length >= len(names.data):
@@ -161,13 +163,13 @@ def _emit_vector(out: Parsed, k: int, prefix: int, data: U8, at: int, size: int)
         if not abs(value) <= MAX_VALUE:
             return _BAD_NUMBER
         if not _emit(out, k + index, prefix + digits, data, at, int64(0), value, YES):
-            return NO_ROOM
-    return DONE
+            return _BUFFER_FULL
+    return _DONE
 
 
 @inline
 def _parse_item(data: U8, at: int, k: int, out: Parsed) -> tuple[int, int, int]:
-    """Returns how it went, where the item ends, and the number of the next attribute."""
+    """Parse one item. Return a status, where the item ends, and the next attribute's number."""
     kind, left, value, at = _read_head(data, at)
     if kind == _TEXT:  # As in CRFsuite, a bare string is a list of its characters.
         end = at + left
@@ -176,9 +178,9 @@ def _parse_item(data: U8, at: int, k: int, out: Parsed) -> tuple[int, int, int]:
             while at + length < end and data[at + length] >> 6 == 2:
                 length += 1
             if not _emit(out, k, int64(0), data, at, length, 1.0, NO):
-                return NO_ROOM, at, k
+                return _BUFFER_FULL, at, k
             at, k = at + length, k + 1
-        return DONE, at, k
+        return _DONE, at, k
     if kind != _DICT and kind != _LIST:
         return _BAD_ITEM, at, k
     depth, prefix, keyed = int64(0), int64(0), int64(kind == _DICT)
@@ -196,7 +198,7 @@ def _parse_item(data: U8, at: int, k: int, out: Parsed) -> tuple[int, int, int]:
             kind, size, value, at = _read_head(data, at)
         if kind != _NUMBER:
             if prefix + length + 24 > len(out.prefix):
-                return NO_ROOM, at, k
+                return _BUFFER_FULL, at, k
             inner = copy_bytes(data, name, name + length, out.prefix, prefix) + 1
             out.prefix[inner - 1] = _COLON
         if kind == _TEXT:
@@ -205,11 +207,11 @@ def _parse_item(data: U8, at: int, k: int, out: Parsed) -> tuple[int, int, int]:
             if not abs(value) <= MAX_VALUE:
                 return _BAD_NUMBER, at, k
             if not _emit(out, k, inner, data, name, length, value, NO):
-                return NO_ROOM, at, k
+                return _BUFFER_FULL, at, k
             k += 1
         elif kind == _VECTOR:
             status = _emit_vector(out, k, inner, data, at, size >> 3)
-            if status != DONE:
+            if status != _DONE:
                 return status, at, k
             at, k = at + size, k + (size >> 3)
         elif kind == _OTHER or depth == MAX_DEPTH:
@@ -217,34 +219,34 @@ def _parse_item(data: U8, at: int, k: int, out: Parsed) -> tuple[int, int, int]:
         else:
             out.stack[depth, 0], out.stack[depth, 1], out.stack[depth, 2] = left, prefix, keyed
             depth, left, prefix, keyed = depth + 1, size, inner, int64(kind == _DICT)
-    return DONE, at, k
+    return _DONE, at, k
 
 
 @kernel
 def parse(data: U8, out: Parsed) -> tuple[int, int]:
-    """Read sequences of items. Returns how it went, and how many tokens it finished."""
+    """Parse encoded sequences into `out`. Return a status, and the number of tokens finished."""
     at = tokens = k = out.starts[0] = out.names.starts[0] = int64(0)
     while at < len(data):
         _, length, _, at = _read_head(data, at)
         if tokens + length >= len(out.starts):
-            return NO_ROOM, tokens
+            return _BUFFER_FULL, tokens
         for _token in range(length):
             status, at, k = _parse_item(data, at, k, out)
             if status:
                 return status, tokens
             tokens += 1
             out.starts[tokens] = k
-    return DONE, tokens
+    return _DONE, tokens
 
 
 def parse_items(encoded: bytes, place: Callable[[int], str]) -> Parsed:
-    """The attributes, in arrays cut to size."""
+    """Return the attributes of encoded sequences. `place` names a token in error messages."""
     size = len(encoded) + 64
-    name_bytes = 2 * size  # Untouched pages cost nothing.
+    name_bytes = 2 * size  # Memory that is never written to costs nothing.
     while True:
         out = make_room(size, size, name_bytes)
         status, tokens = parse(encoded, out)  # type: ignore[arg-type]
-        if status != NO_ROOM:
+        if status != _BUFFER_FULL:
             break
         name_bytes *= 4
     if status:
@@ -260,6 +262,7 @@ def parse_items(encoded: bytes, place: Callable[[int], str]) -> Parsed:
 
 
 def read_items(encoded: bytes, place: Callable[[int], str]) -> Attributes:
+    """Return the attributes of encoded sequences, with each distinct name stored once."""
     parsed = parse_items(encoded, place)
     names = parsed.names
     column = Column(*strings.intern(names.data, names.starts[:-1], names.starts[1:] - 1))

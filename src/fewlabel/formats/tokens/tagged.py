@@ -1,4 +1,4 @@
-"""Writing rows back out with their labels, in CRF++'s layout where probabilities are wanted."""
+"""Writing token columns with their predicted labels. Probabilities are laid out as in CRF++."""
 
 from typing import NamedTuple
 
@@ -15,15 +15,19 @@ _HEADING_BYTES = len("# 1234567890 0.123456\n\n")
 
 
 class Answers(NamedTuple):
-    names: Strings
+    """A model's best paths for some sequences, with their probabilities."""
+
+    names: Strings  # The name of each label.
     labels: I32  # [paths, tokens]
     probabilities: F64  # [paths, sequences]; below 0 where there is no such path.
-    marginals: F32  # [tokens, at least L], or empty.
+    marginals: F32  # [tokens, at least the number of labels], or empty.
 
 
 class Style(NamedTuple):
+    """How tagged rows are written."""
+
     detail: int  # 1 adds the label's probability, and 2 every label's.
-    ranked: bool  # Head each path with its rank.
+    ranked: bool  # Write a line with its rank above each path.
     verbatim: bool  # Keep the input's own separators, comments and empty lines.
 
 
@@ -35,6 +39,7 @@ def _put(byte: int, out: U8, at: int) -> int:
 
 @inline
 def put_digits(number: int, digits: int, out: U8, at: int) -> int:
+    """Write a number's last `digits` digits at `at`, and return the position after them."""
     rest = unsigned(number)
     for k in range(digits):
         out[unsigned(at + digits - 1 - k)] = _ZERO + rest % unsigned(10)
@@ -71,6 +76,7 @@ def _put_heading(rank: int, probability: float, out: U8, at: int) -> int:
 
 @kernel
 def _write(cells: Cells, answers: Answers, style: Style, out: U8) -> int:
+    """Write the tagged rows into `out`, and return the number of bytes written."""
     data, at, copied = cells.data, 0, 0
     for s in range(len(cells.bounds) - 1):
         for rank in range(len(answers.labels)):
@@ -106,6 +112,7 @@ def _write(cells: Cells, answers: Answers, style: Style, out: U8) -> int:
 
 
 def most_bytes(cells: Cells, names: Strings, paths: int, style: Style) -> int:
+    """Return an upper bound on the size of what `write_tagged` returns."""
     per_row = int(np.diff(names.starts).max()) + _PROBABILITY_BYTES + 1
     if style.detail > 1:
         per_row += len(names.data) + names.size * _PROBABILITY_BYTES
@@ -115,5 +122,6 @@ def most_bytes(cells: Cells, names: Strings, paths: int, style: Style) -> int:
 
 
 def write_tagged(cells: Cells, answers: Answers, style: Style) -> U8:
+    """Return the rows as UTF-8, each with its predicted label as a further column."""
     out = np.empty(most_bytes(cells, answers.names, len(answers.labels), style), np.uint8)
     return out[: _write(cells, answers, style, out)]
