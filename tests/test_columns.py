@@ -1,3 +1,5 @@
+"""Reading column files, in every form that people save them."""
+
 import csv
 import gzip
 import io

@@ -1,3 +1,5 @@
+"""The drop-ins for CRF++: crf_learn, crf_test, the CRFPP module and its model files."""
+
 import json
 import math
 import random

@@ -1,3 +1,5 @@
+"""The drop-ins for python-crfsuite and sklearn-crfsuite, and their model files."""
+
 import collections
 import copy
 import json

@@ -89,7 +89,7 @@ def test_tagged_rows_can_be_scored(path, write, model, fixed):
 def test_later_slices_follow_the_header(path):
     slices = list(cut_file(path, Reading(), columns=True, size=300))
     assert len(slices) > 3 or LAYOUTS[path.name][2] != "\n"
-    assert [rows for own in slices for rows in read(own)] == SENTENCES
+    assert [rows for part in slices for rows in read(part)] == SENTENCES
 
 
 def test_training_learns_the_labels(write):
