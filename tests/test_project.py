@@ -612,3 +612,12 @@ def test_an_export_to_a_full_disk_is_one_error(opened, write, monkeypatch):
     with pytest.raises(NotSavedError, match="No space"), session.store.scratch() as folder:
         exporting.export(session, Path(folder, "annotations.jsonl"))
     assert {each.name for each in session.store.folder.iterdir()} == {"lock", "project.sqlite"}
+
+
+def test_two_spellings_of_a_class_are_one_class(opened, write):
+    rows = [("a", "LOC"), ("b", "LOC,"), ("c", "<50K"), ("d", ">50K")]
+    path = write("a.jsonl", as_lines({"text": text, "label": label} for text, label in rows))
+    session = opened(path, classify=True)
+    session.add_type("loc.")
+    assert list(session.project.types) == ["LOC", "<50K", ">50K"]
+    assert classes(session) == ["LOC", "LOC", "<50K", ">50K"]

@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Collection
 
+from fewlabel.rules.hits import type_named
 from fewlabel.runtime.errors import InputError, TooBigError, quote
 
 MAX_TYPES = 200
@@ -21,6 +22,8 @@ def type_name(name: str, known: Collection[str], classes: bool) -> str:
             f"{quote(name)} cannot name a type; use up to {_MAX_NAME_LENGTH} characters, with no "
             "|, and neither O nor not"
         )
+    if classes:  # The classifier merges spellings such as `LOC` and `LOC,`, so merge them here.
+        name = type_named(name, list(known))
     existing = next((each for each in known if each.casefold() == name.casefold()), None)
     if existing is None and len(known) >= MAX_TYPES:
         raise TooBigError(
