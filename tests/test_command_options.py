@@ -8,7 +8,7 @@ import typer
 from samples import as_columns, as_documents, as_lines, make_sentences
 
 from fewlabel import InputError
-from fewlabel.cli.main import app
+from fewlabel.cli.commands import app
 from fewlabel.cli.train import summarise
 from fewlabel.optimize.control import Stopped
 from fewlabel.project.opening import open_project

@@ -10,8 +10,10 @@ import typer
 from samples import as_columns, as_documents, as_lines, make_questions, make_sentences
 
 import fewlabel
-from fewlabel.cli.main import app
+from fewlabel.cli.commands import app
 from fewlabel.formats.reading import Reading
+from fewlabel.runtime.options import declared_options
+from fewlabel.training.options import TrainOptions
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -125,3 +127,29 @@ def test_options_have_the_same_names_and_defaults_in_python(command, function):
     for option in found.params:
         if option.param_type_name == "option" and option.name not in skipped:
             assert (keywords[option.name].default or None) == (option.default or None), option.name
+
+
+def flags_and_default(declared):
+    """Return the first two cells of an option's row in the docs."""
+    default = declared.default
+    if declared.option.default_help or default is None:
+        shown = declared.option.default_help or "none"
+    elif declared.kind is bool:
+        shown = "on" if default else "off"
+    else:
+        shown = f"`{default}`" if declared.kind is str else f"{default:g}"
+    return ", ".join(f"`{flag}`" for flag in declared.flags), shown
+
+
+def test_the_table_of_training_options_has_each_option_and_its_default():
+    page = (ROOT / "docs" / "tagging.md").read_text()
+    section = page.partition("\n## train\n")[2].partition("\n## ")[0]
+    documented = re.findall(r"(?m)^\| (`-.*?) \| (.*?) \|", section)
+    declared = {flags_and_default(each): each for each in declared_options(TrainOptions).values()}
+    missing = [
+        "| " + " | ".join([*cells, option.help.replace("|", r"\|")]) + " |"
+        for cells, option in declared.items()
+        if cells not in documented
+    ]
+    assert not missing, "docs/tagging.md needs these rows:\n" + "\n".join(missing)
+    assert sorted(documented) == sorted(declared)

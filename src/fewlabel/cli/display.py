@@ -1,8 +1,8 @@
 """Prints the results of commands on standard output, as tables or as JSON."""
 
-import json
 from collections.abc import Iterable, Sequence
 from typing import Any
+lazy import json
 
 lazy from rich.cells import cell_len
 
