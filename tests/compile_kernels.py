@@ -1,11 +1,11 @@
-"""Compile the GPU's kernels with no card, and print what each takes of one, as JSON lines.
+"""Compile the GPU kernels without a GPU, and print each one's resource use as JSON lines.
 
     python tests/compile_kernels.py CAPABILITY LABELS:KIND...
 
 The lattice and the optimiser are driven as in training and tagging, but each launch stops once its
-kernel is compiled. So the configurations are those really launched, and the results are garbage.
-KIND is `plain`, `sparse` (sparse tables and valued features), `edges` (edge features as well) or
-`plain-edges` (edge features with no values, as `B` templates give).
+kernel is compiled. The configurations are therefore real ones, and the numerical results are
+meaningless. KIND is `plain`, `sparse` (sparse tables and valued features), `edges` (edge features
+as well) or `plain-edges` (edge features with no values, as `B` templates give).
 """
 
 import json
@@ -29,8 +29,8 @@ from fewlabel.optimize.lbfgs import PAIRS
 from fewlabel.optimize.vectors import Metric
 
 
-class NoCard:
-    """All that Triton asks of its driver before it calls `triton.compile`."""
+class StubDriver:
+    """A stub with everything that Triton asks of its driver before it calls `triton.compile`."""
 
     def __init__(self, capability):
         self.get_current_target = lambda: GPUTarget("cuda", capability, 32)
@@ -55,17 +55,17 @@ def describe(compiled):
     }
 
 
-def compile_instead_of_launching(found):
+def compile_instead_of_launching(compiled_kernels):
     run = triton.JITFunction.run
 
     def compile_only(self, *arguments, warmup, **options):
         compiled = run(self, *arguments, warmup=True, **options)
-        found[compiled.hash] = compiled
+        compiled_kernels[compiled.hash] = compiled
 
     triton.JITFunction.run = compile_only
     card.PLACE = "cpu"
     card.free_bytes = lambda: 1 << 40
-    # With every log Z unknown, the exact way follows the scaled one.
+    # A NaN log Z makes the lattice run the log-space kernels after the scaled ones.
     card.download = lambda tensor: np.full(tensor.shape, np.nan)
 
 
@@ -96,14 +96,14 @@ def drive_vectors(l1):
 
 
 def main(capability, *cases):
-    triton.runtime.driver.set_active(NoCard(int(capability)))
-    found = {}
-    compile_instead_of_launching(found)
+    triton.runtime.driver.set_active(StubDriver(int(capability)))
+    compiled_kernels = {}
+    compile_instead_of_launching(compiled_kernels)
 
     def report(case):
-        for compiled in found.values():
+        for compiled in compiled_kernels.values():
             print(json.dumps({"case": case, **describe(compiled)}), flush=True)
-        found.clear()
+        compiled_kernels.clear()
 
     for case in cases:
         n_labels, kind = case.split(":")

@@ -1,4 +1,4 @@
-"""Random lattices, and the slow, obvious answers that the kernels are judged by."""
+"""Random lattices, and brute-force reference results for testing the kernels."""
 
 import itertools
 from dataclasses import dataclass
@@ -57,16 +57,17 @@ def random_masks(rng, n_tokens, n_labels):
 
 
 def random_problem(seed, scale=1.0, forbid=True, shape=None, edged=None, varied=None, sequences=3):
-    """Seeds cover edge features, sparse tables, valued features and several widths.
+    """Return a random problem. Seeds vary the edge features, sparsity, values and label count.
 
-    `shape` is the labels and the longest sequence; without it, the paths are few enough to
-    enumerate. `edged` and `varied` (sparse and valued) settle what is otherwise left to chance.
+    `shape` is the number of labels and the longest sequence's length. By default the paths are few
+    enough to enumerate. `edged` and `varied` (sparse tables and valued features) are chosen at
+    random unless given.
     """
     rng = np.random.default_rng(seed)
 
-    def by_chance(probability, settled):
+    def by_chance(probability, given):
         drawn = rng.random() < probability
-        return drawn if settled is None else settled
+        return drawn if given is None else given
 
     n_labels, longest = shape or SHAPES[seed % len(SHAPES)]
     bounds = offsets([*rng.integers(0, longest + 1, sequences - 1), longest])
@@ -102,7 +103,7 @@ def _listed(features, token):
 
 
 def all_paths(problem, first, last, masks=None, weights=None):
-    """{path: score} for every path that the masks and moves allow, in float64."""
+    """Return {path: float64 score} for every path that the masks and moves allow."""
     layout, n_labels = problem.layout, problem.layout.n_labels
     weights = problem.weights if weights is None else weights
     nodes = as_matrix(layout.nodes, weights)

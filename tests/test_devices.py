@@ -1,4 +1,4 @@
-"""Asking for a device, and training and tagging on the GPU as a user does."""
+"""Selecting a device, and training and tagging on the GPU through the public interface."""
 
 import gzip
 import importlib
@@ -127,7 +127,7 @@ def test_the_same_options_give_the_same_model_and_it_opens_on_the_cpu(cuda, tmp_
 
 
 @on_gpu
-def test_a_model_from_the_cpu_says_the_same_on_the_gpu(cuda, model, tmp_path):
+def test_a_cpu_model_predicts_the_same_on_the_gpu(cuda, model, tmp_path):
     model.save(tmp_path / "model")
     gpu, words = fewlabel.load(tmp_path / "model", "cuda"), [*words_of(FEW[:2]), [], ["unseen"]]
     fixed = [["O" if t == 1 else None for t in range(len(row))] for row in words]
@@ -135,10 +135,10 @@ def test_a_model_from_the_cpu_says_the_same_on_the_gpu(cuda, model, tmp_path):
     marginals = (np.concatenate(each.marginals(words, fixed)) for each in (gpu, model))
     np.testing.assert_allclose(*marginals, atol=1e-5)
     for ask in (lambda each: each.spans(words), lambda each: each.nbest(words, 3)):
-        found, expected = ([item for row in ask(each) for item in row] for each in (gpu, model))
+        actual, expected = ([item for row in ask(each) for item in row] for each in (gpu, model))
         assert expected
-        assert [item[:-1] for item in found] == [item[:-1] for item in expected]
-        assert [item[-1] for item in found] == pytest.approx([e[-1] for e in expected], abs=1e-4)
+        assert [item[:-1] for item in actual] == [item[:-1] for item in expected]
+        assert [item[-1] for item in actual] == pytest.approx([e[-1] for e in expected], abs=1e-4)
 
 
 @on_gpu

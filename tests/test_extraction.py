@@ -1,3 +1,5 @@
+"""Extracting spans from raw text: offsets, constraints and evaluation on documents."""
+
 import itertools
 import pickle
 import random
@@ -13,7 +15,7 @@ from fewlabel import Document, InputError
 
 
 def record(marked):
-    """`Ông [Nam|PER]` as a document's JSON."""
+    """Convert marked-up text such as `Ông [Nam|PER]` to an annotated record."""
     text, spans = "", []
     for plain, _, rest in (part.partition("[") for part in marked.split("]")):
         inside, _, label = rest.partition("|")
@@ -114,25 +116,32 @@ def test_whole_lines_find_tables_and_headings():
 
 
 @pytest.fixture(scope="module", params=["iob1", "iob2", "bioes"])
-def unsure(request):
+def uncertain_model(request):
     sentences = make_sentences(150, seed=0)
     labels = [respell(each, request.param) for each in labels_of(sentences)]
     return fewlabel.train(words_of(sentences), labels, c=0.1)
 
 
 def ranked_spans(model, sentences):
-    """Every way to label some sentences, best first, as spans of the text that joins them."""
+    """Return the joined text and every labelling of it, best first, as character spans."""
     text, options, origin = "\n\n".join(map(" ".join, sentences)), [], 0
-    for words, ways in zip(sentences, model.nbest(sentences, 10_000), strict=True):
+    for words, labellings in zip(sentences, model.nbest(sentences, 10_000), strict=True):
         starts = list(itertools.accumulate((len(word) + 1 for word in words), initial=origin))
         origin = starts[-1] + 1
-        as_iob2 = [[x.replace("S-", "B-").replace("E-", "I-") for x in way.labels] for way in ways]
+        as_iob2 = [
+            [x.replace("S-", "B-").replace("E-", "I-") for x in labelling.labels]
+            for labelling in labellings
+        ]
         spans = [
             [(starts[a], starts[b] - 1, kind) for a, b, kind in spans_of(each)] for each in as_iob2
         ]
-        options.append(zip((way.log_probability for way in ways), spans, strict=True))
-    ways = sorted(itertools.product(*options), key=lambda way: -sum(log for log, _ in way))
-    return text, [[span for _, spans in way for span in spans] for way in ways]
+        options.append(
+            zip((labelling.log_probability for labelling in labellings), spans, strict=True)
+        )
+    labellings = sorted(
+        itertools.product(*options), key=lambda labelling: -sum(log for log, _ in labelling)
+    )
+    return text, [[span for _, spans in labelling for span in spans] for labelling in labellings]
 
 
 @pytest.mark.parametrize(
@@ -143,11 +152,11 @@ def ranked_spans(model, sentences):
         [["An"], ["Chi"], ["Tây"]],
     ],
 )
-def test_constraints_give_the_best_labelling_that_obeys_them(unsure, sentences):
-    text, ranked = ranked_spans(unsure, sentences)
+def test_constraints_give_the_best_labelling_that_obeys_them(uncertain_model, sentences):
+    text, ranked = ranked_spans(uncertain_model, sentences)
 
     def found(**constraints):
-        return [span[:3] for span in unsure.extract(text, **constraints)]
+        return [span[:3] for span in uncertain_model.extract(text, **constraints)]
 
     def best(obeys):
         return next(spans for spans in ranked if obeys(spans))
@@ -161,9 +170,9 @@ def test_constraints_give_the_best_labelling_that_obeys_them(unsure, sentences):
     for span in {span for spans in ranked[:30] for span in spans}:
 
         def has_it(spans, span=span):
-            # Under IOB1, a fixed span is not preceded at once by a free one of its type.
+            # Under IOB1, a fixed span may not directly follow a free span of the same type.
             touched = (span[0] - 1, span[2]) in [each[1:] for each in spans]
-            return span in spans and not (touched and unsure.scheme == "iob1")
+            return span in spans and not (touched and uncertain_model.scheme == "iob1")
 
         assert found(fixed=[span]) == best(has_it)
         assert found(fixed=[span], once="all") == best(
@@ -201,7 +210,7 @@ def test_impossible_requests(tagger, options, message):
         tagger.extract("Ông Nam ở Huế", **options)
 
 
-def test_a_model_of_several_columns_says_why_it_cannot():
+def test_a_model_of_several_columns_refuses_raw_text():
     with pytest.raises(InputError, match="reads 2 columns"):
         fewlabel.train([[("a", "N", "O")]], preset="tagged").extract("a")
 

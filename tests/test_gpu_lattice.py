@@ -1,4 +1,4 @@
-"""The GPU's lattice against the CPU's, at sizes that enumeration cannot reach."""
+"""The GPU's lattice is checked against the CPU's, at sizes too large to enumerate."""
 
 import collections
 import importlib
@@ -25,7 +25,7 @@ def gpu_module(name):
 
 def results(device, problem, gold):
     lattice = device.lattice(problem.batch, problem.layout, learns=True)
-    # What the gradient's array held before must not show through.
+    # The gradient's earlier contents must all be overwritten.
     stale = np.zeros_like(problem.weights)
     stale[: problem.layout.edges.end] = 7
     stale[problem.layout.nodes.offset : problem.layout.nodes.end] = 7
@@ -37,9 +37,9 @@ def results(device, problem, gold):
 
 def assert_agreement(cuda, problem, gold=None):
     gold = gold or problem.masks
-    found, expected = results(cuda, problem, gold), results(CPU, problem, gold)
+    actual, expected = results(cuda, problem, gold), results(CPU, problem, gold)
     assert np.isfinite(expected[0])
-    for one, other in zip(found, expected, strict=True):
+    for one, other in zip(actual, expected, strict=True):
         np.testing.assert_allclose(one, other, rtol=1e-5, atol=5e-5)
 
 
@@ -51,7 +51,7 @@ def full_labels(problem):
 
 @pytest.fixture
 def launches(cuda, monkeypatch):
-    """How often each kernel is launched."""
+    """Count the launches of each kernel."""
     kernel, counts = gpu_module("launch").Kernel, collections.Counter()
     launch = kernel.__call__
 
@@ -91,13 +91,13 @@ def test_a_long_sequence_among_short_and_empty_ones(cuda, launches):
 def test_sums_of_many_levels(cuda, monkeypatch, launches, edged, sorts_on_card):
     monkeypatch.setattr(gpu_module("gradient"), "RUN", 2)
     if not sorts_on_card:
-        monkeypatch.setattr(gpu_module("gradient"), "LONGEST_SORT", 0)
+        monkeypatch.setattr(gpu_module("gradient"), "MAX_SORT_LENGTH", 0)
     assert_agreement(cuda, random_problem(3, 1, False, (3, 20), edged, True, sequences=2))
     assert launches["_sum_rows"] >= 3
 
 
-def test_only_the_sequences_in_doubt_take_the_exact_way(cuda, monkeypatch):
-    """Changing label costs 100, which matters only where the tokens insist on a change."""
+def test_only_imprecise_sequences_fall_back_to_log_space(cuda, monkeypatch):
+    """A change of label costs 100, which matters only where the emissions force a change."""
     problem = random_problem(0, 1, False, (2, 6), False, False, sequences=1)
     rows = np.int32([2, 3, 0, 1, 4, 5])
     problem.batch = Batch(offsets([2, 2, 2]), Features(np.arange(7), rows, NO_VALUES))
@@ -169,5 +169,5 @@ def test_threads_may_each_use_a_lattice(cuda):
 
     with ThreadPoolExecutor(4) as pool:
         together = list(pool.map(marginals, problems))
-    for problem, found in zip(problems, together, strict=True):
-        np.testing.assert_array_equal(found, marginals(problem))
+    for problem, actual in zip(problems, together, strict=True):
+        np.testing.assert_array_equal(actual, marginals(problem))

@@ -1,4 +1,4 @@
-"""Dynamic programs against enumeration, and gradients against finite differences."""
+"""Dynamic programs are checked against enumeration, and gradients against finite differences."""
 
 import numpy as np
 import pytest
@@ -11,12 +11,12 @@ from fewlabel.runtime.arrays import offsets
 
 device = on_each_device()
 
-# The last two lie far outside what exp can hold in float32.
+# At the last two scales, exp(score) overflows float32.
 SCALES = [1, 8, 60, 3000]
 
 
 def seeds(device, scale):
-    """The interpreter is slow, so there each scale takes its own seeds: two for each width."""
+    """Return the seeds to test. The slow interpreter gets only two for each label count."""
     if not is_interpreted(device):
         return range(42)
     first = 14 * [*SCALES, 1e10, 1e37].index(scale)
@@ -56,15 +56,15 @@ def test_marginals_and_partition(device, scale):
 @pytest.mark.parametrize("count", [1, 2, 40])
 def test_best_paths(device, scale, count):
     for problem, masks in cases(device, scale):
-        found = loaded(device, problem).best_paths(masks, count)
+        best = loaded(device, problem).best_paths(masks, count)
         for s, (first, last) in enumerate(problem.sequences):
             paths = all_paths(problem, first, last, masks)
             expected = sorted(paths.values(), reverse=True)[:count]
-            listed = [tuple(labels[first:last]) for labels in found.labels[: len(expected)]]
+            listed = [tuple(labels[first:last]) for labels in best.labels[: len(expected)]]
             assert len(set(listed)) == len(expected)
             np.testing.assert_allclose([paths[p] for p in listed], expected, atol=1e-5 * scale)
             missing = [-np.inf] * (count - len(expected))
-            np.testing.assert_allclose(found.scores[:, s], expected + missing, atol=1e-5 * scale)
+            np.testing.assert_allclose(best.scores[:, s], expected + missing, atol=1e-5 * scale)
 
 
 def test_ties_go_to_the_lowest_label(device):
@@ -82,11 +82,11 @@ def test_window_probabilities(device, scale):
             for start in range(first, last)
         ]
         bounds = offsets([end - start for *_, start, end in stretches])
-        own = random_masks(rng, bounds[-1], problem.layout.n_labels)
-        windows = Windows(np.array([start for *_, start, _ in stretches]), bounds, own)
-        found = loaded(device, problem).window_probabilities(masks, windows)
+        window_masks = random_masks(rng, bounds[-1], problem.layout.n_labels)
+        windows = Windows(np.array([start for *_, start, _ in stretches]), bounds, window_masks)
+        actual = loaded(device, problem).window_probabilities(masks, windows)
         for w, (first, last, start, end) in enumerate(stretches):
-            sets = own.sets[own.ids[bounds[w] : bounds[w + 1]]]
+            sets = window_masks.sets[window_masks.ids[bounds[w] : bounds[w + 1]]]
             expected = sum(
                 probability
                 for path, probability in probabilities(
@@ -94,7 +94,7 @@ def test_window_probabilities(device, scale):
                 ).items()
                 if all(sets[k, j] == 0 for k, j in enumerate(path[start - first : end - first]))
             )
-            assert found[w] == pytest.approx(expected, abs=2e-6 * scale)
+            assert actual[w] == pytest.approx(expected, abs=2e-6 * scale)
 
 
 @pytest.mark.parametrize("scale", [1, 60])
@@ -126,13 +126,17 @@ def test_gradient_of_log_partition(device, scale):
 
 
 def expected_direction(problem, direction, weights):
-    """By enumeration. The direction's own part keeps the problem's weights."""
+    """Compute the direction's expected value under `weights` by enumeration.
+
+    The path scores inside the direction always use the problem's own weights.
+    """
     total = 0.0
     for first, last in problem.sequences:
-        own = all_paths(problem, first, last)
+        path_scores = all_paths(problem, first, last)
         for path, p in probabilities(all_paths(problem, first, last, None, weights)).items():
             value = (
-                direction.own * own[path] + direction.nodes[range(first, last), list(path)].sum()
+                direction.score_weight * path_scores[path]
+                + direction.nodes[range(first, last), list(path)].sum()
             )
             steps = zip(direction.pair_ids[first + 1 : last], path, path[1:], strict=False)
             total += p * (value + sum(direction.pairs[step] for step in steps))
@@ -174,7 +178,7 @@ def test_covariance_is_the_gradient_of_an_expectation(device, scale):
 
 
 def two_label_chain(device, length, stay, emission):
-    """Every token leans to label 0 by `emission`, and keeping a label is worth `stay`."""
+    """Return a chain where label 0 scores `emission`, and repeating a label scores `stay`."""
     nodes = Features(np.arange(length + 1), np.zeros(length, np.int32), NO_VALUES)
     layout = make_layout(dense_table(2, 2), dense_table(1, 2))
     weights = np.zeros(layout.size, np.float32)

@@ -1,3 +1,5 @@
+"""A trained model's Python methods, and saving and loading its file."""
+
 import copy
 import gzip
 import itertools
@@ -63,7 +65,7 @@ def test_fixed_and_excluded_labels(model):
 
 
 def lenient_spans(labels):
-    """Any scheme, as conlleval reads it."""
+    """Return the spans of labels in any scheme, as conlleval reads them."""
     closed = ["O", *labels]
     return spans_of(
         [
@@ -178,7 +180,7 @@ def test_cut_foreign_and_future_files(model, write, tmp_path):
 
 
 def without_checksum(whole):
-    """The same model in version 1 of the format, where only the checks of its parts protect it."""
+    """Return the same model in version 1 of the format, which has no checksum."""
     start, end = whole.index(b'version\\": 2'), whole.index(b'\\"kind')
     return whole[:start] + b'version\\": 1,'.ljust(end - start) + whole[end:]
 

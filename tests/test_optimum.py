@@ -38,9 +38,9 @@ def make_data(seed, scale, kind="plain", sequences=40):
     words = np.array([rng.choice(WORDS, p=vocabulary[label]) for label in labels])
     numbers = [
         rng.uniform(size=n) * (words % 3 == 0),  # Noise on some words.
-        rng.normal(size=n) + labels / 2,  # A sign of the label.
+        rng.normal(size=n) + labels / 2,  # Correlated with the label.
         rng.lognormal(0, 2, n) * (labels < 2),  # Amounts, which some labels never have.
-        1 + 0.01 * rng.normal(size=n),  # Dates: nearly a second bias.
+        1 + 0.01 * rng.normal(size=n),  # Nearly constant, like dates.
     ][rng.integers(4)]
     rows = np.c_[np.zeros(n), 1 + words, 1 + WORDS + np.roll(words, 1), np.full(n, n_rows - 1)]
     values = np.c_[np.ones((n, 3)), scale * numbers].astype(np.float32)
@@ -61,7 +61,7 @@ def make_data(seed, scale, kind="plain", sequences=40):
 
 
 def assert_near_optimum(data, penalty, outcome, tolerance):
-    """SciPy goes on from the result: with partial labels there are other optima elsewhere."""
+    """Start SciPy from the result, because partial labels have other local optima."""
     objective = Objective(data, penalty)
     assert objective(outcome.weights) <= (1 + tolerance) * objective.optimum(outcome.weights, 300)
 
@@ -104,7 +104,7 @@ def test_a_tolerance_that_rounding_hides_is_not_called_converged():
 
 @pytest.mark.parametrize("scale", [1e3, 1e5, 1e9])
 def test_a_useless_number_never_raises_the_estimators_loss(scale):
-    """Its weights could stay at 0, so the optimum with it is at most that without it."""
+    """The feature's weights could stay at 0, so adding it cannot raise the optimum."""
     rng = np.random.default_rng(0)
     words = rng.integers(0, 40, (60, 8))
     labels = (words % 6 + (rng.random(words.shape) < 0.3)).astype(str).tolist()

@@ -1,10 +1,12 @@
+"""Detecting tag schemes, and scoring spans in agreement with seqeval."""
+
 import itertools
 import random
 
 import pytest
 from samples import labels_of, make_sentences, respell, spans_of
 from seqeval import metrics
-from seqeval import scheme as their
+from seqeval import scheme as seqeval_schemes
 
 from fewlabel import InputError
 from fewlabel.text.schemes import SCHEMES, recognise
@@ -59,14 +61,14 @@ def test_other_spellings(labels, name):
         ("B-PER B-PER I-Per", "2: .* also spelled 'PER'"),
     ],
 )
-def test_slips_are_not_taken_for_new_labels(labels, message):
+def test_typos_are_not_taken_for_new_labels(labels, message):
     with pytest.raises(InputError, match=message):
         recognise(*column([labels.split()]), str)
     assert recognise(*column([labels.split()]), str, "plain").name == "plain"
 
 
 @pytest.mark.parametrize("name", SPAN_SCHEMES)
-def test_legal_moves_allow_just_what_spans_spell(name):
+def test_legal_moves_allow_exactly_the_valid_encodings(name):
     scheme = SCHEMES[name]
     labels = ["O", *(f"{letter}-{kind}" for letter in scheme.letters for kind in "XY")]
     legal = scheme.legal_moves(labels)
@@ -82,23 +84,23 @@ def test_legal_moves_allow_just_what_spans_spell(name):
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
-    ("name", "mode", "theirs"),
+    ("name", "mode", "seqeval_scheme"),
     [
         *((name, "conlleval", None) for name in ("iob1", "iob2", "bioes")),
-        ("iob1", "strict", their.IOB1),
-        ("iob2", "strict", their.IOB2),
-        ("bioes", "strict", their.IOBES),
-        ("bilou", "strict", their.BILOU),
+        ("iob1", "strict", seqeval_schemes.IOB1),
+        ("iob2", "strict", seqeval_schemes.IOB2),
+        ("bioes", "strict", seqeval_schemes.IOBES),
+        ("bilou", "strict", seqeval_schemes.BILOU),
     ],
 )
-def test_agrees_with_seqeval_even_on_illegal_labels(name, mode, theirs):
+def test_agrees_with_seqeval_even_on_illegal_labels(name, mode, seqeval_scheme):
     rng = random.Random(0)
     labels = ["O", *(f"{letter}-{kind}" for letter in SCHEMES[name].letters for kind in "XY")]
     for _ in range(20):
         gold = [rng.choices(labels, k=rng.randint(1, 9)) for _ in range(30)]
         predicted = [[rng.choice([x, x, x, rng.choice(labels)]) for x in each] for each in gold]
         ours = score(gold, predicted, mode, name)
-        options = {"mode": "strict", "scheme": theirs} if theirs else {}
+        options = {"mode": "strict", "scheme": seqeval_scheme} if seqeval_scheme else {}
         report = metrics.classification_report(gold, predicted, output_dict=True, **options)
         for kind, tally in (*ours.types.items(), ("micro avg", ours)):
             found = [tally.precision, tally.recall, tally.f1, tally.gold]
@@ -107,7 +109,7 @@ def test_agrees_with_seqeval_even_on_illegal_labels(name, mode, theirs):
 
 
 @pytest.mark.parametrize("name", SPAN_SCHEMES)
-def test_a_scheme_changes_no_score(name):
+def test_scores_do_not_depend_on_the_scheme(name):
     gold = labels_of(make_sentences(30, seed=1))
     predicted = [each[1:] + each[:1] if k % 2 else each for k, each in enumerate(gold)]
     right = sum(

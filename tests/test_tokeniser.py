@@ -1,3 +1,5 @@
+"""Splitting text into tokens and sentences, folding spellings, and inferring a tokeniser."""
+
 import unicodedata
 
 import pytest
@@ -71,9 +73,9 @@ def test_tokens_are_slices_that_leave_out_only_space(texts, unit, how, joins):
     assert set(segments.documents.tolist()) <= set(segments.bounds.tolist())
     assert len(segments.column().cells()) == len(segments)
     places = split(list(zip(segments.starts, segments.ends, strict=True)), segments.documents)
-    for text, own in zip(texts, places, strict=True):
+    for text, token_places in zip(texts, places, strict=True):
         at, between = 0, ""
-        for start, end in own:
+        for start, end in token_places:
             assert at <= start < end <= len(text)
             between, at = between + text[at:start], end
         assert all(

@@ -1,1 +1,1 @@
-"""The model, its files, decoding, and the terms of the objective."""
+"""The CRF model: its parameters and files, decoding, and the training objective and solvers."""

@@ -1,8 +1,8 @@
-"""Accelerated dual coordinate ascent: the quick way to the optimum when there are no edge features.
+"""Accelerated stochastic dual coordinate ascent, the fastest solver without edge features.
 
-Each pass works on an easier problem, whose weights are also pulled towards a centre. That keeps
-the dual steps long at any C, and gives L1 the curvature that it lacks. Between passes the centre
-moves to the weights and on beyond them, with momentum.
+Each pass works on a better-conditioned problem, with a proximal term that pulls the weights towards
+a centre. That keeps the dual steps long for any C, and supplies the strong convexity that L1 lacks.
+Between passes, the centre moves to the current weights plus momentum.
 """
 
 import math
@@ -20,23 +20,27 @@ from fewlabel.runtime.arrays import F32, I64, aligned_zeros, cut_evenly, padded
 from fewlabel.runtime.jit import float32
 from fewlabel.runtime.threads import run_shards
 
-VECTORS = 3
-_EVEN_PASSES = 2
-_EVEN_SHARE = 0.2  # Of later visits; the rest go where the gap is.
+VECTORS = 3  # The number of vectors as long as the weights.
+_UNIFORM_PASSES = 2  # The first passes visit every group once.
+_UNIFORM_SHARE = 0.2  # Later, this share of visits is uniform. The rest follow the duality gap.
 _BOLDNESS = 1.2
-_PATIENCE = 8  # Passes without a smaller gap before the steps are halved.
-_SETBACKS = 3
-_MOST_UPSET = 0.4
-_LARGEST_VALUE = 1000
-_LEAST_TOKENS = 2048  # Worth a thread.
-_MOMENTUM = 0.7  # A share of Nesterov's, as each problem is only roughly solved.
-_PARTIAL_CAUTION = 5  # With partial labels the loss is not convex, and the gap understates.
+_PATIENCE = 8  # Passes without a smaller gap before the step factor and momentum are halved.
+_MAX_SETBACKS = 3
+_MAX_WARM_START_SHIFT = 0.4
+_MAX_VALUE = 1000
+_MIN_SHARD_TOKENS = 2048  # Fewer tokens than this are not worth a thread.
+_MOMENTUM = 0.7  # A fraction of Nesterov's momentum, as each inner problem is only roughly solved.
+# With partial labels the loss is not convex, and the gap is an underestimate.
+_PARTIAL_GAP_FACTOR = 5
 
 
 def group_sequences(bounds: I64, n_labels: int) -> I64:
-    """Short sequences share a group, lest their L x L residuals outweigh their tokens'."""
-    stretch = bounds // max(1, n_labels // 2)
-    return np.flatnonzero(np.concatenate(([True], np.diff(stretch)[:-1] > 0, [True])))
+    """Return the bounds of groups of sequences that are updated together.
+
+    Each group stores L x L pair residuals, so short sequences are grouped to save memory.
+    """
+    bucket = bounds // max(1, n_labels // 2)
+    return np.flatnonzero(np.concatenate(([True], np.diff(bucket)[:-1] > 0, [True])))
 
 
 def bytes_needed(data: Dataset) -> int:
@@ -46,25 +50,31 @@ def bytes_needed(data: Dataset) -> int:
 
 
 def suits(data: Dataset) -> bool:
-    """One step size serves all of a token's features, so a huge value would freeze the others."""
-    return not len(data.batch.edges.rows) and largest_value(data) <= _LARGEST_VALUE
+    """Return whether dual ascent can train on this data.
+
+    It has no support for edge features. And one step size serves all of a token's features, so a
+    very large value would stop the others from moving.
+    """
+    return not len(data.batch.edges.rows) and largest_value(data) <= _MAX_VALUE
 
 
 def _square_norm(data: Dataset) -> float:
-    """Of an average token's features."""
+    """Return the mean squared norm of a token's feature vector, or 1 if that is more."""
     nodes = data.batch.nodes
     total = np.square(nodes.values).sum(dtype=float) if len(nodes.values) else len(nodes.rows)
     return max(1.0, float(total / data.batch.bounds[-1]))
 
 
 class _Ascent:
+    """The weights, centre and dual variables of one run."""
+
     def __init__(self, data: Dataset, penalty: Penalty, threads: int) -> None:
         self._data, self._penalty, self._threads = data, penalty, threads
         n_labels, bounds = data.layout.n_labels, data.batch.bounds
         groups = group_sequences(bounds, n_labels)
         self._starts = bounds[groups]
         self.lengths = np.diff(self._starts)
-        self.beliefs = dual.Beliefs(
+        self.duals = dual.DualState(
             groups,
             aligned_zeros(bounds[-1], padded(n_labels)),
             aligned_zeros(len(self.lengths), n_labels, padded(n_labels)),
@@ -73,69 +83,78 @@ class _Ascent:
         self._unshrunk, self._centre, self.weights = (
             aligned_zeros(data.layout.size) for _ in range(VECTORS)
         )
-        # This C balances the easier problem's passes against the centre's moves.
+        # This C balances the passes that each inner problem needs against the number of centre
+        # moves.
         self._cost = 1.8 / math.sqrt(_square_norm(data) * (penalty.l2 + penalty.l1))
         if penalty.l2:
             self._cost = min(self._cost, 1 / penalty.l2)
         self._pull = 1 - self._cost * penalty.l2
         self._curvature = penalty.curvature
-        self._caution = _PARTIAL_CAUTION if data.gold.ids.max() >= n_labels else 1
+        self._gap_factor = _PARTIAL_GAP_FACTOR if data.gold.ids.max() >= n_labels else 1
         root = math.sqrt(self._cost * self._curvature)
         self.momentum = _MOMENTUM * max(0, 1 - root) / (1 + root)
-        self.boldness = _BOLDNESS
+        self.step_factor = _BOLDNESS
         self.penalty = self.centre_gap = 0.0
         if data.prior is not None:
-            self._rest_at(data.prior)
+            self._centre_on(data.prior)
 
     def _visit(self, order: I64, action: int, weights: F32) -> None:
         layout = self._data.layout
-        dead_zone = self._cost * self._penalty.l1 if action == dual.STEP else 0
+        l1_threshold = self._cost * self._penalty.l1 if action == dual.STEP else 0
         dual.visit(
             order,
             Chain(weights, layout.edges, NO_FEATURES, layout.moves, make_matrices(layout.n_labels)),
             layout.nodes,
             self._data.batch,
             (self._data.rivals or free_masks(layout.n_labels), self._data.gold),
-            self.beliefs,
-            dual.Step(action, *map(float32, (self._cost, dead_zone, self.boldness))),
-            dual.make_room(int(self.lengths[order].max()), layout.n_labels),
+            self.duals,
+            dual.Step(action, *map(float32, (self._cost, l1_threshold, self.step_factor))),
+            dual.make_workspace(int(self.lengths[order].max()), layout.n_labels),
             self._unshrunk,
         )
 
-    def _rest_at(self, weights: F32) -> None:
+    def _centre_on(self, weights: F32) -> None:
         self._centre[:] = self.weights[:] = weights
         np.multiply(weights, self._pull, out=self._unshrunk)
         if self._data.prior is not None:
             self._unshrunk += np.float32(1 - self._pull) * self._data.prior
 
     def start_from(self, weights: F32) -> None:
-        """Believe what these weights say. If they are the optimum, so is the state that results."""
-        self._rest_at(weights)
+        """Warm-start from `weights`, by setting the dual variables to their marginals.
+
+        If the weights are optimal, so is the resulting state.
+        """
+        self._centre_on(weights)
         self._visit(np.arange(len(self.lengths)), dual.ADOPT, self.weights)
-        # Much new data makes those beliefs a worse start than none; the centre still helps.
-        if np.square(self._unshrunk - weights).sum() > _MOST_UPSET * np.square(weights).sum():
-            self.beliefs.residuals[:] = self.beliefs.pair_residuals[:] = 0
-            self._rest_at(weights)
+        # With much new data, those dual variables are a worse start than zeros. The centre still
+        # helps.
+        if (
+            np.square(self._unshrunk - weights).sum()
+            > _MAX_WARM_START_SHIFT * np.square(weights).sum()
+        ):
+            self.duals.residuals[:] = self.duals.pair_residuals[:] = 0
+            self._centre_on(weights)
 
     def run_pass(self, order: I64) -> None:
         self._visit(order, dual.STEP, self._unshrunk)
-        dead_zone, pull = float32(self._cost * self._penalty.l1), float32(self._pull)
+        l1_threshold, pull = float32(self._cost * self._penalty.l1), float32(self._pull)
 
         def recentre(first: int, last: int) -> tuple[float, float, float]:
             raw, centre = self._unshrunk[first:last], self._centre[first:last]
             weights = self.weights[first:last]
-            return dual.recentre(raw, centre, weights, dead_zone, pull, float32(self.momentum))
+            return dual.recentre(raw, centre, weights, l1_threshold, pull, float32(self.momentum))
 
         absolute, square, distance = sum_shards(recentre, len(self.weights), self._threads)
         if self._data.prior is not None:
             square = np.square(self.weights - self._data.prior).sum()
         self.penalty = self._penalty.value(absolute, square)
-        # The pull is a force that the true objective lacks; this is the energy left in it.
+        # The proximal term is not in the true objective, so add an estimate of the gap that it
+        # leaves.
         self.centre_gap = distance * (self._pull / self._cost) ** 2 / (2 * self._curvature)
 
     def measure(self) -> None:
-        """Bring every group's loss and gap up to the present weights."""
-        shards = min(4 * self._threads, self._starts[-1] // _LEAST_TOKENS)
+        """Recompute every group's loss and duality gap at the current weights."""
+        shards = min(4 * self._threads, self._starts[-1] // _MIN_SHARD_TOKENS)
         cuts = cut_evenly(self._starts, shards)
         run_shards(
             lambda k: self._visit(np.arange(cuts[k], cuts[k + 1]), dual.MEASURE, self.weights),
@@ -144,37 +163,40 @@ class _Ascent:
         )
 
     def objective(self) -> float:
-        return float(self.beliefs.losses.sum() + self.penalty)
+        return float(self.duals.losses.sum() + self.penalty)
 
     def gap(self, lag: float = 1) -> float:
-        gap = float(self.beliefs.gaps.sum() / lag + self.centre_gap)
-        return self._caution * gap / max(self.objective(), 1e-6)
+        """Return the relative duality gap, after dividing the groups' recorded gaps by `lag`."""
+        gap = float(self.duals.gaps.sum() / lag + self.centre_gap)
+        return self._gap_factor * gap / max(self.objective(), 1e-6)
 
 
 def _draw_visits(ascent: _Ascent, rng: np.random.Generator) -> I64:
-    """A pass's worth of tokens, most of them where the gap per token is widest."""
-    urgency = np.sqrt(ascent.beliefs.gaps / (ascent.lengths + 4)) + 1e-30
-    urgency *= ascent.lengths.sum() / (urgency * ascent.lengths).sum()
-    visits = np.floor(np.cumsum(_EVEN_SHARE + (1 - _EVEN_SHARE) * urgency) + rng.random())
+    """Sample the groups to visit in one pass, favouring those with a large gap per token."""
+    priority = np.sqrt(ascent.duals.gaps / (ascent.lengths + 4)) + 1e-30
+    priority *= ascent.lengths.sum() / (priority * ascent.lengths).sum()
+    visits = np.floor(np.cumsum(_UNIFORM_SHARE + (1 - _UNIFORM_SHARE) * priority) + rng.random())
     counts = np.diff(visits.astype(np.int64), prepend=0)
-    counts[urgency.argmax()] += not counts.any()
+    counts[priority.argmax()] += not counts.any()
     return rng.permutation(np.repeat(np.arange(len(counts)), counts))
 
 
 def ascend(
     data: Dataset, penalty: Penalty, start: F32 | None, seed: int, control: Control
 ) -> Outcome:
-    """Minimise the penalised likelihood. It gives up, as STALLED, if the gap stops closing."""
+    """Minimise the penalised negative log-likelihood. Stops as STALLED if the gap stops closing."""
     ascent, rng = _Ascent(data, penalty, control.threads), np.random.default_rng(seed)
     if start is not None:
         ascent.start_from(start)
     passes = setbacks = best_pass = 0
     best_gap = math.inf
     while True:
-        even = passes < _EVEN_PASSES
-        ascent.run_pass(rng.permutation(len(ascent.lengths)) if even else _draw_visits(ascent, rng))
+        uniform = passes < _UNIFORM_PASSES
+        ascent.run_pass(
+            rng.permutation(len(ascent.lengths)) if uniform else _draw_visits(ascent, rng)
+        )
         passes += 1
-        # What a pass records is about twice as bad as what it leaves.
+        # The gaps recorded during a pass are about twice the gap at its end.
         measured = (
             control.exact
             or passes >= control.max_passes
@@ -190,9 +212,9 @@ def ascend(
             best_gap, best_pass = gap, passes
         elif passes - best_pass >= _PATIENCE or not math.isfinite(gap):
             setbacks, best_pass = setbacks + 1, passes
-            ascent.boldness /= 2
+            ascent.step_factor /= 2
             ascent.momentum /= 2
-            if setbacks == _SETBACKS or not math.isfinite(gap):
+            if setbacks == _MAX_SETBACKS or not math.isfinite(gap):
                 reason = reason or Stopped.STALLED
         if reason:
             if not measured:

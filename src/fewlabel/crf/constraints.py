@@ -1,4 +1,4 @@
-"""Turning what people say of labels into masks."""
+"""Converts partial labels, such as `A|B`, `?` and `!A`, into lattice masks."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 
@@ -11,12 +11,16 @@ from fewlabel.text.schemes import alternatives
 from fewlabel.text.tokens import Column
 
 NOT = "!"
-# A label, `A|B`, `?`, or `!A|B` for any other; or a collection of labels; or None for any.
+# The labels allowed for a token: one label, `A|B`, `?` for any, or `!A|B` for any but those. It may
+# also be a collection of labels, or None for any.
 type Choice = str | Collection[str] | None
 
 
 def allowed_labels(choice: Choice, numbers: Mapping[str, int]) -> frozenset[int]:
-    """Raises KeyError with a label that is unknown. A label's own name always means that label."""
+    """Return the indices of the labels that `choice` allows. Raises KeyError for an unknown one.
+
+    A string that is itself a label always means that label, even if it contains `|` or `!`.
+    """
     everything = frozenset(numbers.values())
     if choice is None:
         return everything
@@ -30,22 +34,23 @@ def allowed_labels(choice: Choice, numbers: Mapping[str, int]) -> frozenset[int]
 
 
 def masks_of_sets(column: Column, sets: Sequence[frozenset[int]], n_labels: int) -> Masks:
-    """`sets` has the labels that each value of the column allows."""
-    further: dict[frozenset[int], int] = {}
+    """Return masks for a column, where `sets[k]` holds the labels that its k-th value allows."""
+    extra_sets: dict[frozenset[int], int] = {}
     numbers = [
         min(labels)
         if len(labels) == 1
         else n_labels
         if len(labels) == n_labels
-        else n_labels + 1 + further.setdefault(labels, len(further))
+        else n_labels + 1 + extra_sets.setdefault(labels, len(extra_sets))
         for labels in sets
     ]
-    return make_masks(np.array(numbers, np.int32)[column.ids], n_labels, list(further))
+    return make_masks(np.array(numbers, np.int32)[column.ids], n_labels, list(extra_sets))
 
 
 def read_choices(
     column: Column, numbers: Mapping[str, int], place: Callable[[int], str]
 ) -> list[frozenset[int]]:
+    """Return the allowed labels for each value of a column of `Choice`."""
     sets = []
     for k, choice in enumerate(column.values):
         try:

@@ -1,4 +1,4 @@
-"""What a model says of one batch of sequences."""
+"""Decodes a batch of sequences: best paths, marginals, and path and span probabilities."""
 
 import functools
 from collections.abc import Callable
@@ -16,7 +16,7 @@ MAX_PATHS = 10_000
 
 
 class Decoding:
-    """Probabilities are conditional on `masks`."""
+    """A model's predictions for one batch. All probabilities are conditional on `masks`."""
 
     def __init__(
         self,
@@ -47,18 +47,19 @@ class Decoding:
         return marginals, log_z
 
     def marginals(self) -> F32:
-        """[tokens, W]: the columns past the last label are 0."""
+        """Return the [tokens, W] marginals. The columns after the last label are 0."""
         return self._posterior[0]
 
     def log_probabilities(self, scores: F64) -> F64:
-        """Of paths with these scores, one or more for each sequence."""
+        """Convert path scores, one or more for each sequence, to log probabilities."""
         return np.minimum(scores - self._posterior[1], 0)
 
     def log_probability_of(self, masks: Masks) -> F64:
-        """That each sequence takes labels that `masks` allow."""
+        """Return the log probability that each sequence's labels satisfy `masks`."""
         return self.log_probabilities(self._lattice.marginals(masks)[1])
 
     def span_probabilities(self, spans: Spans, events: SpanWindows) -> F64:
+        """Return the probability that each span has exactly its boundaries and type."""
         windows, owners = events.windows(spans, self.bounds)
         parts = self._lattice.window_probabilities(self._masks, windows)
         return np.minimum(np.bincount(owners, parts, len(spans.starts)), 1.0)

@@ -1,9 +1,9 @@
-"""Where the lattice and the optimiser's vectors live."""
+"""The devices, CPU and GPU, that hold the lattice and the optimiser's vectors."""
 
 from typing import Protocol
 
 from fewlabel.lattice.cpu.lattice import CpuLattice
-from fewlabel.lattice.types import Batch, Lattice, Layout, Placed
+from fewlabel.lattice.types import Batch, DeviceVector, Lattice, Layout
 from fewlabel.optimize.control import Penalty
 from fewlabel.optimize.vectors import CpuVectors, Metric, Vectors
 from fewlabel.runtime.arrays import F32
@@ -19,21 +19,21 @@ class Device(Protocol):
     def lattice(
         self, batch: Batch, layout: Layout, threads: int = 1, learns: bool = False
     ) -> Lattice:
-        """It loads weights that are on this device, and gives its other results to the host."""
+        """Return a lattice that takes weights on this device and returns results on the host."""
 
     def vectors(
         self, start: F32 | None, metric: Metric, penalty: Penalty, pairs: int, threads: int
     ) -> Vectors:
-        """Those of a run of L-BFGS from `start`, or from 0."""
+        """Return the vectors for a run of L-BFGS from `start`, or from 0 if that is None."""
 
-    def require_room(self, batch: Batch, layout: Layout, beside: int) -> None:
-        """Refuse unless a lattice that learns and `beside` bytes fit in the device's own memory."""
+    def require_memory(self, batch: Batch, layout: Layout, extra_bytes: int) -> None:
+        """Raise `TooBigError` unless a training lattice and `extra_bytes` fit on the device."""
 
-    def place(self, weights: F32) -> Placed:
-        """The weights, on this device."""
+    def place(self, weights: F32) -> DeviceVector:
+        """Return the weights as a vector on this device."""
 
-    def fetch(self, weights: Placed) -> F32:
-        """The weights, on the host."""
+    def fetch(self, weights: DeviceVector) -> F32:
+        """Return the weights as a NumPy array."""
 
 
 class _Cpu:
@@ -47,8 +47,8 @@ class _Cpu:
     ) -> Vectors:
         return CpuVectors(start, metric, penalty, pairs, threads)
 
-    def require_room(self, batch: Batch, layout: Layout, beside: int) -> None:
-        """It has no memory but the host's, which callers check with `solve.bytes_needed`."""
+    def require_memory(self, batch: Batch, layout: Layout, extra_bytes: int) -> None:
+        """Do nothing. Callers check the host's memory with `solve.bytes_needed`."""
 
     def place(self, weights: F32) -> F32:
         return weights
@@ -57,14 +57,14 @@ class _Cpu:
         return weights
 
     def __reduce__(self) -> str:
-        return "CPU"  # A copy of a model still has the one CPU.
+        return "CPU"  # Pickle as the singleton, so that `device is CPU` holds for a copied model.
 
 
 CPU: Device = _Cpu()
 
 
 class _Cuda:
-    """It imports as it goes, so that PyTorch is loaded only for those who ask for it."""
+    """The GPU. Its modules are imported lazily, so that PyTorch is loaded only when needed."""
 
     def __init__(self) -> None:
         try:
@@ -86,14 +86,14 @@ class _Cuda:
     ) -> Vectors:
         return GpuVectors(start, metric, penalty, pairs)
 
-    def require_room(self, batch: Batch, layout: Layout, beside: int) -> None:
-        card.require_room(lattice.lattice_bytes(batch, layout, learns=True) + beside)
+    def require_memory(self, batch: Batch, layout: Layout, extra_bytes: int) -> None:
+        card.require_memory(lattice.lattice_bytes(batch, layout, learns=True) + extra_bytes)
 
-    def place(self, weights: F32) -> Placed:
-        card.require_room(weights.nbytes)
+    def place(self, weights: F32) -> DeviceVector:
+        card.require_memory(weights.nbytes)
         return card.guarded(card.upload)(weights)
 
-    def fetch(self, weights: Placed) -> F32:
+    def fetch(self, weights: DeviceVector) -> F32:
         return card.download(weights)
 
 

@@ -1,4 +1,4 @@
-"""Scoring a model on labelled data."""
+"""Evaluates a model against labelled data."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -31,11 +31,11 @@ from fewlabel.text.schemes import SCHEMES, alternatives, recognise
 from fewlabel.text.scoring import MODES, Scores, Tally, score_labels
 from fewlabel.text.tokens import Column, Corpus, Tokens, join_columns, join_corpora
 
-type Key = tuple[int, int, int, str]  # A document, and a span's start, end and label.
+type Key = tuple[int, int, int, str]  # A document's id, and a span's start, end and label.
 
 
 def _with_predictions(model: Parameters, corpus: Corpus) -> Corpus:
-    """The gold labels, with the predicted ones in place of the tokens."""
+    """Return a corpus with the gold labels, whose only column is the model's predictions."""
     tokens = corpus.tokens
     best = Decoding(model, model.batch(tokens), tokens.place).best_paths().labels[0]
     return Corpus(Tokens(tokens.bounds, [Column(best, model.labels)], tokens.place), corpus.labels)
@@ -56,19 +56,19 @@ def _tag_gold_file(model: Parameters, path: PathLike, reading: Reading, threads:
     return join_corpora(parts)
 
 
-def _warn_of_strangers(model: Parameters, gold: Corpus) -> None:
+def _warn_of_unseen_labels(model: Parameters, gold: Corpus) -> None:
     known = {model.scheme.parse(label)[1] for label in model.labels} | {""}
-    strange = [
+    unseen = [
         k
         for k, cell in enumerate(gold.labels.values)
         if any(model.scheme.parse(label)[1] not in known for label in alternatives(cell))
         and cell not in model.label_numbers
     ]
-    if strange:
+    if unseen:
         log.warning(
-            f"{gold.tokens.place(gold.labels.first_token(strange[0]))}: the model never saw the "
-            f"label {quote(gold.labels.values[strange[0]])}; "
-            f"{np.isin(gold.labels.ids, strange).sum():,} tokens have such labels, and count as "
+            f"{gold.tokens.place(gold.labels.first_token(unseen[0]))}: the model never saw the "
+            f"label {quote(gold.labels.values[unseen[0]])}; "
+            f"{np.isin(gold.labels.ids, unseen).sum():,} tokens have such labels, and count as "
             "errors"
         )
 
@@ -76,24 +76,27 @@ def _warn_of_strangers(model: Parameters, gold: Corpus) -> None:
 def _evaluate_documents(
     model: Parameters, items: list[Any], reading: Reading, threads: int
 ) -> Scores:
-    """A span is right if its offsets are: the gold spans give the tokeniser no help."""
+    """Score spans by their exact offsets. The text is tokenised without using the gold spans."""
     extractor, repairs = Extractor.of(model), Repairs()
     documents = read_annotated(items, reading, repairs).documents
-    gold, predicted, wanted, found = [], [], list[Key](), list[Key]()
+    gold, predicted, gold_keys, predicted_keys = [], [], list[Key](), list[Key]()
     for batch, (segments, spans) in stream_map(
         lambda each: (each, extractor.find(each)), batches(documents), threads
     ):
-        labels, placed = label_tokens(segments, batch, repairs)
-        guesses = [Document(each.text, spans=own) for each, own in zip(batch, spans, strict=True)]
+        labels, aligned = label_tokens(segments, batch, repairs)
+        tagged = [
+            Document(each.text, spans=doc_spans)
+            for each, doc_spans in zip(batch, spans, strict=True)
+        ]
         gold.append(labels)
-        predicted.append(label_tokens(segments, guesses, Repairs())[0])
-        for document, own, guessed in zip(batch, placed, spans, strict=True):
-            right = {each.span[:3] for each in own}
-            wanted += [(id(document), *span) for span in right]
-            found += [
+        predicted.append(label_tokens(segments, tagged, Repairs())[0])
+        for document, doc_spans, predicted_spans in zip(batch, aligned, spans, strict=True):
+            gold_spans = {each.span[:3] for each in doc_spans}
+            gold_keys += [(id(document), *span) for span in gold_spans]
+            predicted_keys += [
                 (id(document), *span[:3])
-                for span in guessed
-                if span[:3] in right
+                for span in predicted_spans
+                if span[:3] in gold_spans
                 or not any(span.start < b and a < span.end for a, b in document.unknown)
             ]
     repairs.report()
@@ -102,7 +105,8 @@ def _evaluate_documents(
         labels, join_columns(predicted), np.array([0, len(labels.ids)]), SCHEMES["iob2"]
     )
     counts = [
-        Counter(key[-1] for key in keys) for keys in (wanted, found, set(wanted) & set(found))
+        Counter(key[-1] for key in keys)
+        for keys in (gold_keys, predicted_keys, set(gold_keys) & set(predicted_keys))
     ]
     types = {
         kind: Tally.of(*(each[kind] for each in counts)) for kind in sorted(counts[0] | counts[1])
@@ -126,13 +130,14 @@ def evaluate(
     label_map: PathLike | None = None,
     threads: int | None = None,
 ) -> Scores:
-    """Tag labelled data, in any form that `train` takes, and score the result.
+    """Tag labelled data, in any form that `train` accepts, and return its scores.
 
-    Documents are scored by exact offsets, and without their unjudged stretches, in any `mode`.
+    Documents are scored by exact offsets whatever the `mode`, and predictions in their unlabelled
+    ranges are ignored.
     """
     require_choice("the mode", mode, MODES)
     require_tagger(model)
-    known = model.parameters
+    parameters = model.parameters
     reading = Reading(
         format=format,
         encoding=encoding,
@@ -150,23 +155,28 @@ def evaluate(
                 "found both annotated documents and token columns, which are scored differently; "
                 "score each kind by itself"
             )
-        return _evaluate_documents(known, items, reading, thread_count(threads))
+        return _evaluate_documents(parameters, items, reading, thread_count(threads))
     if items and labels is None and all(map(is_path, items)):
-        both = join_corpora(
-            [_tag_gold_file(known, path, reading, thread_count(threads)) for path in items]
+        tagged = join_corpora(
+            [_tag_gold_file(parameters, path, reading, thread_count(threads)) for path in items]
         )
     else:
-        width = 0 if known.attributes else known.width
-        both = _with_predictions(known, corpus_from_objects(items, labels, width))
-    tokens, scheme = both.tokens, known.scheme
+        width = 0 if parameters.attributes else parameters.width
+        tagged = _with_predictions(parameters, corpus_from_objects(items, labels, width))
+    tokens, scheme = tagged.tokens, parameters.scheme
     predicted = tokens.columns[0]
-    if scheme.has_spans:  # The gold labels may spell the same spans in another scheme.
-        own = recognise(both.labels, tokens.bounds, tokens.place)
-        if mode == "strict" and own.has_spans and own.marks_ends != scheme.marks_ends:
+    if scheme.has_spans:  # The gold labels may encode the same spans in a different scheme.
+        gold_scheme = recognise(tagged.labels, tokens.bounds, tokens.place)
+        if (
+            mode == "strict"
+            and gold_scheme.has_spans
+            and gold_scheme.marks_ends != scheme.marks_ends
+        ):
             raise InputError(
-                f"{tokens.place(0)}: these labels are {own.name.upper()} and the model's are "
-                f"{scheme.name.upper()}; strict scores need one scheme, so use --mode conlleval"
+                f"{tokens.place(0)}: these labels are {gold_scheme.name.upper()} and the "
+                f"model's are {scheme.name.upper()}; strict scores need one scheme, so use "
+                "--mode conlleval"
             )
-    _warn_of_strangers(known, both)
-    partial = partial or bool(known.data_traits.get("partial"))
-    return score_labels(both.labels, predicted, tokens.bounds, scheme, mode, partial)
+    _warn_of_unseen_labels(parameters, tagged)
+    partial = partial or bool(parameters.data_traits.get("partial"))
+    return score_labels(tagged.labels, predicted, tokens.bounds, scheme, mode, partial)

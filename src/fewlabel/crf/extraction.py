@@ -1,4 +1,4 @@
-"""From raw documents to their spans."""
+"""Extracts spans from raw documents: tokenises, decodes in chunks and maps back to offsets."""
 
 import bisect
 import itertools
@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fewlabel.crf.decoding import Decoding
-from fewlabel.crf.forms import Corrections, obey_once
+from fewlabel.crf.forms import Corrections, enforce_once
 from fewlabel.crf.parameters import Parameters
 from fewlabel.lattice.types import Masks
 from fewlabel.runtime.arrays import F64, I64
 from fewlabel.runtime.errors import InputError, require_choice
 from fewlabel.runtime.threads import stream_map
-from fewlabel.text.alignment import Placed, cover, place_spans, token_ranges
+from fewlabel.text.alignment import AlignedSpan, cover, place_spans, token_ranges
 from fewlabel.text.documents import Document, Repairs, Span, batches
 from fewlabel.text.segmenting import FIRST_BYTE
 from fewlabel.text.spans import Spans, find_spans
@@ -23,38 +23,41 @@ from fewlabel.text.tokens import Tokens
 
 EVERY_TYPE = "all"
 _CHUNK_TOKENS, _CHUNK_BYTES = 1 << 16, 1 << 20
-_CONTEXT_TOKENS = 1000  # Decoded on each side of a cut that falls inside a sequence.
+_CONTEXT_TOKENS = 1000  # Context decoded on each side of a cut that falls inside a sequence.
 
 
 def _chunks(segments: Segments, units: I64 | None) -> Iterator[tuple[I64, int, int]]:
-    """The bounds of sequences to decode at once, and the range of tokens whose spans to keep.
+    """Split the tokens into chunks that are decoded one at a time.
 
-    Cuts fall on `units` if they are given, and else also inside a sequence that is very long.
+    Yields each chunk's sequence bounds, and the range of tokens whose spans are kept. If `units` is
+    given, chunks end only at those bounds. Otherwise a very long sequence may be cut.
     """
     bounds, total = segments.bounds, len(segments)
     cuts = [0, total]
     if total >= 2 * _CHUNK_TOKENS or len(segments.data) >= 2 * _CHUNK_BYTES:
         sizes = np.arange(0, len(segments.data), _CHUNK_BYTES, dtype=np.int32)
-        wanted = np.union1d(
+        ideal = np.union1d(
             np.arange(0, total, _CHUNK_TOKENS), segments.fields[:, FIRST_BYTE].searchsorted(sizes)
         )
-        whole = bounds if units is None else units
-        before = whole[whole.searchsorted(wanted, side="right") - 1]
-        is_near = (wanted - before < _CHUNK_TOKENS // 2) | (units is not None)
-        cuts = np.union1d(np.where(is_near, before, wanted), cuts).tolist()
+        allowed = bounds if units is None else units
+        before = allowed[allowed.searchsorted(ideal, side="right") - 1]
+        is_near = (ideal - before < _CHUNK_TOKENS // 2) | (units is not None)
+        cuts = np.union1d(np.where(is_near, before, ideal), cuts).tolist()
     for low, high in itertools.pairwise(cuts if total else ()):
-        own = bounds[bounds.searchsorted(low, side="right") - 1 : bounds.searchsorted(high) + 1]
-        if own[0] < low or own[-1] > high:
-            own = own.clip(low - _CONTEXT_TOKENS, high + _CONTEXT_TOKENS)
-        yield own, low, high
+        chunk = bounds[bounds.searchsorted(low, side="right") - 1 : bounds.searchsorted(high) + 1]
+        if chunk[0] < low or chunk[-1] > high:
+            chunk = chunk.clip(low - _CONTEXT_TOKENS, high + _CONTEXT_TOKENS)
+        yield chunk, low, high
 
 
 @dataclass(frozen=True)
 class Extractor:
+    """Finds spans in raw text with a model, optionally under constraints."""
+
     model: Parameters
     tokeniser: Tokeniser
-    once: Collection[int] = ()  # Types that a document has at most one span of.
-    corrected: bool = False  # Whether to obey each document's `spans` and `rejected`.
+    once: Collection[int] = ()  # The types that may occur at most once in a document.
+    corrected: bool = False  # Whether each document's `spans` and `rejected` constrain the result.
 
     @classmethod
     def of(
@@ -81,55 +84,62 @@ class Extractor:
 
     def _correct(
         self, segments: Segments, documents: Sequence[Document]
-    ) -> tuple[Segments, Masks | None, list[Placed]]:
-        corrections, placed = Corrections(self.model, self.model.span_windows.tags), []
+    ) -> tuple[Segments, Masks | None, list[AlignedSpan]]:
+        """Turn the documents' fixed and rejected spans into masks. Also return the fixed spans."""
+        corrections, aligned = Corrections(self.model, self.model.span_windows.tags), []
         for number, document in enumerate(documents):
-            own = place_spans(segments, number, document, Repairs())
-            if len(own) < len(document.spans or ()):
+            fixed = place_spans(segments, number, document, Repairs())
+            if len(fixed) < len(document.spans or ()):
                 raise InputError(
                     f"{document.place}: fixed spans must hold some text and share no token"
                 )
-            placed += own
+            aligned += fixed
             for (first, end), span in zip(
                 cover(segments, number, document.rejected), document.rejected, strict=True
             ):
                 corrections.reject(first, end, span.label)
-        segments = segments.unbroken(*token_ranges(placed))
-        corrections.fix(placed, segments.bounds)
-        return segments, corrections.masks(len(segments)), placed
+        segments = segments.unbroken(*token_ranges(aligned))
+        corrections.fix(aligned, segments.bounds)
+        return segments, corrections.masks(len(segments)), aligned
 
     def _decode(
         self, segments: Segments, documents: Sequence[Document], masks: Masks | None, bounds: I64
     ) -> tuple[Spans, F64]:
-        """The spans in some sequences, which are whole documents if any type is limited."""
-        first, last, events = int(bounds[0]), int(bounds[-1]), self.model.span_windows
+        """Return the spans of a chunk and their probabilities.
+
+        If `once` is set, the chunk must consist of whole documents.
+        """
+        first, last, span_windows = int(bounds[0]), int(bounds[-1]), self.model.span_windows
 
         def place(token: int) -> str:
             number = int(segments.documents.searchsorted(first + token, side="right")) - 1
             return f"{documents[number].place}, character {segments.starts[first + token]}"
 
         tokens = Tokens(bounds - first, [segments.column(first, last)], place)
-        batch, own_masks = self.model.batch(tokens), masks and masks.part(first, last)
-        decoding = Decoding(self.model, batch, place, own_masks)
+        batch, chunk_masks = self.model.batch(tokens), masks and masks.part(first, last)
+        decoding = Decoding(self.model, batch, place, chunk_masks)
         path = decoding.best_paths().labels[0]
         if self.once:
             records = np.flatnonzero(np.isin(bounds, segments.documents))
             places = [place(token) for token in tokens.bounds[records[:-1]].tolist()]
-            obey_once(self.model, batch, own_masks, events.tags, self.once, records, path, places)
-        spans = find_spans(events.tags, path, tokens.bounds)
-        scores = decoding.span_probabilities(spans, events)
+            enforce_once(
+                self.model, batch, chunk_masks, span_windows.tags, self.once, records, path, places
+            )
+        spans = find_spans(span_windows.tags, path, tokens.bounds)
+        scores = decoding.span_probabilities(spans, span_windows)
         return Spans(spans.starts + first, spans.ends + first, spans.types), scores
 
     def find(self, documents: Sequence[Document]) -> tuple[Segments, list[list[Span]]]:
+        """Return the documents' tokens, and the predicted spans of each document."""
         segments = self.tokeniser.segment([document.text for document in documents])
         masks, exact = None, {}
         if self.corrected:
-            segments, masks, placed = self._correct(segments, documents)
-            exact = {(first, end): span[:2] for first, end, span in placed}
+            segments, masks, aligned = self._correct(segments, documents)
+            exact = {(first, end): span[:2] for first, end, span in aligned}
         units = segments.documents if self.once else segments.bounds if masks else None
-        found: list[list[Span]] = [[] for _ in documents]
+        results: list[list[Span]] = [[] for _ in documents]
         names = self.model.span_windows.tags.type_names
-        done = 0  # The end of the last span, which may lie past its chunk.
+        done = 0  # The end of the last span kept, which may be past the end of its chunk.
         for bounds, low, high in _chunks(segments, units):
             spans, scores = self._decode(segments, documents, masks, bounds)
             if bounds[0] < low or bounds[-1] > high:
@@ -151,10 +161,10 @@ class Extractor:
                 start, end = exact.get((first, last), (start, end))
                 document = documents[owner]
                 page = bisect.bisect_right(document.pages, start) or None
-                found[owner].append(
+                results[owner].append(
                     Span(start, end, names[kind], document.text[start:end], score, page)
                 )
-        return segments, found
+        return segments, results
 
     def _annotate(self, documents: list[Document]) -> list[Document]:
         annotated = []
@@ -173,7 +183,7 @@ class Extractor:
         return annotated
 
     def stream(self, documents: Iterable[Document], threads: int) -> Iterator[Document]:
-        """Each document with the model's spans in place of its own, and with where it came from."""
+        """Yield each document with the predicted spans, and its file and row in `extra`."""
         return itertools.chain.from_iterable(
             stream_map(self._annotate, batches(documents), threads)
         )

@@ -1,4 +1,4 @@
-"""Our parameters from CRF++'s and CRFsuite's models, and theirs from ours."""
+"""Converts between `Parameters` and the models of CRF++ and CRFsuite."""
 
 from collections.abc import Sequence
 
@@ -29,7 +29,7 @@ from fewlabel.text.tokens import Column
 
 
 def _scheme_of(labels: Sequence[str]) -> Scheme:
-    """For scoring and spans. IOB1 cannot be told from IOB2 here, and reads the same."""
+    """Infer a scheme from the label names. IOB1 is reported as IOB2, which gives the same spans."""
     require(len(labels) <= MAX_LABELS, f"it has more than {MAX_LABELS:,} labels")
     ids = np.arange(len(labels), dtype=np.int32)
     try:
@@ -40,7 +40,7 @@ def _scheme_of(labels: Sequence[str]) -> Scheme:
 
 
 def in_unicode(model: CrfppModel, encoding: str | None, name: str) -> CrfppModel:
-    """CRF++ never decodes, so its model is in the encoding of its training data."""
+    """Decode a CRF++ model's strings, which are in the encoding of its training data."""
     texts = (model.names, strings.pack(model.labels), strings.pack(model.templates))
     raw = [each.data.tobytes() for each in texts]
     for label in ("utf-8", encoding or "utf-8"):
@@ -61,12 +61,12 @@ def in_unicode(model: CrfppModel, encoding: str | None, name: str) -> CrfppModel
 def from_crfpp(model: CrfppModel, name: str) -> Parameters:
     n_labels, scheme = len(model.labels), _scheme_of(model.labels)
     lines = [parse_line(text, f"{name}, its template") for text in model.templates]
-    template, known = make_template(lines, name, {}), Vocabulary.of(model.names)
+    template, vocabulary = make_template(lines, name, {}), Vocabulary.of(model.names)
     is_edge = model.is_edge()
     node_rows, edge_rows = np.flatnonzero(~is_edge), np.flatnonzero(is_edge)
     plain_rows = edge_rows[:0]
     if plain := template.plain_transitions:
-        is_plain = known.keys[edge_rows] == Vocabulary.of(strings.pack([plain.text])).keys[0]
+        is_plain = vocabulary.keys[edge_rows] == Vocabulary.of(strings.pack([plain.text])).keys[0]
         plain_rows, edge_rows = edge_rows[is_plain][:1], edge_rows[~is_plain]
     layout = make_layout(
         dense_table((len(edge_rows) + 1) * n_labels, n_labels),
@@ -81,8 +81,8 @@ def from_crfpp(model: CrfppModel, name: str) -> Parameters:
         if len(rows):
             blocks = sliding_window_view(model.weights, size)[model.ids[rows]]
             weights[at : at + blocks.size] = blocks.ravel()
-    nodes = known.select(node_rows)
-    edges = known.select(edge_rows)
+    nodes = vocabulary.select(node_rows)
+    edges = vocabulary.select(edge_rows)
     data_traits = {"columns": model.columns}
     return Parameters(
         model.labels, scheme, False, template, nodes, edges, layout, weights, data_traits
@@ -90,24 +90,28 @@ def from_crfpp(model: CrfppModel, name: str) -> Parameters:
 
 
 def to_crfpp(model: Parameters, order: I64) -> CrfppModel:
-    """For a dense model. Ids follow `order` through the nodes, the plain transitions, the edges."""
+    """Convert a dense model to CRF++'s form.
+
+    `order` lists the features in the order of their ids in the result. It indexes the node
+    features, then the plain transitions, and then the edge features.
+    """
     n_labels, layout, template = len(model.labels), model.layout, model.template
     plain = [template.plain_transitions.text] if template.plain_transitions else []
     names = strings.concatenate([model.nodes.names, strings.pack(plain), model.edges.names])
     n_nodes, n_edges = len(model.nodes), len(plain) + len(model.edges)
-    sizes = np.repeat([1, n_labels], [n_nodes, n_edges])  # In rows of L weights.
-    places = np.empty(len(order), np.int64)
-    places[order] = offsets(sizes[order])[:-1]
+    sizes = np.repeat([1, n_labels], [n_nodes, n_edges])  # Measured in rows of L weights.
+    first_rows = np.empty(len(order), np.int64)
+    first_rows[order] = offsets(sizes[order])[:-1]
     rows = np.empty((sizes.sum(), n_labels), np.float32)
-    rows[places[:n_nodes]] = model.weights[layout.nodes.offset : layout.nodes.end].reshape(
+    rows[first_rows[:n_nodes]] = model.weights[layout.nodes.offset : layout.nodes.end].reshape(
         -1, n_labels
     )
     edge_weights = model.weights[layout.edges.end - n_edges * n_labels**2 : layout.edges.end]
-    rows[(places[n_nodes:, None] + np.arange(n_labels)).ravel()] = edge_weights.reshape(
+    rows[(first_rows[n_nodes:, None] + np.arange(n_labels)).ravel()] = edge_weights.reshape(
         -1, n_labels
     )
     texts = sorted((line.text for line in template.lines), key=lambda text: text[0] == "B")
-    return CrfppModel(model.labels, texts, model.width, names, places * n_labels, rows.ravel())
+    return CrfppModel(model.labels, texts, model.width, names, first_rows * n_labels, rows.ravel())
 
 
 def from_crfsuite(model: CrfsuiteModel) -> Parameters:
@@ -117,13 +121,13 @@ def from_crfsuite(model: CrfsuiteModel) -> Parameters:
     weights = aligned_zeros(layout.size)
     put_cells(layout.nodes, weights, *model.states)
     put_cells(layout.edges, weights, *model.transitions)
-    known = Vocabulary.of(model.attributes)
+    vocabulary = Vocabulary.of(model.attributes)
     return Parameters(
         model.labels,
         scheme,
         False,
         TRANSITIONS_ONLY,
-        known,
+        vocabulary,
         NO_VOCABULARY,
         layout,
         weights,
@@ -132,7 +136,7 @@ def from_crfsuite(model: CrfsuiteModel) -> Parameters:
 
 
 def to_crfsuite(model: Parameters, order: I64) -> CrfsuiteModel:
-    """Attributes with no weight are left out, and the others numbered by `order`."""
+    """Convert a model to CRFsuite's form, with attributes in `order` and all-zero ones dropped."""
     n_labels = len(model.labels)
     cells, weights = nonzero_cells(model.layout.nodes, model.weights)
     rows, labels = np.divmod(cells, n_labels)
@@ -140,7 +144,7 @@ def to_crfsuite(model: Parameters, order: I64) -> CrfsuiteModel:
     numbers = np.empty(len(order), np.int64)
     numbers[kept] = np.arange(len(kept))
     cells = numbers[rows] * n_labels + labels
-    rising = np.argsort(cells, kind="stable")
+    by_cell = np.argsort(cells, kind="stable")
     transitions = Cells(*nonzero_cells(model.layout.edges, model.weights))
-    states = Cells(cells[rising], weights[rising])
+    states = Cells(cells[by_cell], weights[by_cell])
     return CrfsuiteModel(model.labels, model.nodes.names.take(kept), states, transitions)

@@ -1,4 +1,4 @@
-"""Filling forms: spans that a person has fixed or rejected, and fields that occur at most once."""
+"""Decoding constraints for forms: fixed or rejected spans, and fields that occur at most once."""
 
 from collections.abc import Collection, Sequence
 
@@ -10,16 +10,16 @@ from fewlabel.lattice.layout import make_masks
 from fewlabel.lattice.types import Batch, Masks
 from fewlabel.runtime.arrays import I32, I64, Flags
 from fewlabel.runtime.errors import InputError, TooBigError, require_choice
-from fewlabel.text.alignment import Placed
+from fewlabel.text.alignment import AlignedSpan
 from fewlabel.text.schemes import BEGIN, END, INSIDE, OUTSIDE, SINGLE, Tags
 from fewlabel.text.spans import find_spans
 
-NOTHING = "O"  # As the label of a fixed span: there is no entity here.
+NOTHING = "O"  # A fixed span with this label says that its text has no entity.
 MAX_STATES = 500_000_000
 
 
 class Corrections:
-    """The labels that each token may still take."""
+    """Collects fixed and rejected spans, as the labels that each token may still take."""
 
     def __init__(self, model: Parameters, tags: Tags) -> None:
         self._scheme, self._tags = model.scheme, tags
@@ -34,26 +34,29 @@ class Corrections:
         self._allowed[token] = self._allowed.get(token, labels) & labels
 
     def reject(self, first: int, end: int, label: str) -> None:
-        """None of these tokens is part of a span of this type."""
+        """Forbid tokens `first` to `end` from being part of a span of this type."""
         for token in range(first, end):
             self._limit(token, ~self._of_type(label))
 
-    def fix(self, placed: Sequence[Placed], bounds: I64) -> None:
-        roles, scheme, edges = self._tags.roles, self._scheme, set(bounds.tolist())
-        ends = {(end, span.label) for _, end, span in placed}
-        for first, end, span in placed:
-            own, wanted = self._of_type(span.label), [INSIDE] * (end - first)
-            if scheme.name != "iob1" or ((first, span.label) in ends and first not in edges):
-                wanted[0] = BEGIN
-            elif first not in edges and span.label != NOTHING:
-                self._limit(first - 1, ~own)
+    def fix(self, aligned: Sequence[AlignedSpan], bounds: I64) -> None:
+        """Force each span to be predicted with exactly its type and boundaries."""
+        roles, scheme, sequence_edges = self._tags.roles, self._scheme, set(bounds.tolist())
+        ends = {(end, span.label) for _, end, span in aligned}
+        for first, end, span in aligned:
+            of_type, required_roles = self._of_type(span.label), [INSIDE] * (end - first)
+            if scheme.name != "iob1" or (
+                (first, span.label) in ends and first not in sequence_edges
+            ):
+                required_roles[0] = BEGIN
+            elif first not in sequence_edges and span.label != NOTHING:
+                self._limit(first - 1, ~of_type)
             if scheme.marks_ends:
-                wanted[-1] = END if end - first > 1 else SINGLE
-            elif scheme.has_spans and end not in edges:
-                self._limit(end, ~(own & (roles == INSIDE)))
-            for token, role in enumerate(wanted, first):
+                required_roles[-1] = END if end - first > 1 else SINGLE
+            elif scheme.has_spans and end not in sequence_edges:
+                self._limit(end, ~(of_type & (roles == INSIDE)))
+            for token, role in enumerate(required_roles, first):
                 self._limit(
-                    token, own & ((roles == role) | (roles == OUTSIDE) | (not scheme.has_spans))
+                    token, of_type & ((roles == role) | (roles == OUTSIDE) | (not scheme.has_spans))
                 )
 
     def masks(self, n_tokens: int) -> Masks | None:
@@ -67,6 +70,7 @@ class Corrections:
 
 
 def _opening_bits(tags: Tags, kinds: Sequence[int]) -> I64:
+    """Return the `opens` argument of `best_path_once`, with a bit for each type in `kinds`."""
     roles, types = np.append(tags.roles, OUTSIDE), np.append(tags.types, -1)
     opens = (
         np.isin(tags.roles, (BEGIN, SINGLE))
@@ -77,7 +81,7 @@ def _opening_bits(tags: Tags, kinds: Sequence[int]) -> I64:
     return opens * bits
 
 
-def obey_once(
+def enforce_once(
     model: Parameters,
     batch: Batch,
     masks: Masks | None,
@@ -87,10 +91,11 @@ def obey_once(
     path: I32,
     places: Sequence[str],
 ) -> None:
-    """Change the best `path` to the best in which no record has two spans of a type in `once`.
+    """Change `path` to the best one in which no record repeats a type that is in `once`.
 
-    `records` cuts the sequences into records. Only types that do repeat are tracked, for each one
-    doubles the work; if the best path under those repeats no other, it is the best under all.
+    `records` holds the records' bounds, counted in sequences. Each tracked type doubles the work,
+    so a type is tracked only after it is seen to repeat. A best path that repeats no untracked type
+    is also the best under all the constraints.
     """
     lattice, is_limited = None, np.isin(np.arange(len(tags.type_names)), list(once))
     for record, place in enumerate(places):
@@ -113,5 +118,6 @@ def obey_once(
                 lattice.load(model.weights)
             if lattice.best_path_once(masks, bounds, _opening_bits(tags, tracked), path) == -np.inf:
                 raise InputError(
-                    f"{place}: no labelling has each field at most once and the fixed spans too"
+                    f"{place}: no labelling keeps the fixed spans and has each field at most once; "
+                    "fix fewer spans, or give --once fewer fields"
                 )

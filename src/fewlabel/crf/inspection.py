@@ -1,4 +1,4 @@
-"""What a model has learned: its strongest features and transitions."""
+"""Summarises a model for `fewlabel inspect`, with its strongest features and transitions."""
 
 from typing import Any
 
@@ -19,37 +19,42 @@ def _strongest(values: F32, top: int) -> I64:
     return candidates[np.argsort(-values[candidates], kind="stable")]
 
 
-def _contenders(table: Table, weights: F32, top: int) -> tuple[I64, F32]:
-    """Positive cells and their weights, among which are the strongest of each label."""
+def _candidates(table: Table, weights: F32, top: int) -> tuple[I64, F32]:
+    """Return positive cells and their weights, including at least the `top` for each label."""
     dense = weights[table.offset :][: table.dense_rows * table.n_labels].reshape(-1, table.n_labels)
-    floors = np.zeros(table.n_labels, np.float32)
-    if len(dense) > top:  # The common features come first, and few later ones beat their best.
-        floors = np.sort(dense[: max(top, _COMMON)], axis=0)[-top]
+    thresholds = np.zeros(table.n_labels, np.float32)
+    if len(dense) > top:  # Common features come first, and few later ones have larger weights.
+        thresholds = np.sort(dense[: max(top, _COMMON)], axis=0)[-top]
     kept = np.maximum(weights, 0)
-    kept[table.offset :][: dense.size] *= (dense >= floors).ravel()
+    kept[table.offset :][: dense.size] *= (dense >= thresholds).ravel()
     return nonzero_cells(table, kept)
 
 
 def describe_model(model: Model, top: int) -> dict[str, Any]:
-    known = model.parameters
-    labels, n_labels = known.labels, len(known.labels)
-    cells, values = _contenders(known.layout.nodes, known.weights, top)
+    parameters = model.parameters
+    labels, n_labels = parameters.labels, len(parameters.labels)
+    cells, values = _candidates(parameters.layout.nodes, parameters.weights, top)
     features = {}
     for number, label in enumerate(labels):
-        own = np.flatnonzero(cells % n_labels == number)
+        of_label = np.flatnonzero(cells % n_labels == number)
         features[label] = [
-            {"feature": known.nodes.names.text(cells[k] // n_labels), "weight": float(values[k])}
-            for k in own[_strongest(values[own], top)]
+            {
+                "feature": parameters.nodes.names.text(cells[k] // n_labels),
+                "weight": float(values[k]),
+            }
+            for k in of_label[_strongest(values[of_label], top)]
         ]
-    pairs, pair_values = nonzero_cells(known.layout.edges, known.weights)
+    pairs, pair_values = nonzero_cells(parameters.layout.edges, parameters.weights)
 
     def transitions(signed: F32) -> list[dict[str, Any]]:
-        found = []
+        listed = []
         for k in _strongest(signed, 2 * top):
-            feature, i, j = np.unravel_index(pairs[k], (len(known.edges) + 1, n_labels, n_labels))
-            name = known.edges.names.text(int(feature) - 1) if feature else ""
+            feature, i, j = np.unravel_index(
+                pairs[k], (len(parameters.edges) + 1, n_labels, n_labels)
+            )
+            name = parameters.edges.names.text(int(feature) - 1) if feature else ""
             if signed[k] > 0:
-                found.append(
+                listed.append(
                     {
                         "from": labels[i],
                         "to": labels[j],
@@ -57,16 +62,16 @@ def describe_model(model: Model, top: int) -> dict[str, Any]:
                         "weight": float(pair_values[k]),
                     }
                 )
-        return found
+        return listed
 
     return {
         "labels": list(labels),
-        "scheme": known.scheme.name,
-        "constrained": known.constrained and known.scheme.has_spans,
-        "columns": known.width,
-        "features": len(known.nodes) + len(known.edges),
-        "weights": int(np.count_nonzero(known.weights)),
-        "template": [line.text for line in known.template.lines],
+        "scheme": parameters.scheme.name,
+        "constrained": parameters.constrained and parameters.scheme.has_spans,
+        "columns": parameters.width,
+        "features": len(parameters.nodes) + len(parameters.edges),
+        "weights": int(np.count_nonzero(parameters.weights)),
+        "template": [line.text for line in parameters.template.lines],
         "training": model.report,
         "strongest_features": features,
         "likely_transitions": transitions(pair_values),

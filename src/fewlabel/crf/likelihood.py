@@ -1,15 +1,15 @@
-"""What a model is trained on, and the term of the objective that labels give."""
+"""The training data in array form, and its negative log-likelihood."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from fewlabel.lattice.types import Batch, Lattice, Layout, Masks, Placed
+from fewlabel.lattice.types import Batch, DeviceVector, Lattice, Layout, Masks
 from fewlabel.runtime.arrays import F32, F64
 
 
 class Usage(NamedTuple):
-    """Each node and edge feature's count and its values' sum of squares, as [2, features]."""
+    """Each feature's count and sum of squared values, as [2, features], and the token count."""
 
     nodes: F64
     edges: F64
@@ -20,19 +20,21 @@ class Dataset(NamedTuple):
     batch: Batch
     gold: Masks
     layout: Layout
-    rivals: Masks | None = None  # A head start for wrong labels; see `with_margin`.
-    prior: F32 | None = None  # The weights that the L2 penalty pulls towards, if not 0.
-    usage: Usage | None = None  # Of text that is held elsewhere, in place of that of the batch.
+    # Masks for log Z that add a cost to wrong labels. See `with_margin`.
+    rivals: Masks | None = None
+    prior: F32 | None = None  # The weights that the L2 penalty pulls towards. None means 0.
+    # Replaces the batch's own statistics when the text is held elsewhere, as on a cluster.
+    usage: Usage | None = None
 
 
 def largest_value(data: Dataset) -> float:
-    """The size of the largest value of a node feature."""
+    """Return the largest magnitude of any node feature's value, or 1 if that is more."""
     values = data.batch.nodes.values
     return float(max(values.max(initial=1), -values.min(initial=0)))
 
 
 def with_margin(data: Dataset, margin: float) -> Dataset:
-    """Softmax-margin: in log Z, each label that the gold ones rule out scores `margin` more."""
+    """Apply a softmax margin: in log Z, add `margin` to the score of every wrong label."""
     if not margin:
         return data
     sets, n_labels = data.gold.sets, data.layout.n_labels
@@ -41,12 +43,16 @@ def with_margin(data: Dataset, margin: float) -> Dataset:
 
 
 def likelihood_term(lattice: Lattice, gold: Masks, rivals: Masks | None = None) -> float:
-    """-log p(the paths that the labels allow). With full labels, that is one path."""
+    """Return -log p(the paths that `gold` allows), and accumulate its gradient in `lattice`."""
     return float((lattice.expect(rivals, 1) - lattice.expect(gold, -1)).sum())
 
 
 def loss_and_gradient(
-    lattice: Lattice, gold: Masks, weights: Placed, gradient: Placed, rivals: Masks | None = None
+    lattice: Lattice,
+    gold: Masks,
+    weights: DeviceVector,
+    gradient: DeviceVector,
+    rivals: Masks | None = None,
 ) -> float:
     lattice.load(weights)
     value = likelihood_term(lattice, gold, rivals)

@@ -1,4 +1,4 @@
-"""Opening a model file of any kind: ours, CRF++'s or CRFsuite's."""
+"""Loads a model file in any supported format: fewlabel's, CRF++'s or CRFsuite's."""
 
 import contextlib
 import os
@@ -23,13 +23,14 @@ _KINDS = (
 
 
 def is_model_file(path: PathLike) -> bool:
-    """Whether a file starts as a model does. Standard input cannot be looked at twice."""
+    """Return whether a file starts like a model. False for a pipe, which cannot be read twice."""
     start = as_array(next(read_bytes(path), b"") if os.path.isfile(path) else b"")
     return any(is_kind(start) for is_kind in _KINDS)
 
 
 @contextlib.contextmanager
 def reporting_damage(name: str) -> Iterator[None]:
+    """Turn the errors that parsing a damaged model can raise into one `InputError`."""
     try:
         yield
     except InputError:
@@ -52,7 +53,10 @@ def reporting_damage(name: str) -> Iterator[None]:
 def read_parameters(
     data: U8, name: str, encoding: str | None = None
 ) -> tuple[Parameters, dict[str, Any]]:
-    """A model, and its report if it has one. `encoding` is that of a CRF++ model, or RAW."""
+    """Return a model and its training report, which is empty for CRF++ and CRFsuite.
+
+    `encoding` is that of a CRF++ model's strings, or RAW to leave them undecoded.
+    """
     with reporting_damage(name):
         if container.is_container(data):
             return model_file.from_bytes(data, name)

@@ -1,4 +1,4 @@
-"""fewlabel's own model file. Loading checks every index that a kernel will trust."""
+"""Reads and writes fewlabel's model file. Reading checks every index that a kernel relies on."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, replace
@@ -21,23 +21,23 @@ from fewlabel.text.strings import Strings
 from fewlabel.text.tokeniser import Tokeniser
 
 _KIND = "tagger"
-_PARTS = {
-    "keys": np.uint64,
-    "names": np.uint8,
-    "name_starts": np.int64,
-    "row_starts": np.int64,
-    "row_labels": np.uint16,
-}
+_PARTS = frozendict(
+    keys=np.uint64,
+    names=np.uint8,
+    name_starts=np.int64,
+    row_starts=np.int64,
+    row_labels=np.uint16,
+)
 
 
 def to_bytes(model: Parameters, report: Mapping[str, Any]) -> bytes:
     arrays: dict[str, Any] = {"weights": model.weights}
     layout = model.layout
-    for side, known, table in (
+    for side, vocabulary, table in (
         ("node", model.nodes, layout.nodes),
         ("edge", model.edges, layout.edges),
     ):
-        parts = (known.keys, *known.names, table.starts, table.labels)
+        parts = (vocabulary.keys, *vocabulary.names, table.starts, table.labels)
         arrays |= {f"{side}_{part}": array for part, array in zip(_PARTS, parts, strict=True)}
     if model.encoder:
         arrays["projection"] = model.encoder.projection.ravel()
@@ -53,15 +53,18 @@ def to_bytes(model: Parameters, report: Mapping[str, Any]) -> bytes:
         "encoder": model.encoder
         and [model.encoder.name, model.encoder.identity, len(model.encoder.projection)],
         "habits": model.data_traits,
-        # Without the time taken, the same training gives the same bytes.
+        # The training time is left out, so that the same training gives the same bytes.
         "report": {key: value for key, value in report.items() if key != "seconds"},
     }
     return container.to_bytes(description, arrays)
 
 
-def _require_starts(starts: I64, least: int, end: int) -> None:
-    cuts = len(starts) and starts[0] == 0 and starts[-1] == end
-    require(cuts and starts.min() >= 0 and (np.diff(starts) >= least).all(), "an index is wrong")
+def _require_starts(starts: I64, min_length: int, end: int) -> None:
+    spans_all = len(starts) and starts[0] == 0 and starts[-1] == end
+    require(
+        spans_all and starts.min() >= 0 and (np.diff(starts) >= min_length).all(),
+        "an index is wrong",
+    )
 
 
 def _read_side(arrays: Arrays, side: str, n_labels: int) -> tuple[Vocabulary, Table]:
@@ -87,8 +90,13 @@ def from_bytes(data: U8, name: str) -> tuple[Parameters, dict[str, Any]]:
     if description["kind"] != _KIND:
         raise InputError(f"{name}: this model classifies whole texts; use `fewlabel classify`")
     labels, lists = description["labels"], description["word_lists"]
-    require(is_texts(labels) and 0 < len(set(labels)) == len(labels) <= MAX_LABELS, "bad labels")
-    require(all(map(is_texts, [description["template"], *lists.values()])), "bad template")
+    require(
+        is_texts(labels) and 0 < len(set(labels)) == len(labels) <= MAX_LABELS,
+        "its labels are invalid",
+    )
+    require(
+        all(map(is_texts, [description["template"], *lists.values()])), "its template is invalid"
+    )
     scheme, constrained = SCHEMES[description["scheme"]], bool(description["constrained"])
     lines = [parse_line(line, f"{name}, its template") for line in description["template"]]
     (nodes, node_table), (edges, edge_table) = (
@@ -104,11 +112,17 @@ def from_bytes(data: U8, name: str) -> tuple[Parameters, dict[str, Any]]:
     if description["encoder"]:
         encoder, identity, rows = description["encoder"]
         projection = arrays["projection"].reshape(rows, -1).astype(np.float32)
-        require(template.lines[-1].macros[0].numbers == projection.shape[1], "bad encoder")
+        require(
+            template.lines[-1].macros[0].numbers == projection.shape[1],
+            "its encoder does not match its template",
+        )
         model = replace(model, encoder=Encoder(str(encoder), str(identity), projection))
     tokeniser = Tokeniser(**description["tokeniser"])
-    known = is_texts(tokeniser.words) and is_texts(tokeniser.glue)
-    require(known and all(len(context) == 3 for context in tokeniser.glue), "bad tokeniser")
+    are_strings = is_texts(tokeniser.words) and is_texts(tokeniser.glue)
+    require(
+        are_strings and all(len(context) == 3 for context in tokeniser.glue),
+        "its tokeniser settings are invalid",
+    )
     return replace(model, attributes=bool(description["attributes"]), tokeniser=tokeniser), dict(
         description["report"]
     )

@@ -1,4 +1,4 @@
-"""Everything that a trained model knows."""
+"""`Parameters`: the labels, features, weights and tokeniser that make up a trained model."""
 
 import functools
 from collections.abc import Mapping, Sequence
@@ -30,18 +30,20 @@ def legal_moves(scheme: Scheme, labels: Sequence[str], constrained: bool) -> Fla
 class Parameters:
     labels: Sequence[str]
     scheme: Scheme
-    constrained: bool  # Whether sequences that the scheme forbids are ruled out.
+    constrained: bool  # Whether label sequences that are illegal in the scheme are ruled out.
     template: Template
     nodes: Vocabulary
     edges: Vocabulary
     layout: Layout
     weights: F32
-    # What the training data was like: "spaced_tokens", "label_column" and "partial".
+    # Facts about the training data, such as "spaced_tokens", "label_column" and "partial".
     data_traits: Mapping[str, Any] = field(default_factory=dict)
-    attributes: bool = False  # Whether its features come ready made, and not from the template.
-    tokeniser: Tokeniser = field(default_factory=Tokeniser)  # How it cuts raw text.
-    encoder: Encoder | None = None  # Its vectors are the last column that the template reads.
-    device: Device = CPU  # Where it decodes.
+    # Whether its features are precomputed instead of coming from the template.
+    attributes: bool = False
+    tokeniser: Tokeniser = field(default_factory=Tokeniser)  # Splits raw text for it.
+    # Its output vectors are the last column that the template reads.
+    encoder: Encoder | None = None
+    device: Device = CPU  # Where decoding runs.
 
     @functools.cached_property
     def label_numbers(self) -> dict[str, int]:
@@ -53,6 +55,7 @@ class Parameters:
 
     @functools.cached_property
     def width(self) -> int:
+        """The number of input columns that the model needs."""
         return self.template.width - (self.encoder is not None)
 
     @functools.cached_property
@@ -60,6 +63,7 @@ class Parameters:
         return SpanWindows(self.scheme, self.labels, self.constrained)
 
     def batch(self, tokens: Tokens) -> Batch:
+        """Compute the tokens' features, dropping those that the model does not know."""
         if self.attributes != (tokens.attributes is not None):
             wanted = "--format crfsuite or mallet" if self.attributes else "token columns"
             raise InputError(f"{tokens.place(0)}: this model was trained on, and needs, {wanted}")
@@ -80,14 +84,14 @@ class Parameters:
         return lattice
 
     def compacted(self) -> Parameters:
-        """The same model without its zeros, if they are most of it."""
+        """Return an equivalent sparse model if at least three quarters of the weights are 0."""
         if 4 * np.count_nonzero(self.weights) > len(self.weights):
             return self
         n_labels = len(self.labels)
         node_cells, node_values = nonzero_cells(self.layout.nodes, self.weights)
         edge_cells, edge_values = nonzero_cells(self.layout.edges, self.weights)
-        node_rows, node_cells = _close_up(node_cells, n_labels, 0)
-        edge_rows, edge_cells = _close_up(edge_cells, n_labels**2, 1)
+        node_rows, node_cells = _drop_empty_rows(node_cells, n_labels, 0)
+        edge_rows, edge_cells = _drop_empty_rows(edge_cells, n_labels**2, 1)
         layout = make_layout(
             thrifty_table(len(edge_rows) * n_labels, n_labels, edge_cells),
             thrifty_table(len(node_rows), n_labels, node_cells),
@@ -100,23 +104,26 @@ class Parameters:
         return replace(self, nodes=nodes, edges=edges, layout=layout, weights=weights)
 
     def weights_from(self, other: Parameters) -> F32:
-        """Another model's weights in this one's layout, matched by feature and label name."""
+        """Return another model's weights in this layout, matched by feature and label name."""
         n_labels = len(self.labels)
         labels = np.array([self.label_numbers.get(label, -1) for label in other.labels], np.int32)
         features = np.concatenate(([0], self.edges.find(other.edges.keys) + 1))
         known = np.concatenate(([True], features[1:] > 0))[:, None] & (labels >= 0)
         edge_rows = np.where(known, features[:, None] * n_labels + labels, -1).ravel()
         weights = aligned_zeros(self.layout.size)
-        for own, theirs, rows in (
+        for target, source, rows in (
             (self.layout.nodes, other.layout.nodes, self.nodes.find(other.nodes.keys)),
             (self.layout.edges, other.layout.edges, edge_rows),
         ):
-            _copy_table(theirs, other.weights, rows.astype(np.int64), labels, own, weights)
+            _copy_table(source, other.weights, rows.astype(np.int64), labels, target, weights)
         return weights
 
 
-def _close_up(cells: I64, width: int, always: int) -> tuple[I64, I64]:
-    """The rows that have a cell, with the first `always` in any case; and the cells renumbered."""
+def _drop_empty_rows(cells: I64, width: int, always: int) -> tuple[I64, I64]:
+    """Return the rows that have a cell, and the cells renumbered to match.
+
+    The first `always` rows are kept even if they are empty.
+    """
     rows, columns = np.divmod(cells, width)
     used = np.bincount(rows, minlength=always) > 0
     used[:always] = True
@@ -124,6 +131,7 @@ def _close_up(cells: I64, width: int, always: int) -> tuple[I64, I64]:
 
 
 def _copy_table(source: Table, old: F32, rows: I64, labels: I32, target: Table, new: F32) -> None:
+    """Copy weights between tables. `rows` and `labels` map to the target's, with -1 for none."""
     n_labels = target.n_labels
     if all(table.n_rows == table.dense_rows and not len(table.live) for table in (source, target)):
         matrix = old[source.offset : source.end].reshape(-1, source.n_labels)[rows >= 0]

@@ -1,4 +1,7 @@
-"""Tagging one short sequence of items in one kernel call, where overhead is all that counts."""
+"""A fast path that tags one short sequence of CRFsuite items in a single kernel call.
+
+For such input, nearly all the time of the general path is Python overhead.
+"""
 
 from collections.abc import Callable
 
@@ -18,7 +21,7 @@ from fewlabel.runtime.jit import NO, float32, int64, kernel
 from fewlabel.text.hash_table import find_rows
 from fewlabel.text.strings import key_of
 
-_TOKENS, _ATTRIBUTES = 256, 1 << 14
+_MAX_TOKENS, _MAX_ATTRIBUTES = 256, 1 << 14
 
 
 @kernel
@@ -39,7 +42,7 @@ def _tag(
     cells: F32,
     path: I32,
 ) -> int:
-    """Returns the number of tokens, or -1 if this way will not do."""
+    """Parse, score and decode into `path`. Return the token count, or -1 if parsing fails."""
     status, length = parse(encoded, parsed)
     if status:
         return -1
@@ -56,27 +59,30 @@ def _tag(
 
 
 def quick_tagger(model: Parameters) -> Callable[[bytes], list[str] | None]:
-    """For one thread: from encoded items to labels, or to None if they are long or bad."""
+    """Return a function from encoded items to labels, for use by one thread only.
+
+    The function returns None for input that is too long or invalid, which needs the general path.
+    """
     layout, labels = model.layout, model.labels
     chain = Chain(
         model.weights, layout.edges, NO_FEATURES, layout.moves, make_matrices(len(labels))
     )
     _prepare(chain)
-    path = np.empty(_TOKENS, np.int32)
-    room = (
-        items.make_room(_TOKENS, _ATTRIBUTES, 32 * _ATTRIBUTES),
+    path = np.empty(_MAX_TOKENS, np.int32)
+    arguments = (
+        items.make_room(_MAX_TOKENS, _MAX_ATTRIBUTES, 32 * _MAX_ATTRIBUTES),
         model.nodes.slots,
-        np.empty(_ATTRIBUTES, np.uint64),
-        np.empty(_ATTRIBUTES, np.int32),
+        np.empty(_MAX_ATTRIBUTES, np.uint64),
+        np.empty(_MAX_ATTRIBUTES, np.int32),
         layout.nodes,
         chain,
         free_masks(len(labels)),
-        aligned_zeros(2, _TOKENS + 1, padded(len(labels))),
+        aligned_zeros(2, _MAX_TOKENS + 1, padded(len(labels))),
         path,
     )
 
     def tag(encoded: bytes) -> list[str] | None:
-        length = _tag(encoded, *room)  # type: ignore[arg-type]
+        length = _tag(encoded, *arguments)  # type: ignore[arg-type]
         return None if length < 0 else [labels[j] for j in path[:length].tolist()]
 
     return tag

@@ -1,4 +1,7 @@
-"""Finding the weights: which optimiser runs, and what finishes its work."""
+"""Minimises the training objective with dual ascent where that applies, and otherwise L-BFGS.
+
+If dual ascent stalls, L-BFGS continues from its result.
+"""
 
 import functools
 from collections.abc import Sequence
@@ -6,11 +9,17 @@ from collections.abc import Sequence
 import numpy as np
 
 from fewlabel.crf import ascent
-from fewlabel.crf.curvature import Gauge, gauge_bytes, guessed_metric, has_large_values, usage_of
+from fewlabel.crf.curvature import (
+    HessianEstimator,
+    estimator_bytes,
+    has_large_values,
+    initial_metric,
+    usage_of,
+)
 from fewlabel.crf.devices import CPU, Device
 from fewlabel.crf.likelihood import Dataset, loss_and_gradient
 from fewlabel.lattice.cpu.lattice import edge_copies
-from fewlabel.lattice.types import Placed
+from fewlabel.lattice.types import DeviceVector
 from fewlabel.optimize import lbfgs
 from fewlabel.optimize.blocks import BlockVectors
 from fewlabel.optimize.control import Control, Outcome, Penalty, Stopped
@@ -30,16 +39,16 @@ def lbfgs_bytes(data: Dataset) -> int:
     per_token = 2 * int(data.batch.bounds[-1]) * padded(layout.n_labels)
     index = len(nodes.rows) + len(nodes.values)
     lattice = 4 * (edge_copies(layout) * layout.nodes.offset + per_token + index)
-    gauge = gauge_bytes(data) if has_large_values(data) else 0
-    return lattice + gauge + vector_bytes(layout.size, lbfgs.PAIRS)
+    estimator = estimator_bytes(data) if has_large_values(data) else 0
+    return lattice + estimator + vector_bytes(layout.size, lbfgs.PAIRS)
 
 
 def bytes_needed(data: Dataset, penalty: Penalty, optimiser: str, device: Device = CPU) -> int:
-    """Of the host's memory. `solve` refuses a job that is too big for a GPU's."""
+    """Return the host memory that training needs. `solve` checks the GPU's memory itself."""
     if device is not CPU:
-        weights = 3 * 4 * data.layout.size  # At the start, at their best, and at the end.
-        return weights + (gauge_bytes(data) if has_large_values(data) else 0)
-    # The messages of the longest sequence: 7 float32 a label, and a float64.
+        weights = 3 * 4 * data.layout.size  # The starting, best and final weights.
+        return weights + (estimator_bytes(data) if has_large_values(data) else 0)
+    # The longest sequence's messages take 7 float32 and a float64 for each token and label.
     messages = int(np.diff(data.batch.bounds).max(initial=0)) * padded(data.layout.n_labels) * 36
     suits = _suits_ascent(data, penalty, optimiser)
     return messages + (ascent.bytes_needed(data) if suits else lbfgs_bytes(data))
@@ -48,38 +57,44 @@ def bytes_needed(data: Dataset, penalty: Penalty, optimiser: str, device: Device
 def summed_terms(
     data: Dataset, terms: Sequence[lbfgs.Loss], threads: int, device: Device
 ) -> lbfgs.Loss:
-    """The likelihood and the further terms. With neither, it leaves the gradient as it is."""
+    """Return the sum of the likelihood term and `terms` as one loss.
+
+    With no labelled tokens and no terms, the loss is 0 and does not write the gradient.
+    """
     terms = list(terms)
     if data.batch.bounds[-1]:
         lattice = device.lattice(data.batch, data.layout, threads, learns=True)
         terms.insert(
             0, functools.partial(loss_and_gradient, lattice, data.gold, rivals=data.rivals)
         )
-    spare = device.place(aligned_zeros(data.layout.size)) if len(terms) > 1 else None
+    term_gradient = device.place(aligned_zeros(data.layout.size)) if len(terms) > 1 else None
 
-    def loss(weights: Placed, gradient: Placed) -> float:
+    def loss(weights: DeviceVector, gradient: DeviceVector) -> float:
         value = terms[0](weights, gradient) if terms else 0.0
         for term in terms[1:]:
-            value += term(weights, spare)
-            gradient += spare
+            value += term(weights, term_gradient)
+            gradient += term_gradient
         return value
 
     return loss
 
 
-def _whole_loss(
+def _loss_with_prior(
     data: Dataset, penalty: Penalty, terms: Sequence[lbfgs.Loss], threads: int, device: Device
 ) -> lbfgs.Loss:
-    """All of the objective but the penalty about 0, which the optimiser adds."""
+    """Return the objective without the zero-centred penalty, which the optimiser adds.
+
+    With a prior p, l2 |w - p|^2 / 2 differs from that penalty by l2 (|p|^2 / 2 - p'w).
+    """
     summed = summed_terms(data, terms, threads, device)
     if data.prior is None:
         return summed
-    pull = device.place(np.float32(penalty.l2) * data.prior)
-    rest = penalty.value(0, np.square(data.prior).sum(dtype=float))
+    scaled_prior = device.place(np.float32(penalty.l2) * data.prior)
+    constant = penalty.value(0, np.square(data.prior).sum(dtype=float))
 
-    def loss(weights: Placed, gradient: Placed) -> float:
-        value = summed(weights, gradient) + rest - float((pull * weights).sum())
-        gradient -= pull
+    def loss(weights: DeviceVector, gradient: DeviceVector) -> float:
+        value = summed(weights, gradient) + constant - float((scaled_prior * weights).sum())
+        gradient -= scaled_prior
         return value
 
     return loss
@@ -93,7 +108,7 @@ def objective_at(
     device: Device = CPU,
     terms: Sequence[lbfgs.Loss] = (),
 ) -> float:
-    loss = _whole_loss(data, penalty, terms, threads, device)
+    loss = _loss_with_prior(data, penalty, terms, threads, device)
     sums = np.abs(weights).sum(dtype=float), np.square(weights).sum(dtype=float)
     return loss(device.place(weights), device.place(np.zeros_like(weights))) + penalty.value(
         *map(float, sums)
@@ -110,7 +125,10 @@ def solve(
     device: Device = CPU,
     terms: Sequence[lbfgs.Loss] = (),
 ) -> Outcome:
-    """Minimise the penalised likelihood and any further `terms`, from `start` or from zeros."""
+    """Minimise the penalised negative log-likelihood plus any further `terms`.
+
+    It starts from `start`, or else from the prior, or else from zeros.
+    """
     origin = (
         start
         if start is not None
@@ -129,10 +147,10 @@ def solve(
         passes = outcome.passes
         if outcome.objective < objective_at(data, penalty, origin, control.threads):
             start = outcome.weights
-    return _descend(data, penalty, control, start, device, terms, passes)
+    return _run_lbfgs(data, penalty, control, start, device, terms, passes)
 
 
-def _descend(
+def _run_lbfgs(
     data: Dataset,
     penalty: Penalty,
     control: Control,
@@ -141,17 +159,21 @@ def _descend(
     terms: Sequence[lbfgs.Loss],
     passes: int,
 ) -> Outcome:
-    """By L-BFGS, counting on from `passes`."""
+    """Minimise with L-BFGS. `passes` is the number of passes already spent."""
     layout, threads, pairs = data.layout, control.threads, lbfgs.PAIRS
-    device.require_room(data.batch, layout, vector_bytes(layout.size, pairs))
+    device.require_memory(data.batch, layout, vector_bytes(layout.size, pairs))
     usage = data.usage or usage_of(data)
-    guess = guessed_metric(layout, usage, penalty)
+    guess = initial_metric(layout, usage, penalty)
     vectors = device.vectors(data.prior if start is None else start, guess, penalty, pairs, threads)
     remeasure = None
     if has_large_values(data):
-        gauge = Gauge(data, penalty, device.lattice(data.batch, layout, threads), guess)
-        vectors = blocked = BlockVectors(vectors, gauge.blocks, gauge.measure, penalty, device)
+        estimator = HessianEstimator(
+            data, penalty, device.lattice(data.batch, layout, threads), guess
+        )
+        vectors = blocked = BlockVectors(
+            vectors, estimator.blocks, estimator.measure, penalty, device
+        )
         remeasure = blocked.remeasure
-    loss = _whole_loss(data, penalty, terms, threads, device)
+    loss = _loss_with_prior(data, penalty, terms, threads, device)
     outcome = lbfgs.minimise(loss, vectors, penalty, control, passes, usage.tokens, remeasure)
     return outcome._replace(weights=device.fetch(outcome.weights))

@@ -1,4 +1,4 @@
-"""A span as an event in the lattice, so that it has a probability."""
+"""Expresses a span as windows of label masks, so that the lattice can give its probability."""
 
 from collections.abc import Sequence
 
@@ -10,16 +10,18 @@ from fewlabel.runtime.arrays import I64, offsets
 from fewlabel.text.schemes import BEGIN, END, INSIDE, SINGLE, Scheme
 from fewlabel.text.spans import Spans
 
-# Each type has six sets of labels. Four are its own, by whether they always close and always open
-# a span. The others are those that do not run on into it from before, or on from it after.
+# Each type has six label sets. Four hold its own labels, by whether they always close and always
+# open a span. _BEFORE holds the labels that cannot continue into such a span, and _AFTER those that
+# cannot continue it.
 _CLOSES, _OPENS, _BEFORE, _AFTER, _SETS = 1, 2, 4, 5, 6
 
 
 class SpanWindows:
-    """The windows in which tokens form a span exactly, as conlleval would read it.
+    """Builds the windows in which tokens form exactly one span, as conlleval would read it.
 
-    A span opens either with a label that always opens one, or with one that continues nothing. It
-    closes likewise. The four combinations exclude one another, so their probabilities add up.
+    A span starts either with a label that always opens one, such as B, or with a label such as I
+    that has nothing to continue. The same holds for its end. The four combinations are mutually
+    exclusive, so their probabilities add up.
     """
 
     def __init__(self, scheme: Scheme, labels: Sequence[str], constrained: bool) -> None:
@@ -27,9 +29,9 @@ class SpanWindows:
         opens, closes = np.isin(roles, (BEGIN, SINGLE)), np.isin(roles, (END, SINGLE))
         sets = []
         for kind in range(len(names)):
-            own = types == kind
-            sets += [own & a & b for a in (~opens, opens) for b in (~closes, closes)]
-            sets += [~own | closes, ~own | opens]
+            of_type = types == kind
+            sets += [of_type & a & b for a in (~opens, opens) for b in (~closes, closes)]
+            sets += [~of_type | closes, ~of_type | opens]
         self._first_set = len(labels) + 1
         self._masks = make_masks(np.empty(0, np.int32), len(labels), [*map(np.flatnonzero, sets)])
         legal_only = constrained and scheme.name != "iob1"
@@ -41,7 +43,7 @@ class SpanWindows:
             self._closings.append(False)
 
     def windows(self, spans: Spans, bounds: I64) -> tuple[Windows, I64]:
-        """The windows, and the span that each belongs to."""
+        """Return the windows, and the index of the span that each belongs to."""
         ways = np.array([(a, b) for a in self._openings for b in self._closings], np.bool_)
         owner = np.repeat(np.arange(len(spans.starts)), len(ways))
         opens, closes = np.tile(ways.reshape(-1, 2).T, len(spans.starts))

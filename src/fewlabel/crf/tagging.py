@@ -1,4 +1,4 @@
-"""Tagging column files as they stream past."""
+"""Tags column files as a stream, one piece at a time."""
 
 import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -28,10 +28,12 @@ _NO_MARGINALS = np.empty((0, 0), np.float32)
 
 @dataclass(frozen=True)
 class GridTagger:
+    """Tags one piece of a column file, and formats the output."""
+
     model: Parameters
     style: Style
     paths: int = 1
-    fixed: bool = False  # Obey the column of labels.
+    fixed: bool = False  # Whether the input's label column constrains the result.
 
     def __post_init__(self) -> None:
         require_path_count(self.paths)
@@ -50,7 +52,7 @@ class GridTagger:
         return grid_tokens(grid, model.width), grid.column(label) if self.fixed else None
 
     def __call__(self, grid: Grid, format: str, label: int = -1) -> U8:
-        """The rows with their predicted labels. `label` is the column that `fixed` obeys."""
+        """Return the rows with their predicted labels. `label` is the column used by `fixed`."""
         model, style, rows = self.model, self.style, grid.whole_rows or grid.cells
         if not len(grid):
             return rows.data[: len(rows.data) * style.verbatim]
@@ -73,7 +75,7 @@ class GridTagger:
 
 
 def _running_text(grid: Grid, model: Parameters) -> str | None:
-    """A warning, if some row looks like a sentence rather than a token."""
+    """Return a warning if a row looks like a sentence rather than a token, or else None."""
     widths = grid.widths
     if not len(widths) or widths.max() <= model.width + 1:
         return None
@@ -115,16 +117,17 @@ def _tag_file(tagger: GridTagger, path: PathLike, reading: Reading, threads: int
 def tag_files(
     tagger: GridTagger, paths: Sequence[PathLike], reading: Reading, threads: int | None
 ) -> Iterator[U8 | bytes]:
-    """The files' rows with their labels, piece by piece."""
+    """Return the files' rows with their predicted labels, as a stream of pieces."""
     for path in paths:
         require_readable(path)
     return joined_files(_tag_file(tagger, path, reading, thread_count(threads)) for path in paths)
 
 
 def joined_files(files: Iterable[Iterable[U8 | bytes]]) -> Iterator[U8 | bytes]:
+    """Concatenate the output for several files, with a blank line between files."""
     ending = b"\n\n"
     for pieces in files:
-        if ending != b"\n\n":  # Lest one file's last sequence run on into the next one's first.
+        if ending != b"\n\n":  # Keep the last sequence of a file apart from the first of the next.
             yield b"\n"
         for text in pieces:
             ending = (ending + bytes(text[-2:]))[-2:]

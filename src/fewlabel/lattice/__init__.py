@@ -1,1 +1,1 @@
-"""Array kernels of the linear chain. Nothing here knows a string."""
+"""Dynamic programs for the linear-chain CRF, on the CPU and the GPU. They work only on arrays."""

@@ -1,4 +1,7 @@
-"""Building layouts and masks, and finding single weights in a layout."""
+"""Builds weight layouts and label masks, and reads and writes individual weights.
+
+A cell is one (row, label) pair of a `Table`, numbered `row * L + label` for L labels.
+"""
 
 import functools
 from collections.abc import Iterable, Sequence
@@ -20,79 +23,84 @@ from fewlabel.runtime.arrays import (
 )
 
 MAX_LABELS = 2000
-# A few megabytes of whole rows cost nothing, and make the common features quick.
+# A table may always have this many weights in dense rows. That takes a few megabytes, and makes the
+# common features fast.
 SPARE = 1 << 21
 
 _NO_LABELS = np.empty(0, np.uint16)
 _NO_ROWS = np.zeros(1, np.int64)
 
 
-def _bits(present: Flags) -> U16:
+def _pack_bits(present: Flags) -> U16:
     return np.packbits(present, axis=None, bitorder="little").view("<u2")
 
 
 def dense_table(n_rows: int, n_labels: int, dead_cells: I64 = _NO_ROWS[:0]) -> Table:
-    """A weight for every label of every row, but for `dead_cells`, which stay 0."""
+    """Return a table with a weight for every cell. The weights of `dead_cells` are held at 0."""
     live = _NO_LABELS
     if len(dead_cells):
-        live = np.tile(_bits(np.arange(padded(n_labels)) < n_labels), (n_rows, 1))
+        live = np.tile(_pack_bits(np.arange(padded(n_labels)) < n_labels), (n_rows, 1))
         rows, labels = np.divmod(dead_cells, n_labels)
         np.bitwise_and.at(live, (rows, labels // LANES), ~(1 << labels % LANES).astype(np.uint16))
     return Table(0, n_labels, n_rows, live.ravel(), _NO_ROWS, _NO_LABELS)
 
 
 def sparse_table(n_rows: int, n_labels: int, cells: I64, dense_rows: int) -> Table:
-    """A table with a weight for just the `cells`, which are `row * L + label` in rising order.
+    """Return a table with weights only for `cells`, which must be sorted.
 
-    Whole rows are quicker and the others smaller; `dense_rows` changes nothing else.
+    The first `dense_rows` rows are stored densely, which is faster but larger. That choice does not
+    change any result.
     """
     split = np.searchsorted(cells, dense_rows * n_labels)
     present = np.zeros((dense_rows, padded(n_labels)), np.bool_)
     present[np.divmod(cells[:split], n_labels)] = True
     rows, labels = np.divmod(cells[split:], n_labels)
     starts = offsets(np.bincount(rows - dense_rows, minlength=n_rows - dense_rows))
-    return Table(0, n_labels, dense_rows, _bits(present), starts, labels.astype(np.uint16))
+    return Table(0, n_labels, dense_rows, _pack_bits(present), starts, labels.astype(np.uint16))
 
 
 def thrifty_table(n_rows: int, n_labels: int, cells: I64, spare: int = 0) -> Table:
-    """A sparse table whose leading rows, the most used, are whole as far as room allows.
+    """Return a sparse table that stores its first, most used, rows densely within a budget.
 
-    They may take twice the room of all the cells, or `spare` weights. L rows always are.
+    The budget is twice the number of cells, or `spare` weights if that is more. The first L rows
+    are always dense.
     """
-    whole = max(n_labels, max(2 * len(cells), spare) // n_labels)
-    return sparse_table(n_rows, n_labels, cells, min(n_rows, whole))
+    dense_rows = max(n_labels, max(2 * len(cells), spare) // n_labels)
+    return sparse_table(n_rows, n_labels, cells, min(n_rows, dense_rows))
 
 
 def make_layout(edges: Table, nodes: Table, legal: Flags | None = None) -> Layout:
-    """`legal` is [L + 2, L], as `Layout.moves`; without it, every move is."""
+    """Combine two tables. `legal` is [L + 2, L] like `Layout.moves`, and None allows every move."""
     n_labels = nodes.n_labels
     if legal is None:
         legal = np.ones((n_labels + 2, n_labels), np.bool_)
-    return Layout(edges, nodes._replace(offset=padded(edges.end)), _log_of(legal))
+    return Layout(edges, nodes._replace(offset=padded(edges.end)), _log_mask(legal))
 
 
-def _log_of(allowed: Flags) -> F32:
+def _log_mask(allowed: Flags) -> F32:
+    """Return 0 where `allowed` and -inf elsewhere, with the rows padded to whole SIMD vectors."""
     logs = np.full((len(allowed), padded(allowed.shape[1])), -np.inf, np.float32)
     logs[:, : allowed.shape[1]][allowed] = 0
     return logs
 
 
-def make_masks(ids: I32, n_labels: int, further_sets: Sequence[Iterable[int]] = ()) -> Masks:
-    """Masks in which set `L + 1 + k` is `further_sets[k]`."""
-    allowed = np.eye(n_labels + 1 + len(further_sets), n_labels, dtype=np.bool_)
+def make_masks(ids: I32, n_labels: int, extra_sets: Sequence[Iterable[int]] = ()) -> Masks:
+    """Return masks with the L + 1 standard sets, in which set `L + 1 + k` is `extra_sets[k]`."""
+    allowed = np.eye(n_labels + 1 + len(extra_sets), n_labels, dtype=np.bool_)
     allowed[n_labels] = True
-    for row, labels in zip(allowed[n_labels + 1 :], further_sets, strict=True):
+    for row, labels in zip(allowed[n_labels + 1 :], extra_sets, strict=True):
         row[list(labels)] = True
-    return Masks(ids, _log_of(allowed))
+    return Masks(ids, _log_mask(allowed))
 
 
 @functools.lru_cache(maxsize=16)
 def free_masks(n_labels: int) -> Masks:
+    """Return masks that allow every label at every token."""
     return make_masks(np.empty(0, np.int32), n_labels)
 
 
 def live_flags(table: Table) -> Flags:
-    """[dense rows, L]: the weights of the whole rows that may leave 0."""
+    """Return [dense rows, L] flags for the weights of the dense rows that may be nonzero."""
     if not len(table.live):
         return np.ones((table.dense_rows, table.n_labels), np.bool_)
     bits = np.unpackbits(table.live.view(np.uint8), bitorder="little").view(np.bool_)
@@ -100,6 +108,7 @@ def live_flags(table: Table) -> Flags:
 
 
 def weight_count(table: Table) -> int:
+    """Return the number of trainable weights in a table."""
     if not len(table.live):
         return table.end - table.offset
     return int(np.bitwise_count(table.live).sum(dtype=np.int64)) + len(table.labels)
@@ -115,25 +124,25 @@ def _sparse_cells(table: Table) -> I64:
 
 
 def nonzero_cells(table: Table, weights: F32) -> tuple[I64, F32]:
-    """The cells, as `row * L + label` in rising order, whose weight is not 0; and those weights."""
-    own = weights[table.offset : table.end]
-    cells = np.flatnonzero(own)
-    values = own[cells]
+    """Return the sorted cells whose weight is not 0, and those weights."""
+    table_weights = weights[table.offset : table.end]
+    cells = np.flatnonzero(table_weights)
+    values = table_weights[cells]
     dense_size = table.dense_rows * table.n_labels
-    later = cells[np.searchsorted(cells, dense_size) :]
-    later[:] = _sparse_cells(table)[later - dense_size]
+    sparse_part = cells[np.searchsorted(cells, dense_size) :]
+    sparse_part[:] = _sparse_cells(table)[sparse_part - dense_size]
     return cells, values
 
 
 def put_cells(table: Table, weights: F32, cells: Integers, values: F32) -> None:
-    """Set the weights of `cells`, passing over those that the table has no weight for."""
+    """Set the weights of `cells` to `values`, skipping cells that the table has no weight for."""
     dense_size = table.dense_rows * table.n_labels
-    whole = cells < dense_size
+    is_dense = cells < dense_size
     if len(table.labels):
-        known, wanted = _sparse_cells(table), cells[~whole]
-        places = np.minimum(np.searchsorted(known, wanted), len(known) - 1)
-        found = known[places] == wanted
-        weights[table.offset + dense_size + places[found]] = values[~whole][found]
+        stored, wanted = _sparse_cells(table), cells[~is_dense]
+        positions = np.minimum(np.searchsorted(stored, wanted), len(stored) - 1)
+        is_stored = stored[positions] == wanted
+        weights[table.offset + dense_size + positions[is_stored]] = values[~is_dense][is_stored]
     if len(table.live):
-        whole[whole] = live_flags(table).ravel()[cells[whole]]
-    weights[table.offset + cells[whole]] = values[whole]
+        is_dense[is_dense] = live_flags(table).ravel()[cells[is_dense]]
+    weights[table.offset + cells[is_dense]] = values[is_dense]

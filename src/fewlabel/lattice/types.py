@@ -1,4 +1,7 @@
-"""What goes into a lattice, and what every implementation of one offers."""
+"""The lattice's input and output types, and the interface that the CPU and GPU both implement.
+
+L is the number of labels, and W is L rounded up to a whole number of SIMD vectors.
+"""
 
 from typing import Any, NamedTuple, Protocol
 
@@ -7,13 +10,13 @@ import numpy as np
 from fewlabel.runtime.arrays import F32, F64, I32, I64, LANES, U16, padded, take_runs
 
 # A float32 vector on a device: a NumPy array on the CPU, and a PyTorch tensor on the GPU.
-Placed = Any
+DeviceVector = Any
 
 NO_VALUES: F32 = np.empty(0, np.float32)
 
 
 class Features(NamedTuple):
-    """Token t has the features `rows[starts[t]:starts[t + 1]]`."""
+    """A sparse token-by-feature matrix (CSR). Token t has `rows[starts[t]:starts[t + 1]]`."""
 
     starts: I64
     rows: I32
@@ -33,9 +36,9 @@ class Features(NamedTuple):
     def take(self, tokens: I64) -> Features:
         if not len(self.starts):
             return self
-        starts, places = take_runs(self.starts, tokens)
+        starts, indices = take_runs(self.starts, tokens)
         return Features(
-            starts, self.rows[places], self.values[places] if len(self.values) else NO_VALUES
+            starts, self.rows[indices], self.values[indices] if len(self.values) else NO_VALUES
         )
 
 
@@ -43,14 +46,17 @@ NO_FEATURES = Features(np.empty(0, np.int64), np.empty(0, np.int32), NO_VALUES)
 
 
 class Batch(NamedTuple):
-    """Sequence s has the tokens `bounds[s]` to `bounds[s + 1]`; it may have none."""
+    """The features of some sequences. Sequence s has tokens `bounds[s]` to `bounds[s + 1]`.
+
+    A sequence may be empty.
+    """
 
     bounds: I64
-    nodes: Features  # These score a token's label.
-    edges: Features = NO_FEATURES  # These score it together with the label before.
+    nodes: Features  # State features, which score a token's label.
+    edges: Features = NO_FEATURES  # Transition features, which score it with the previous label.
 
     def part(self, first: int, last: int) -> Batch:
-        """Sequences `first` to `last`."""
+        """Return the batch of sequences `first` to `last` (exclusive)."""
         low, high = self.bounds[first], self.bounds[last]
         return Batch(
             self.bounds[first : last + 1] - low,
@@ -64,16 +70,19 @@ class Batch(NamedTuple):
 
 
 class Table(NamedTuple):
-    """Where rows of one weight a label lie in the weight vector.
+    """The position of a [rows, L] weight matrix within the flat weight vector.
 
-    The first `dense_rows` rows are whole and follow one another from `offset`. Each later row k
-    holds only the labels `labels[starts[k]:starts[k + 1]]`, counting k from the first such row.
+    The first `dense_rows` rows have L weights each and are stored consecutively from `offset`. The
+    remaining rows are sparse: the k-th of them has weights only for
+    `labels[starts[k]:starts[k + 1]]`.
     """
 
     offset: int
     n_labels: int
     dense_rows: int
-    live: U16  # For each 16 labels of a whole row, a bit a weight that may leave 0. Empty: all.
+    # A bit for each weight of the dense rows, 16 to a word, which is set if the weight may be
+    # nonzero. If the array is empty, all may be.
+    live: U16
     starts: I64
     labels: U16
 
@@ -87,15 +96,16 @@ class Table(NamedTuple):
 
 
 class Layout(NamedTuple):
-    """The shape of a model: its weight vector is the edge table, the node table, and a margin.
+    """The layout of a model's weight vector: the edge table, the node table, and some padding.
 
-    The edge table starts with the L rows of the plain transitions. Edge feature f follows with the
-    rows `(f + 1) * L + i`, one for each previous label i.
+    The first L rows of the edge table are the plain transitions, which apply at every position.
+    Edge feature f has the rows `(f + 1) * L + i`, one for each previous label i.
     """
 
     edges: Table
     nodes: Table
-    # [L + 2, W] of 0 or -inf: which label may follow label i, open a sequence, and close it.
+    # [L + 2, W], with 0 for legal and -inf for illegal. Row i has the labels that may follow label
+    # i, row L those that may start a sequence, and row L + 1 those that may end one.
     moves: F32
 
     @property
@@ -104,15 +114,15 @@ class Layout(NamedTuple):
 
     @property
     def size(self) -> int:
-        # The margin lets a vector be loaded from the last row.
+        # The padding lets a whole SIMD vector be loaded from the last row.
         return padded(self.nodes.end) + LANES
 
 
 class Masks(NamedTuple):
-    """Token t may take the labels at which `sets[ids[t]]` is 0; the rest are -inf.
+    """Label constraints. Token t may take the labels where `sets[ids[t]]` is 0 and not -inf.
 
-    Set j holds label j alone, and set L holds every label. With no `ids`, every token has set L.
-    A set is added to the token's scores, so later sets may hold other numbers too.
+    Set j allows only label j, and set L allows every label. If `ids` is empty, every token has set
+    L. A set is added to the token's scores, so sets after L may also hold finite costs.
     """
 
     ids: I32
@@ -126,20 +136,28 @@ class Masks(NamedTuple):
 
 
 class Windows(NamedTuple):
-    """Stretches of tokens, each with masks of its own: `bounds` cuts `masks.ids` into them."""
+    """Ranges of tokens, each with its own masks.
 
-    firsts: I64  # The first token of each, in rising order.
+    Window w has the masks `masks.ids[bounds[w]:bounds[w + 1]]`, one for each of its tokens.
+    """
+
+    firsts: I64  # The first token of each window, in ascending order.
     bounds: I64
     masks: Masks
 
 
 class Direction(NamedTuple):
-    """A number for each path: the sum of these along it, and `own` times its score."""
+    """An additive function of a label path, whose covariance with feature counts can be computed.
+
+    Its value is the sum of the `nodes` and `pairs` entries along the path, plus `score_weight`
+    times the path's score.
+    """
 
     nodes: F32 = np.empty((0, 0), np.float32)  # [tokens, W], or empty.
-    pair_ids: I32 = NO_FEATURES.rows  # For each token, the matrix of the step into it; or empty.
+    # For each token, the index in `pairs` for the transition into it. May be empty.
+    pair_ids: I32 = NO_FEATURES.rows
     pairs: F32 = np.empty((0, 0, 0), np.float32)  # [matrices, W, W]
-    own: float = 0.0
+    score_weight: float = 0.0
 
 
 class Paths(NamedTuple):
@@ -148,25 +166,33 @@ class Paths(NamedTuple):
 
 
 class Lattice(Protocol):
-    """The label sequences of a batch, scored by the weights last loaded."""
+    """All label sequences of a batch, scored by the most recently loaded weights.
 
-    def load(self, weights: Placed) -> None:
-        """Score every token, and forget the counts gathered so far."""
+    To compute a gradient, call `load`, then `expect` or `covary` any number of times, and then
+    `gradient`.
+    """
+
+    def load(self, weights: DeviceVector) -> None:
+        """Score every token with `weights`, and reset the accumulated gradient."""
 
     def expect(self, masks: Masks | None, scale: float) -> F64:
-        """Each sequence's log Z under the masks. Gathers `scale` times its gradient."""
+        """Return each sequence's log Z under `masks`. Accumulate `scale` times its gradient."""
 
     def covary(self, direction: Direction) -> F64:
-        """[sequences, 2]: log Z and the direction's mean. Gathers its covariance with counts."""
+        """Return [sequences, 2]: log Z and the expected value of `direction`.
 
-    def gradient(self, out: Placed) -> None:
-        """Write the gradient gathered since `load`."""
+        Accumulates the covariance of `direction` with the feature counts, which is the gradient of
+        that expected value.
+        """
+
+    def gradient(self, out: DeviceVector) -> None:
+        """Write the gradient accumulated since `load` to `out`."""
 
     def marginals(self, masks: Masks | None) -> tuple[F32, F64]:
-        """[tokens, W]: the probability of each label at each token; and each sequence's log Z."""
+        """Return the [tokens, W] marginal probabilities, and each sequence's log Z."""
 
     def best_paths(self, masks: Masks | None, count: int) -> Paths:
-        """The best label sequences, best first. Ties for the best go to the lower label."""
+        """Return the `count` best paths, best first. Ties for the best go to the lower label."""
 
     def window_probabilities(self, masks: Masks | None, wanted: Windows) -> F64:
-        """The probability that all tokens of a window take labels that its own masks allow."""
+        """Return, for each window, the probability that all its labels satisfy its masks."""

@@ -1,1 +1,1 @@
-"""Optimisers that know no CRF objective in particular."""
+"""L-BFGS and OWL-QN for any smooth loss, and the stopping rules that all optimisers share."""

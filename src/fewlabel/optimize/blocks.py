@@ -1,7 +1,7 @@
-"""L-BFGS's vectors with a metric that is measured as it goes, and has some full blocks.
+"""L-BFGS vectors with a block-diagonal preconditioner that is re-estimated during the run.
 
-The device's kernels know only a diagonal, which is 0 on the blocks' weights. Those weights are few,
-so their share of every step is worked out here, on the host and in float64.
+The device's kernels support only a diagonal preconditioner, which is set to 0 for the weights in
+blocks. Those weights are few, so their part of each step is computed here, on the host in float64.
 """
 
 from collections.abc import Callable
@@ -9,31 +9,37 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from fewlabel.lattice.types import Placed
+from fewlabel.lattice.types import DeviceVector
 from fewlabel.optimize.control import Penalty
 from fewlabel.optimize.vectors import Products, Vectors
 from fewlabel.runtime.arrays import F32, F64, I64, Flags
 
 
 class Blocks(NamedTuple):
-    """Which weights the blocks hold."""
+    """The weights that belong to the preconditioner's dense blocks."""
 
-    live: Flags  # [blocks, size]: the places of each block that hold a weight.
-    places: I64  # Of those weights, in the long vectors.
+    live: Flags  # [blocks, size]: which positions of each block hold a weight.
+    indices: I64  # The indices of those weights in the weight vector.
 
 
 class Transfer(Protocol):
-    def place(self, weights: F32) -> Placed: ...
+    """The part of `crf.devices.Device` that copies vectors to and from the device."""
 
-    def fetch(self, weights: Placed) -> F32: ...
+    def place(self, weights: F32) -> DeviceVector: ...
+
+    def fetch(self, weights: DeviceVector) -> F32: ...
 
 
-# From a point to the inverse Hessian there: its diagonal, and its blocks as [blocks, size, size].
-type Measure = Callable[[Placed], tuple[F32, F64]]
+# Estimates the inverse Hessian at a point. Returns its diagonal, and its blocks as
+# [blocks, size, size].
+type Measure = Callable[[DeviceVector], tuple[F32, F64]]
 
 
 class BlockVectors:
-    """See `Vectors`. It calls `measure` at the start, and at each `remeasure`."""
+    """`Vectors` that add dense blocks to the diagonal preconditioner of `inner`.
+
+    `measure` is called once at the start, and again at each `remeasure`.
+    """
 
     def __init__(
         self, inner: Vectors, blocks: Blocks, measure: Measure, penalty: Penalty, device: Transfer
@@ -43,28 +49,29 @@ class BlockVectors:
         self.pairs, self.point = inner.pairs, inner.point
         self.trial, self.loss_gradient = inner.trial, inner.loss_gradient
         self._point = self._read(self.point)
-        self._gradient, self._steepest, self._direction = np.zeros((3, len(blocks.places)))
-        self._steps, self._turns = np.zeros((2, self.pairs, len(blocks.places)))
+        self._gradient, self._pseudo_grad, self._direction = np.zeros((3, len(blocks.indices)))
+        self._s_history, self._y_history = np.zeros((2, self.pairs, len(blocks.indices)))
         self.remeasure()
 
-    def _read(self, vector: Placed) -> F64:
-        return self._device.fetch(vector[self._blocks.places]).astype(float)
+    def _read(self, vector: DeviceVector) -> F64:
+        return self._device.fetch(vector[self._blocks.indices]).astype(float)
 
-    def _scaled(self, vector: F64) -> F64:
-        whole = np.zeros(self._blocks.live.shape)
-        whole[self._blocks.live] = vector
-        return np.matvec(self._inverses, whole)[self._blocks.live]
+    def _precondition(self, vector: F64) -> F64:
+        by_block = np.zeros(self._blocks.live.shape)
+        by_block[self._blocks.live] = vector
+        return np.matvec(self._inverses, by_block)[self._blocks.live]
 
     def _sums(self, trial: F64) -> F64:
+        """Return the blocks' penalty at `trial`, and their predicted change in the objective."""
         penalty = self._penalty.value(np.abs(trial).sum(), float(trial @ trial))
-        return np.array((penalty, (trial - self._point) @ self._steepest))
+        return np.array((penalty, (trial - self._point) @ self._pseudo_grad))
 
     def remeasure(self) -> None:
         diagonal, self._inverses = self._measure(self.point)
         self.set_metric(diagonal)
 
     def set_metric(self, diagonal: F32) -> None:
-        diagonal[self._blocks.places] = 0
+        diagonal[self._blocks.indices] = 0
         self._inner.set_metric(diagonal)
 
     def advance(self, length: float) -> tuple[float, float]:
@@ -72,31 +79,37 @@ class BlockVectors:
         trial = (self._point + length * self._direction).astype(np.float32)
         if self._penalty.l1:
             trial[trial * self._point < 0] = 0
-        self.trial[self._blocks.places] = self._device.place(trial)
+        self.trial[self._blocks.indices] = self._device.place(trial)
         penalty, predicted = sums + self._sums(trial.astype(float))
         return penalty, predicted
 
     def accept(self, slot: int, used: int) -> Products:
         point, (l1, l2) = self._read(self.trial), self._penalty
         gradient = self._read(self.loss_gradient) + l2 * point
-        self._steps[slot], self._turns[slot] = point - self._point, gradient - self._gradient
+        self._s_history[slot], self._y_history[slot] = (
+            point - self._point,
+            gradient - self._gradient,
+        )
         self._point, self._gradient = point, gradient
-        self._steepest = gradient + np.where(point, l1 * np.sign(point), (-gradient).clip(-l1, l1))
-        found, scaled = self._inner.accept(slot, used), self._scaled(self._steepest)
-        return found._replace(
-            g_d_g=found.g_d_g + float(self._steepest @ scaled),
-            y_d_g=found.y_d_g + self._turns[:used] @ scaled,
-            y_d_y=found.y_d_y + self._turns[:used] @ self._scaled(self._turns[slot]),
+        self._pseudo_grad = gradient + np.where(
+            point, l1 * np.sign(point), (-gradient).clip(-l1, l1)
+        )
+        products, scaled = self._inner.accept(slot, used), self._precondition(self._pseudo_grad)
+        return products._replace(
+            g_d_g=products.g_d_g + float(self._pseudo_grad @ scaled),
+            y_d_g=products.y_d_g + self._y_history[:used] @ scaled,
+            y_d_y=products.y_d_y
+            + self._y_history[:used] @ self._precondition(self._y_history[slot]),
         )
 
-    def _allowed(self, direction: F64) -> F64:
-        """Under L1, a weight at 0 may only leave it downhill."""
-        free = (self._point != 0) | (direction * self._steepest < 0) | (not self._penalty.l1)
+    def _project(self, direction: F64) -> F64:
+        """Under L1, zero the components that would move a weight uphill from 0."""
+        free = (self._point != 0) | (direction * self._pseudo_grad < 0) | (not self._penalty.l1)
         return np.where(free, direction, 0)
 
-    def combine(self, own: float, of_steps: F64, of_turns: F64) -> float:
-        stepped = of_steps @ self._steps[: len(of_steps)]
-        turned = own * self._steepest + of_turns @ self._turns[: len(of_turns)]
-        self._direction = self._allowed(stepped + self._scaled(turned))
-        added = (self._direction - self._allowed(stepped)) @ self._steepest
-        return self._inner.combine(own, of_steps, of_turns) + float(added)
+    def combine(self, g_factor: float, s_factors: F64, y_factors: F64) -> float:
+        stepped = s_factors @ self._s_history[: len(s_factors)]
+        unscaled = g_factor * self._pseudo_grad + y_factors @ self._y_history[: len(y_factors)]
+        self._direction = self._project(stepped + self._precondition(unscaled))
+        added = (self._direction - self._project(stepped)) @ self._pseudo_grad
+        return self._inner.combine(g_factor, s_factors, y_factors) + float(added)

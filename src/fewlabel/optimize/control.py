@@ -1,4 +1,4 @@
-"""What optimisers share: the penalty, how they are watched, and why they stop."""
+"""Types that all optimisers share: the penalty, progress reports and reasons for stopping."""
 
 import enum
 from collections.abc import Callable
@@ -9,7 +9,7 @@ from fewlabel.runtime.arrays import F32
 
 
 class Penalty(NamedTuple):
-    """l1 |w|_1 + l2 |w|^2 / 2"""
+    """The elastic-net penalty l1 |w|_1 + l2 |w|^2 / 2."""
 
     l1: float
     l2: float
@@ -19,7 +19,7 @@ class Penalty(NamedTuple):
 
     @property
     def curvature(self) -> float:
-        """The second derivative, counting what an L1 penalty is worth near the optimum."""
+        """The penalty's effective second derivative near the optimum, with an allowance for L1."""
         return self.l2 + 0.05 * self.l1
 
 
@@ -36,24 +36,28 @@ class Stopped(enum.StrEnum):
 
 @dataclass(frozen=True)
 class Progress:
-    """Where an optimiser stands after a pass. It goes on to overwrite `weights`."""
+    """An optimiser's state after a pass. Copy `weights` to keep them, as they get overwritten."""
 
     passes: int
     weights: F32
-    objective: float  # From dual ascent it lags by up to a pass, unless `Control.exact` is set.
-    gap: float  # The estimated distance from the optimum, as a share of the objective.
+    # With dual ascent this is up to one pass out of date, unless `Control.exact` is set.
+    objective: float
+    gap: float  # The estimated excess over the optimum, as a fraction of the objective.
 
 
 @dataclass(frozen=True)
 class Control:
+    """When an optimiser stops, how many threads it uses, and who is told of its progress."""
+
     tolerance: float
     max_passes: int
     threads: int
-    # Called after each pass; it ends the run by giving a reason.
+    # Called after each pass. Returning a reason stops the run.
     watch: Callable[[Progress], Stopped | None] = lambda _progress: None
-    exact: bool = False
+    exact: bool = False  # Whether to evaluate the objective exactly after every pass.
 
     def interruption(self, progress: Progress) -> Stopped | None:
+        """Report progress, and return a reason to stop other than convergence, if there is one."""
         reason = self.watch(progress)
         return reason or (Stopped.MAX_PASSES if progress.passes >= self.max_passes else None)
 

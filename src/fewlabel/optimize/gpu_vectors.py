@@ -1,6 +1,7 @@
-"""The vector work of L-BFGS on the card: two launches and two waits a step.
+"""The vector operations of L-BFGS on the GPU, with two launches and two waits per step.
 
-Each program leaves its own sums, which are then added in float64 and in a fixed order.
+Each program writes its own partial sums, which are then added in float64 in a fixed order. The
+kernels mirror those of `optimize.vectors`.
 """
 
 from typing import NamedTuple
@@ -19,30 +20,32 @@ _LANES = tl.constexpr(LANES)
 
 
 class State(NamedTuple):
-    """As on the CPU, with the vectors of the line search too."""
+    """The fields of `vectors.State`, plus the line search's `direction` and `trial`."""
 
     point: torch.Tensor
     gradient: torch.Tensor
-    steepest: torch.Tensor
+    pseudo_grad: torch.Tensor
     metric: torch.Tensor
     direction: torch.Tensor
     trial: torch.Tensor
-    steps: torch.Tensor
-    turns: torch.Tensor
+    s_history: torch.Tensor
+    y_history: torch.Tensor
 
 
 @helper
-def _own_part(vectors: int) -> tuple[tl.tensor, tl.tensor, tl.tensor]:
-    """A program's elements, which of them exist, and the size, from the size in vectors of 16."""
+def _program_slice(vectors: int) -> tuple[tl.tensor, tl.tensor, tl.tensor]:
+    """Return this program's indices, their validity mask, and the size (`vectors` * 16)."""
     k = tl.program_id(0).to(tl.int64) * _BLOCK + tl.arange(0, _BLOCK)
-    size = tl.cast(vectors, tl.int64) * _LANES  # So the compiler knows that rows are aligned.
+    # The multiplication tells the compiler that rows are aligned.
+    size = tl.cast(vectors, tl.int64) * _LANES
     return k, k < size, size
 
 
 @helper
-def _leave(sums: tl.tensor, number: tl.tensor, terms: tl.tensor) -> None:
-    place = tl.cast(number, tl.int64) * tl.num_programs(0) + tl.program_id(0)
-    tl.store(sums + place, tl.sum(terms).to(tl.float64))
+def _store_sum(sums: tl.tensor, number: tl.tensor, terms: tl.tensor) -> None:
+    """Store this program's part of the sum with the given `number`."""
+    index = tl.cast(number, tl.int64) * tl.num_programs(0) + tl.program_id(0)
+    tl.store(sums + index, tl.sum(terms).to(tl.float64))
 
 
 @helper
@@ -59,16 +62,16 @@ def _move(
     if has_l1:
         moved = tl.where(moved * point < 0, 0.0, moved)
     tl.store(state.trial + k, moved, inside)
-    _leave(sums, 0, tl.abs(moved))
-    _leave(sums, 1, moved * moved)
-    _leave(sums, 2, (moved - point) * tl.load(state.steepest + k, inside, 0.0))
+    _store_sum(sums, 0, tl.abs(moved))
+    _store_sum(sums, 1, moved * moved)
+    _store_sum(sums, 2, (moved - point) * tl.load(state.pseudo_grad + k, inside, 0.0))
 
 
 @Kernel
 def _advance(
     state: State, vectors: int, length: float, has_l1: tl.constexpr, sums: tl.tensor
 ) -> None:
-    k, inside, _ = _own_part(vectors)
+    k, inside, _ = _program_slice(vectors)
     _move(state, k, inside, length * tl.load(state.direction + k, inside, 0.0), has_l1, sums)
 
 
@@ -83,60 +86,63 @@ def _accept(
     used: int,
     sums: tl.tensor,
 ) -> None:
-    k, inside, size = _own_part(vectors)
+    k, inside, size = _program_slice(vectors)
     new = tl.load(state.trial + k, inside, 0.0)
     gradient = tl.load(loss_gradient + k, inside, 0.0) + l2 * new
     step = new - tl.load(state.point + k, inside, 0.0)
-    turn = gradient - tl.load(state.gradient + k, inside, 0.0)
+    new_y = gradient - tl.load(state.gradient + k, inside, 0.0)
     metric = tl.load(state.metric + k, inside, 0.0)
-    push = tl.maximum(tl.minimum(-gradient, l1), -l1)  # Where the point is 0.
-    steepest = gradient + tl.where(new < 0, -l1, tl.where(new > 0, l1, push))
-    _leave(sums, 0, steepest * steepest)
-    _leave(sums, 1, steepest * steepest * metric)
+    l1_slope = tl.maximum(tl.minimum(-gradient, l1), -l1)  # This applies where the weight is 0.
+    pseudo_grad = gradient + tl.where(new < 0, -l1, tl.where(new > 0, l1, l1_slope))
+    _store_sum(sums, 0, pseudo_grad * pseudo_grad)
+    _store_sum(sums, 1, pseudo_grad * pseudo_grad * metric)
     for pair in range(used):
         stored = k < tl.where(slot != pair, size, 0)
-        s = tl.where(stored, tl.load(state.steps + pair * size + k, stored, 0.0), step)
-        y = tl.where(stored, tl.load(state.turns + pair * size + k, stored, 0.0), turn) * metric
-        _leave(sums, 2 + 4 * pair, s * steepest)
-        _leave(sums, 3 + 4 * pair, s * turn)
-        _leave(sums, 4 + 4 * pair, y * steepest)
-        _leave(sums, 5 + 4 * pair, y * turn)
-    tl.store(state.steps + slot * size + k, step, inside)
-    tl.store(state.turns + slot * size + k, turn, inside)
+        s = tl.where(stored, tl.load(state.s_history + pair * size + k, stored, 0.0), step)
+        y = (
+            tl.where(stored, tl.load(state.y_history + pair * size + k, stored, 0.0), new_y)
+            * metric
+        )
+        _store_sum(sums, 2 + 4 * pair, s * pseudo_grad)
+        _store_sum(sums, 3 + 4 * pair, s * new_y)
+        _store_sum(sums, 4 + 4 * pair, y * pseudo_grad)
+        _store_sum(sums, 5 + 4 * pair, y * new_y)
+    tl.store(state.s_history + slot * size + k, step, inside)
+    tl.store(state.y_history + slot * size + k, new_y, inside)
     tl.store(state.point + k, new, inside)
     tl.store(state.gradient + k, gradient, inside)
-    tl.store(state.steepest + k, steepest, inside)
+    tl.store(state.pseudo_grad + k, pseudo_grad, inside)
 
 
 @Kernel
 def _combine(
     state: State,
     vectors: int,
-    own: float,
-    of_steps: tl.tuple,
-    of_turns: tl.tuple,
+    g_factor: float,
+    s_factors: tl.tuple,
+    y_factors: tl.tuple,
     used: int,
     has_l1: tl.constexpr,
     sums: tl.tensor,
 ) -> None:
-    k, inside, size = _own_part(vectors)
-    steepest = tl.load(state.steepest + k, inside, 0.0)
-    direction, turned = tl.full((_BLOCK,), 0, tl.float32), own * steepest
-    for pair in tl.static_range(len(of_steps)):
+    k, inside, size = _program_slice(vectors)
+    pseudo_grad = tl.load(state.pseudo_grad + k, inside, 0.0)
+    direction, unscaled = tl.full((_BLOCK,), 0, tl.float32), g_factor * pseudo_grad
+    for pair in tl.static_range(len(s_factors)):
         stored = k < tl.where(used > pair, size, 0)
-        direction += of_steps[pair] * tl.load(state.steps + pair * size + k, stored, 0.0)
-        turned += of_turns[pair] * tl.load(state.turns + pair * size + k, stored, 0.0)
-    direction += turned * tl.load(state.metric + k, inside, 0.0)
-    if has_l1:  # A weight at 0 may only leave it downhill.
-        free = (tl.load(state.point + k, inside, 0.0) != 0) | (direction * steepest < 0)
+        direction += s_factors[pair] * tl.load(state.s_history + pair * size + k, stored, 0.0)
+        unscaled += y_factors[pair] * tl.load(state.y_history + pair * size + k, stored, 0.0)
+    direction += unscaled * tl.load(state.metric + k, inside, 0.0)
+    if has_l1:  # A weight at 0 may only move downhill.
+        free = (tl.load(state.point + k, inside, 0.0) != 0) | (direction * pseudo_grad < 0)
         direction = tl.where(free, direction, 0.0)
     tl.store(state.direction + k, direction, inside)
     _move(state, k, inside, direction, has_l1, sums)
-    _leave(sums, 3, direction * steepest)
+    _store_sum(sums, 3, direction * pseudo_grad)
 
 
 class GpuVectors:
-    """See `Vectors`."""
+    """`Vectors` on the GPU. If `start` is None, the point starts at 0."""
 
     @card.guarded
     def __init__(self, start: F32 | None, metric: Metric, penalty: Penalty, pairs: int) -> None:
@@ -145,13 +151,13 @@ class GpuVectors:
             card.upload(metric.lengths), output_size=size
         )
         self.point = card.zeros(size) if start is None else card.upload(start)
-        gradient, steepest, direction = (card.zeros(size) for _ in range(3))
+        gradient, pseudo_grad, direction = (card.zeros(size) for _ in range(3))
         self.trial, self.loss_gradient = card.zeros(size), card.zeros(size)
         history = card.empty(pairs, size), card.empty(pairs, size)
-        state = State(self.point, gradient, steepest, diagonal, direction, self.trial, *history)
+        state = State(self.point, gradient, pseudo_grad, diagonal, direction, self.trial, *history)
         self.pairs, self._penalty, self._vectors = pairs, penalty, (state, size // LANES)
         self._sums = card.empty(2 + 4 * pairs, blocks(size, _BLOCK.value), dtype=torch.float64)
-        self._whole_step: F64 | None = None
+        self._unit_step_sums: F64 | None = None
 
     @card.guarded
     def _run(self, kernel: Kernel, n_sums: int, *arguments: object) -> F64:
@@ -159,7 +165,7 @@ class GpuVectors:
         return card.download(self._sums[:n_sums].sum(1))
 
     def advance(self, length: float) -> tuple[float, float]:
-        sums, self._whole_step = self._whole_step, None
+        sums, self._unit_step_sums = self._unit_step_sums, None
         if sums is None or length != 1:
             sums = self._run(_advance, 3, float(length), bool(self._penalty.l1))
         return self._penalty.value(sums[0], sums[1]), sums[2]
@@ -169,13 +175,13 @@ class GpuVectors:
         sums = self._run(_accept, 2 + 4 * used, self.loss_gradient, l1, l2, slot, used)
         return Products(sums[0], sums[1], *sums[2:].reshape(used, 4).T)
 
-    def combine(self, own: float, of_steps: F64, of_turns: F64) -> float:
-        """It also takes the whole step, which is what the line search tries first."""
-        unused = [0.0] * (self.pairs - len(of_steps))
-        factors = (tuple(each.tolist() + unused) for each in (of_steps, of_turns))
+    def combine(self, g_factor: float, s_factors: F64, y_factors: F64) -> float:
+        """Set the direction, and also take the unit step, which the line search tries first."""
+        unused = [0.0] * (self.pairs - len(s_factors))
+        factors = (tuple(each.tolist() + unused) for each in (s_factors, y_factors))
         has_l1 = bool(self._penalty.l1)
-        sums = self._whole_step = self._run(
-            _combine, 4, float(own), *factors, len(of_steps), has_l1
+        sums = self._unit_step_sums = self._run(
+            _combine, 4, float(g_factor), *factors, len(s_factors), has_l1
         )
         return float(sums[3])
 

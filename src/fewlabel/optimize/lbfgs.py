@@ -1,7 +1,7 @@
-"""L-BFGS, orthant-wise under an L1 penalty.
+"""L-BFGS, which becomes OWL-QN under an L1 penalty.
 
-The two-loop recursion runs on dot products alone, so this file touches no long vector and serves
-any device.
+The two-loop recursion uses only dot products, so this module never touches a full-length vector and
+works with any device.
 """
 
 import math
@@ -9,24 +9,24 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fewlabel.lattice.types import Placed
+from fewlabel.lattice.types import DeviceVector
 from fewlabel.optimize.control import Control, Outcome, Penalty, Progress, Stopped
 from fewlabel.optimize.vectors import Products, Vectors
 from fewlabel.runtime.arrays import F64
 
-# A smooth function: it returns its value at the first vector and writes its gradient to the second.
-type Loss = Callable[[Placed, Placed], float]
+# A smooth loss. It returns its value at the first argument, and writes its gradient to the second.
+type Loss = Callable[[DeviceVector, DeviceVector], float]
 
-PAIRS = 6
-_ARMIJO = 1e-4
-_TRIALS = 20
-_WINDOW = 10
-_FAILURES = 5  # Line searches in a row.
-_ROUNDING, _MOST_ROUNDING = 2e-7, 2e-4  # Of each term of the loss.
+PAIRS = 6  # The number of (s, y) pairs in the history.
+_ARMIJO = 1e-4  # The sufficient-decrease constant of the line search.
+_MAX_TRIALS = 20  # Evaluations in one line search.
+_WINDOW = 10  # The fewest steps over which a plateau is judged.
+_MAX_FAILURES = 5  # Consecutive failed line searches before giving up.
+_ROUNDING, _MAX_ROUNDING = 2e-7, 2e-4  # The rounding error assumed in each term of the loss.
 
 
 class _History:
-    """The stored pairs, known by their dot products."""
+    """The dot products of the stored pairs: s is a step, and y its change in the gradient."""
 
     def __init__(self, pairs: int) -> None:
         self.order: list[int] = []  # Slots, oldest first.
@@ -43,14 +43,14 @@ class _History:
         self._s_y[: self.used, slot] = products.s_y
         self._y_d_y[: self.used, slot] = self._y_d_y[slot, : self.used] = products.y_d_y
         if 0 < products.s_y[slot] < math.inf and 0 < products.y_d_y[slot] < math.inf:
-            self.order.append(slot)  # Otherwise the loss bends the wrong way there.
+            self.order.append(slot)  # A pair with no positive curvature is not used.
 
     def direction(self, products: Products) -> tuple[float, F64, F64]:
-        """The quasi-Newton step, as the factors that `combine` takes."""
+        """Run the two-loop recursion. Return the step as the factors that `combine` takes."""
         s_y, y_d_y = (each[: self.used, : self.used] for each in (self._s_y, self._y_d_y))
-        alphas, of_steps = np.zeros((2, self.used))
+        alphas, s_factors = np.zeros((2, self.used))
         if not self.order:
-            return -1 / max(1, math.sqrt(products.g_d_g)), of_steps, alphas
+            return -1 / max(1, math.sqrt(products.g_d_g)), s_factors, alphas
         for rank, k in reversed(list(enumerate(self.order))):
             newer = self.order[rank + 1 :]
             alphas[k] = (products.s_g[k] - s_y[k, newer] @ alphas[newer]) / s_y[k, k]
@@ -58,19 +58,19 @@ class _History:
         for rank, k in enumerate(self.order):
             older = self.order[:rank]
             y_r = scale * (products.y_d_g[k] - y_d_y[k, self.order] @ alphas[self.order])
-            of_steps[k] = alphas[k] - (y_r + s_y[older, k] @ of_steps[older]) / s_y[k, k]
-        return -scale, -of_steps, scale * alphas
+            s_factors[k] = alphas[k] - (y_r + s_y[older, k] @ s_factors[older]) / s_y[k, k]
+        return -scale, -s_factors, scale * alphas
 
 
 class _Descent:
-    """A point, the way to it, and the line search that leads on."""
+    """The state of one run: the current objective, the history and the line search."""
 
     def __init__(self, loss: Loss, vectors: Vectors, passes: int, terms: int) -> None:
         self._loss, self._vectors, self._terms = loss, vectors, terms
         self.passes, self.history = passes, _History(vectors.pairs)
         self.rounding = _ROUNDING
         self.restart()
-        self.falls = [0.0]  # The whole fall after each step.
+        self.decreases = [0.0]  # The cumulative decrease in the objective after each step.
 
     def _evaluate(self, length: float) -> tuple[float, float]:
         penalty, predicted = self._vectors.advance(length)
@@ -85,31 +85,31 @@ class _Descent:
 
     @property
     def noise(self) -> float:
-        """How far rounding may put a value of the objective out."""
+        """The estimated rounding error in the objective."""
         return self.rounding * (self._terms + abs(self.value))
 
     def step(self, trials: int) -> bool:
-        """Search along the direction. Returns whether the point moved."""
+        """Run a backtracking line search along the direction. Return whether the point moved."""
         length = 1.0
         for _ in range(trials):
             value, predicted = self._evaluate(length)
-            fall = self.value - value
-            # Near the optimum, rounding swamps the values long before it does the gradients.
-            hidden = -self.noise < predicted < 0 and fall > -self.noise
-            if hidden or (fall > 0 and fall >= -_ARMIJO * predicted):
+            decrease = self.value - value
+            # Near the optimum, rounding swamps the objective's values long before its gradients.
+            within_noise = -self.noise < predicted < 0 and decrease > -self.noise
+            if within_noise or (decrease > 0 and decrease >= -_ARMIJO * predicted):
                 slot = self.history.claim_slot()
                 self.products = self._vectors.accept(slot, self.history.used)
                 self.history.record(slot, self.products)
-                if hidden:  # The mean of the slopes at the step's two ends.
-                    fall = -predicted - self.products.s_y[slot] / 2
+                if within_noise:  # Estimate the decrease from the slopes at both ends of the step.
+                    decrease = -predicted - self.products.s_y[slot] / 2
                 self.value = value
-                self.falls.append(self.falls[-1] + fall)
+                self.decreases.append(self.decreases[-1] + decrease)
                 return True
             if abs(predicted) < self.noise / 100:
                 break
-            # To the foot of the parabola through what is known, within bounds.
-            foot = predicted / (2 * (fall + predicted)) if fall < -predicted else 0
-            length *= min(0.5, max(0.1, foot))
+            # Shorten the step to the minimum of the interpolating parabola, within bounds.
+            minimiser = predicted / (2 * (decrease + predicted)) if decrease < -predicted else 0
+            length *= min(0.5, max(0.1, minimiser))
         return False
 
 
@@ -122,22 +122,24 @@ def minimise(
     terms: int = 0,
     remeasure: Callable[[], None] | None = None,
 ) -> Outcome:
-    """Minimise `loss + penalty` from `vectors.point`, counting evaluations on from `passes`.
+    """Minimise `loss + penalty`, starting from `vectors.point`.
 
-    The loss is a sum of so many float32 `terms`. `remeasure` brings the metric of `vectors` up to
-    date. The weights that it reports are on the device of `vectors`.
+    `passes` is the number of evaluations already spent. `terms` is the number of float32 terms in
+    the loss, which sets its rounding error. `remeasure`, if given, updates the preconditioner of
+    `vectors`. The returned weights are on the device of `vectors`.
     """
     descent = _Descent(loss, vectors, passes, terms)
     failures = measured_at = lowest_at = 0
     lowest = math.inf
     while True:
-        value, steps = descent.value, len(descent.falls) - 1
+        value, steps = descent.value, len(descent.decreases) - 1
         slope = vectors.combine(*descent.history.direction(descent.products))
-        # A slow run needs a long look back. So does a measured metric, to span two measurements.
+        # The plateau window grows with the run, since slow runs make slow progress. With
+        # `remeasure` it is longer still, to span two updates of the preconditioner.
         window = max(5 * _WINDOW, steps // 3) if remeasure else max(_WINDOW, steps // 3 - 20)
-        if failures == _FAILURES:  # No more steps will come to fill the window.
-            window = min(window, max(_FAILURES, steps // 3))
-        distance, converged = _distance(descent, window, slope, penalty)
+        if failures == _MAX_FAILURES:  # No more steps will come to fill the window.
+            window = min(window, max(_MAX_FAILURES, steps // 3))
+        distance, converged = _estimate_gap(descent, window, slope, penalty)
         gap = distance / max(abs(value), 1e-6)
         if value < lowest:
             lowest, lowest_at = value, steps
@@ -145,18 +147,18 @@ def minimise(
         reason = control.interruption(Progress(descent.passes, vectors.point, value, gap))
         if gap <= control.tolerance:
             reason = converged
-        elif failures == _FAILURES or is_lost_in_noise:
+        elif failures == _MAX_FAILURES or is_lost_in_noise:
             reason = reason or Stopped.PRECISION
         if reason:
             return Outcome(vectors.point, value, descent.passes, reason)
 
-        if slope < 0 and descent.step(min(_TRIALS, control.max_passes - descent.passes)):
+        if slope < 0 and descent.step(min(_MAX_TRIALS, control.max_passes - descent.passes)):
             failures = 0
         else:
             failures += 1
             descent.history.order.clear()
-            if failures > 1:  # Even the steepest way led up: large scores round more coarsely.
-                descent.rounding = min(10 * descent.rounding, _MOST_ROUNDING)
+            if failures > 1:  # Even steepest descent failed, so assume more rounding error.
+                descent.rounding = min(10 * descent.rounding, _MAX_ROUNDING)
         is_due = failures or steps - measured_at >= window // 2
         if remeasure and is_due and descent.passes < control.max_passes:
             remeasure()
@@ -164,15 +166,19 @@ def minimise(
             measured_at = steps
 
 
-def _distance(
+def _estimate_gap(
     descent: _Descent, window: int, slope: float, penalty: Penalty
 ) -> tuple[float, Stopped]:
-    """How far the optimum may be, by the better of two tests."""
+    """Estimate the objective's excess over the optimum, and say which of two tests gave it.
+
+    One is the strong-convexity bound |g|^2 / (2 l2). The other extrapolates recent progress. The
+    smaller of the two is returned.
+    """
     g_g = descent.products.g_g
     bound = g_g / (2 * penalty.l2) if penalty.l2 else math.inf if g_g else 0
-    if len(descent.falls) <= window:
+    if len(descent.decreases) <= window:
         return bound, Stopped.GRADIENT
-    # What is left is a multiple of the last window's fall.
-    falls = descent.falls[-1 - window :]
-    estimate = max(3 * (max(falls) - min(falls)), -_WINDOW * slope / 2)
+    # Assume that the remaining decrease is a multiple of that over the last window.
+    decreases = descent.decreases[-1 - window :]
+    estimate = max(3 * (max(decreases) - min(decreases)), -_WINDOW * slope / 2)
     return (bound, Stopped.GRADIENT) if bound <= estimate else (estimate, Stopped.PLATEAU)

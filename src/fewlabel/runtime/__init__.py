@@ -1,1 +1,1 @@
-"""What every layer needs: errors, compiled kernels, threads, memory and safe files."""
+"""Support code for every layer: errors, kernel compilation, threads, memory and safe output."""

@@ -1,4 +1,8 @@
-"""Array types, and the helpers that ragged arrays need."""
+"""Array type aliases, and helpers for ragged arrays.
+
+A ragged array is one flat array plus an array `starts` of offsets. Its k-th run, such as the tokens
+of sentence k, is `flat[starts[k]:starts[k + 1]]`.
+"""
 
 import math
 
@@ -15,50 +19,51 @@ type U64 = NDArray[np.uint64]
 type Flags = NDArray[np.bool_]
 type Integers = NDArray[np.integer]
 
-LANES = 16
-CACHE_LINE = 64
+LANES = 16  # The float32 values in one SIMD vector.
+CACHE_LINE = 64  # In bytes.
 
 
 def padded(length: int) -> int:
+    """Round `length` up to a whole number of SIMD vectors."""
     return -(-length // LANES) * LANES
 
 
 def aligned_zeros(*shape: int) -> F32:
-    """Zeros that start on a cache line, so that no vector straddles two."""
+    """Return float32 zeros that start on a cache line, so that no SIMD vector straddles two."""
     size = math.prod(shape)
-    if size < 1 << 14:  # Finding the address costs more than a small job would gain.
+    if size < 1 << 14:  # Aligning costs more than it saves on a small array.
         return np.zeros(shape, np.float32)
-    spare = np.zeros(size + LANES, np.float32)
-    skip = -spare.ctypes.data % CACHE_LINE // spare.itemsize
-    return spare[skip : skip + size].reshape(shape)
+    buffer = np.zeros(size + LANES, np.float32)
+    skip = -buffer.ctypes.data % CACHE_LINE // buffer.itemsize
+    return buffer[skip : skip + size].reshape(shape)
 
 
 def offsets(lengths: Integers | list[int]) -> I64:
-    """Where each of consecutive runs starts, and where the last one ends."""
+    """Return the `starts` of runs with these lengths, followed by the end of the last run."""
     starts = np.zeros(len(lengths) + 1, np.int64)
     np.add.accumulate(lengths, out=starts[1:], dtype=np.int64)
     return starts
 
 
 def owners(starts: I64) -> I32:
-    """For each element of consecutive runs, the number of its run."""
+    """Return, for each element of a ragged array, the index of the run that it belongs to."""
     return np.repeat(np.arange(len(starts) - 1, dtype=np.int32), np.diff(starts))
 
 
 def ranges(firsts: Integers, lengths: Integers) -> I64:
-    """The integers of every range, one range after another."""
+    """Return the concatenation of `range(firsts[k], firsts[k] + lengths[k])` for all k."""
     starts = offsets(lengths)
     return np.repeat(firsts - starts[:-1], lengths) + np.arange(starts[-1])
 
 
 def take_runs(starts: I64, chosen: I64) -> tuple[I64, I64]:
-    """The starts of some runs when put together, and where their elements were."""
+    """Select runs of a ragged array. Return their new `starts` and their elements' old indices."""
     lengths = starts[chosen + 1] - starts[chosen]
     return offsets(lengths), ranges(starts[chosen], lengths)
 
 
 def cut_evenly(starts: I64, parts: int) -> I64:
-    """Bounds that group consecutive runs into at most `parts` groups of like size."""
+    """Return run indices that split a ragged array into at most `parts` groups of similar size."""
     runs = len(starts) - 1
     if parts <= 1:
         return np.array([0, runs])

@@ -1,4 +1,4 @@
-"""The errors a user can cause, and the log that carries notes and warnings."""
+"""The errors that a user can cause, the package's logger, and helpers for writing messages."""
 
 import logging
 from collections.abc import Collection
@@ -7,15 +7,15 @@ log = logging.getLogger("fewlabel")
 
 
 class InputError(ValueError):
-    """Bad data, options or model. The message says where, what was found and what to do."""
+    """Bad data, options or model. The message gives the place, the cause and the remedy."""
 
 
 class TooBigError(InputError):
-    """The job is past a stated limit or this machine's memory."""
+    """The job exceeds a stated limit or the available memory."""
 
 
 class NothingFoundError(InputError):
-    """The input is sound, but holds nothing to work on."""
+    """The input is valid, but contains nothing to work on."""
 
 
 def require_choice(option: str, value: object, choices: Collection[str]) -> None:
@@ -24,9 +24,10 @@ def require_choice(option: str, value: object, choices: Collection[str]) -> None
 
 
 def quote(text: str, limit: int = 60) -> str:
-    """A user's text made fit for one line of a message."""
+    """Quote a user's text for a message, on one line and cut to `limit` characters."""
     return repr(text if len(text) <= limit else text[:limit] + "…")
 
 
 def count(number: int, noun: str) -> str:
+    """Return a number with its noun, such as "1 token" or "1,200 tokens"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

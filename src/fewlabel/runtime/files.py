@@ -1,4 +1,4 @@
-"""Writing files and folders privately and atomically, and never over an input or a project."""
+"""Safe output. Files are written atomically and privately, and never over an input or a project."""
 
 import contextlib
 import gzip
@@ -28,14 +28,15 @@ _REMOVE_ON_EXIT = "import shutil, sys; sys.stdin.read(); shutil.rmtree(sys.argv[
 def _is_project_file(target: Path) -> bool:
     if target.name in _PROJECT_FILES and target.with_name(_PROJECT).is_file():
         return True
-    with contextlib.suppress(OSError), open(target, "rb") as file:  # A copy, or a hard link.
+    # Recognise a copy or a hard link by the application id in its SQLite header.
+    with contextlib.suppress(OSError), open(target, "rb") as file:
         start = file.read(72)
         return start.startswith(b"SQLite format 3\0") and start.endswith(b"fewl")
     return False
 
 
 def _real_target(path: PathLike) -> Path:
-    """Where a path leads, if a file or folder can be made there."""
+    """Resolve `path`, and raise `InputError` unless a file or folder can be created there."""
     name = describe_path(path)
     try:
         os.stat(path)
@@ -54,7 +55,7 @@ def _real_target(path: PathLike) -> Path:
 
 
 def require_writable(path: PathLike) -> None:
-    """Refuse an output path before the work. From now on the command may not read that file."""
+    """Check an output path before any work is done, and forbid reading that file from now on."""
     if os.path.isdir(Path(path)):
         raise InputError(f"{path} is a folder; give the name of a file to write")
     if _is_device(path):
@@ -65,7 +66,7 @@ def require_writable(path: PathLike) -> None:
 
 
 def require_distinct(output: PathLike | None, *inputs: PathLike | None) -> None:
-    """Refuse an output that is one of these files. `-` is standard output, or standard input."""
+    """Raise if `output` is the same file as one of `inputs`. `-` means a standard stream."""
     with protecting_inputs():
         note_output(output)
         for path in filter(None, inputs):
@@ -78,7 +79,7 @@ def _is_device(path: PathLike) -> bool:
 
 @contextlib.contextmanager
 def _naming_errors(name: PathLike) -> Iterator[None]:
-    """The system's errors name no file, or a temporary one."""
+    """Put `name` in any `OSError`, which would otherwise name no file or a temporary one."""
     try:
         yield
     except OSError as error:
@@ -98,12 +99,12 @@ def named_writer(file: PathLike | int, name: PathLike, closefd: bool = True) -> 
     return io.BufferedWriter(raw)
 
 
-def _draft_of(target: Path) -> Path:
+def _temporary_path(target: Path) -> Path:
     return target.with_name(f".{target.name[:50]}.{os.urandom(4).hex()}.tmp")
 
 
 def _open_unnamed(folder: Path) -> int | None:
-    """A file that has no name yet, and so vanishes if the process is killed. Only Linux has it."""
+    """Open a nameless file, which vanishes if the process is killed. Return None if unsupported."""
     if sys.platform == "linux" and os.path.isdir("/proc/self/fd"):
         with contextlib.suppress(OSError):  # NFS and FAT do not support it.
             return os.open(folder, os.O_TMPFILE | os.O_WRONLY, 0o600)
@@ -111,18 +112,19 @@ def _open_unnamed(folder: Path) -> int | None:
 
 
 def _copy_access(target: Path, handle: int) -> None:
+    """Give the open file `handle` the group and mode of `target`."""
     old = target.stat()
     if sys.platform != "win32":
-        with contextlib.suppress(OSError):  # Only a member can give a file to a group.
+        with contextlib.suppress(OSError):  # Only a member of the group may do this.
             os.fchown(handle, -1, old.st_gid)
     os.fchmod(handle, stat.S_IMODE(old.st_mode))
 
 
 @contextlib.contextmanager
 def write_atomically(path: PathLike) -> Iterator[BinaryIO]:
-    """Write a file that takes the place of `path` only when all has gone well.
+    """Yield a file that replaces `path` only if the block finishes without an error.
 
-    Only its owner can read it, unless it replaces a file, whose mode it keeps.
+    A new file is readable only by its owner. A file that replaces another keeps that one's mode.
     """
     require_writable(path)
     if _is_device(path):  # Such as /dev/null or a pipe, which must not be replaced.
@@ -130,10 +132,10 @@ def write_atomically(path: PathLike) -> Iterator[BinaryIO]:
             yield device
         return
     target = Path(path).resolve()
-    draft = _draft_of(target)
+    temporary = _temporary_path(target)
     with _naming_errors(path):
         unnamed = _open_unnamed(target.parent)
-        handle = unnamed or os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+        handle = unnamed or os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
     try:
         with named_writer(handle, path) as file:
             yield file
@@ -142,18 +144,21 @@ def write_atomically(path: PathLike) -> Iterator[BinaryIO]:
                 if replaces := target.exists():
                     _copy_access(target, handle)
                 os.fsync(handle)
-                if unnamed:  # A link cannot replace a file, so that takes a rename too.
-                    name = draft if replaces else target
+                if unnamed:  # `link` cannot overwrite, so replacing a file needs a rename as well.
+                    name = temporary if replaces else target
                     os.link(f"/proc/self/fd/{handle}", name, src_dir_fd=handle)
         if replaces or not unnamed:
             with _naming_errors(path):
-                os.replace(draft, target)
+                os.replace(temporary, target)
     finally:
-        draft.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)
 
 
 def write_all(pieces: Iterable[Any], path: PathLike | None) -> None:
-    """To a file, which appears when it is whole; or to standard output, as each piece comes."""
+    """Write pieces of bytes to a file atomically, or to standard output as each one arrives.
+
+    A file whose name ends in `.gz` is compressed.
+    """
     if path is None or is_standard_output(path):
         note_output(path)
         for piece in pieces:
@@ -175,8 +180,8 @@ def require_new_folder(path: PathLike) -> None:
 
 
 @contextlib.contextmanager
-def _draft_folder(path: Path) -> Iterator[Path]:
-    """A private folder. Another process removes it, so that it goes even if this one is killed."""
+def _temporary_folder(path: Path) -> Iterator[Path]:
+    """Yield a private folder. A child process removes it even if this process is killed."""
     command = [sys.executable, "-I", "-S", "-c", _REMOVE_ON_EXIT, os.fspath(path)]
     with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True):
         try:
@@ -187,29 +192,30 @@ def _draft_folder(path: Path) -> Iterator[Path]:
 
 
 def write_folder(files: Iterable[tuple[str, bytes]], path: PathLike) -> None:
-    """Fill a new or empty folder with private files, given as names and contents, or with none.
+    """Write (name, content) pairs as private files in a new or empty folder: all of them or none.
 
-    The files wait in a temporary file with no name until the last one has been made.
+    The contents are spooled to a nameless temporary file until the last pair has been produced.
     """
     require_new_folder(path)
     target = Path(path).resolve()
-    exists = target.exists()  # It may be a mount or a shell's own folder, so it is not replaced.
-    draft = _draft_of(target / target.name if exists else target)
-    with tempfile.TemporaryFile(dir=draft.parent) as waiting:
+    # An existing folder is kept: it may be a mount point or a shell's working directory.
+    exists = target.exists()
+    temporary = _temporary_path(target / target.name if exists else target)
+    with tempfile.TemporaryFile(dir=temporary.parent) as spool:
         total = 0
-        with named_writer(waiting.fileno(), path, closefd=False) as file:
+        with named_writer(spool.fileno(), path, closefd=False) as file:
             for pair in files:
                 pickle.dump(pair, file)
                 total += 1
-        waiting.seek(0)
-        with _naming_errors(path), _draft_folder(draft):
+        spool.seek(0)
+        with _naming_errors(path), _temporary_folder(temporary):
             for _ in range(total):
-                name, content = pickle.load(waiting)
-                handle = os.open(draft / name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+                name, content = pickle.load(spool)
+                handle = os.open(temporary / name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
                 with named_writer(handle, path) as file:
                     file.write(content)
             if not exists:
-                draft.rename(target)
+                temporary.rename(target)
                 return
-            for name in os.listdir(draft):
-                (draft / name).rename(target / name)
+            for name in os.listdir(temporary):
+                (temporary / name).rename(target / name)

@@ -1,7 +1,7 @@
-"""Keeping a command or call from writing over a file that it reads.
+"""Stops a command or library call from overwriting a file that it also reads.
 
 Readers report each file with `note_input`, and writers with `note_output`. Inside
-`protecting_inputs`, whichever comes second for one file raises an error.
+`protecting_inputs`, reporting one file as both raises `OverwriteError`.
 """
 
 import contextlib
@@ -34,13 +34,13 @@ def _using(files: _FilesUsed | None) -> Iterator[None]:
 
 @contextlib.contextmanager
 def protecting_inputs() -> Iterator[None]:
-    """Surround one command or call. A call made by a command shares that command's files."""
+    """Track the files that one command or call uses. Nested blocks share one record."""
     with _using(_used.get() or _FilesUsed()):
         yield
 
 
 def peeking() -> contextlib.AbstractContextManager[None]:
-    """A file that is opened in here, only to see what it is, does not count as an input."""
+    """Suspend tracking, so that a file opened only to detect its type is not an input."""
     return _using(None)
 
 
@@ -53,7 +53,7 @@ def output_identity(path: PathLike | None) -> int | None:
 
 
 class OverwriteError(InputError):
-    """An output is also an input. Unlike a file that cannot be read, this ends the work."""
+    """An output is also an input. Unlike an unreadable file, this always stops the command."""
 
 
 def overwrite_error(output: PathLike | None) -> OverwriteError:
@@ -63,7 +63,8 @@ def overwrite_error(output: PathLike | None) -> OverwriteError:
 
 def note_input(path: PathLike) -> None:
     if (used := _used.get()) and (file := file_identity(sys.stdin if path == "-" else path)):
-        used.inputs.add(file)  # First, so that the writer refuses even if this error is caught.
+        # Record it first, so that writing is refused even if the error below is caught.
+        used.inputs.add(file)
         if file in used.outputs:
             raise overwrite_error(used.outputs[file])
 

@@ -1,4 +1,4 @@
-"""The files that keep a kernel's compiled code between runs."""
+"""The on-disk cache of a kernel's compiled code."""
 
 import hashlib
 import pickle
@@ -13,11 +13,11 @@ _CHECKSUM_BYTES = 4
 
 @dataclass(frozen=True)
 class KernelFiles:
-    """One file for each key, which is a kernel's argument types and the processor's model.
+    """The cache files of one kernel: one for each key (its argument types and the CPU model).
 
-    A file is a checksum and a pickle. The checksum also covers `stamp`, so a file that is stale,
-    damaged or half written counts as missing, and its machine code is never run. There is no index
-    for processes that compile at the same time to disagree about.
+    A file holds a checksum and a pickle. The checksum also covers `stamp`, so a stale, damaged or
+    half-written file counts as missing and its machine code never runs. There is no index file,
+    which processes that compile at the same time could corrupt.
     """
 
     prefix: Path

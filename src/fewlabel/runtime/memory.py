@@ -1,4 +1,4 @@
-"""How much memory a job may still take."""
+"""Checks of how much memory is still available to this process."""
 
 import contextlib
 from pathlib import Path
@@ -6,21 +6,21 @@ from pathlib import Path
 import psutil
 
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
-# Jobs below this are not worth the time it takes to ask.
+# Allocations smaller than this are assumed to fit, which saves the system calls.
 _NEGLIGIBLE = 32 << 20
 
 
 def available_bytes() -> int:
-    """The least of free memory, the container's limit and `ulimit -v`."""
+    """Return the bytes that free memory, the container's limit and `ulimit -v` all still allow."""
     process = psutil.Process()
     used = process.memory_info()
-    room = [psutil.virtual_memory().available]
+    headroom = [psutil.virtual_memory().available]
     for limit in _CONTAINER_LIMITS:
         with contextlib.suppress(OSError, ValueError):
-            room.append(int(Path(limit).read_text()) - used.rss)
-    if hasattr(process, "rlimit") and (space := process.rlimit(psutil.RLIMIT_AS)[0]) >= 0:
-        room.append(space - used.vms)
-    return max(0, int(min(room)))
+            headroom.append(int(Path(limit).read_text()) - used.rss)
+    if hasattr(process, "rlimit") and (address_limit := process.rlimit(psutil.RLIMIT_AS)[0]) >= 0:
+        headroom.append(address_limit - used.vms)
+    return max(0, int(min(headroom)))
 
 
 def fits(size: int) -> bool:

@@ -20,7 +20,7 @@ _COMPILING = "numba:compiler_lock"  # Numba holds this lock while it compiles or
 
 
 def compile_lazily(function: Callable[..., Any], for_python: bool, **options: Any) -> Any:
-    """`numba.njit` with no reference counting. Python can call the result only if `for_python`."""
+    """Apply `numba.njit` without reference counting. Only if `for_python` can Python call it."""
     return numba.njit(
         _nrt=False, no_cfunc_wrapper=True, no_cpython_wrapper=not for_python, **options
     )(function)
@@ -42,14 +42,14 @@ def _warn_of_unsaved_kernels() -> None:
 
 
 class _DiskCache(caching.NullCache):  # type: ignore[misc]
-    """Numba's disk cache with our own files, so that no fault of the disk stops a run."""
+    """Numba's disk cache, stored in `KernelFiles` so that a disk error never stops a run."""
 
     def __init__(self, function: Callable[..., Any], stamp: Callable[[], bytes]) -> None:
         self._function, self._stamp = function, stamp
 
     @functools.cached_property
     def _cache(self) -> Any:
-        """Numba's own cache for the function, or None if it finds no folder to write in."""
+        """Return Numba's cache for the function, or None if no cache folder is writable."""
         try:
             cache = caching.FunctionCache(self._function)
         except RuntimeError:
@@ -60,7 +60,7 @@ class _DiskCache(caching.NullCache):  # type: ignore[misc]
         return cache
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        # Its `load_overload` first imports all of Numba's compiler, which is slow and not needed.
+        # Numba's public `load_overload` first imports the whole compiler, which is slow.
         compiled = self._cache and self._cache._load_overload(sig, target_context)
         if compiled is None:
             _announce_compiling()
@@ -87,7 +87,7 @@ def time_compiling() -> Iterator[Callable[[], float]]:
 
 
 def counted_as_compiling() -> contextlib.AbstractContextManager[object]:
-    """Have `time_compiling` count the block's time too."""
+    """Return a context manager whose duration `time_compiling` counts as compilation."""
     return event.trigger_event(_COMPILING)
 
 
@@ -101,10 +101,10 @@ def lowering(
 
     def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         values = [
-            context.make_array(found)(context, builder, value)
-            if wanted is types.Array
-            else context.cast(builder, value, found, wanted)
-            for value, found, wanted in zip(arguments, signature.args, parameters, strict=True)
+            context.make_array(actual)(context, builder, value)
+            if expected is types.Array
+            else context.cast(builder, value, actual, expected)
+            for value, actual, expected in zip(arguments, signature.args, parameters, strict=True)
         ]
         value = emit(builder, *values)
         return context.get_dummy_value() if result is types.none else value

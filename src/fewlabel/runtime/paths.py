@@ -1,4 +1,4 @@
-"""Telling whether two paths are one file, and naming a path in a message."""
+"""Helpers for paths: telling whether two refer to one file, and showing one in a message."""
 
 import os
 import stat
@@ -13,7 +13,7 @@ _LONGEST_PATH = 4096
 
 
 def file_identity(file: PathLike | IO[Any] | None) -> int | None:
-    """A number that all names and links of a regular file share; None for anything else."""
+    """Return an id shared by all paths and links to a regular file, or None for anything else."""
     if file is None:
         return None
     try:
@@ -24,12 +24,16 @@ def file_identity(file: PathLike | IO[Any] | None) -> int | None:
 
 
 def describe_path(path: PathLike) -> str:
-    """The path for a message. The part that does not exist is cut short: it may be a whole text."""
+    """Return a path as messages show it.
+
+    The part that does not exist is shortened, because it may be a whole confidential text that was
+    passed where a path was expected.
+    """
     name = os.fspath(path)
-    found = name[:_LONGEST_PATH]
-    while found and not os.path.lexists(found) and found != os.path.dirname(found):
-        found = os.path.dirname(found)
-    missing = name[len(found) :]
+    existing = name[:_LONGEST_PATH]
+    while existing and not os.path.lexists(existing) and existing != os.path.dirname(existing):
+        existing = os.path.dirname(existing)
+    missing = name[len(existing) :]
     if len(missing) <= _EXCERPT and name.isprintable() and name:
         return name
-    return quote(name, len(found) + min(len(missing), _EXCERPT))
+    return quote(name, len(existing) + min(len(missing), _EXCERPT))

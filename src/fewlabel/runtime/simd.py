@@ -1,7 +1,7 @@
-"""A vector of 16 float32 for kernels, and the few machine operations that Numba lacks.
+"""SIMD operations on vectors of 16 float32, and a few other instructions that Numba lacks.
 
-LLVM lowers the vector to one AVX-512 register, two of AVX2 or four of NEON. These functions work in
-compiled code only, and loads and stores check no bounds.
+LLVM lowers a vector to one AVX-512 register, two AVX2 registers or four NEON registers. These
+functions work only in compiled code, and loads and stores do not check bounds.
 """
 
 import math
@@ -42,7 +42,7 @@ class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
 
 
 def _operation(result: Any, *parameters: Any) -> Callable[[Callable[..., Any]], Any]:
-    """Turn a function that emits instructions into one that kernels can call."""
+    """Return a decorator that makes an LLVM IR emitter callable from kernels, with these types."""
 
     def define(emit: Callable[..., Any]) -> Any:
         typer = (
@@ -94,6 +94,7 @@ def _pick(builder: Any, comparison: str, a: Any, b: Any) -> Any:
 
 
 def _reduce(builder: Any, vector: Any, combine: Callable[[Any, Any], Any]) -> Any:
+    """Reduce a vector to a scalar by repeatedly combining its two halves."""
     lanes = LANES
     while lanes > 1:
         lanes //= 2
@@ -159,9 +160,10 @@ load_flat: Callable[[F32, int], Vector] = _operation(_VECTOR, _ARRAY, _INDEX)(
 store_flat: Callable[[F32, int, Vector], None] = _operation(types.none, _ARRAY, _INDEX, _VECTOR)(
     lambda builder, array, offset, v: builder.store(v, _address(builder, array, offset), align=4)
 )
+# splat(x) is a vector with x in every lane.
 splat: Callable[[Any], Vector] = _operation(_VECTOR, types.float32)(_splat)
 
-# Where either side is NaN, these give the second.
+# If either argument is NaN, `maximum` and `minimum` return the second.
 maximum: Callable[[Vector, Vector], Vector] = _operation(_VECTOR, _VECTOR, _VECTOR)(
     lambda builder, a, b: _pick(builder, ">", a, b)
 )
@@ -179,20 +181,22 @@ where_less: Callable[[Vector, Vector, Vector, Vector], Vector] = _operation(
 keep: Callable[[Vector, int], Vector] = _operation(_VECTOR, _VECTOR, types.uint16)(
     lambda builder, v, bits: builder.select(builder.bitcast(bits, _BITS), v, _constant(0))
 )
-# Right to a unit or two in the last place for -87 <= x <= 88; meaningless outside.
+# Accurate to about 2 units in the last place for -87 <= x <= 88, and undefined outside that range.
 exp: Callable[[Vector], Vector] = _operation(_VECTOR, _VECTOR)(_exp)
 
+# `total` and `largest` are the sum and the maximum of a vector's lanes.
 total: Callable[[Vector], float] = _operation(types.float32, _VECTOR)(
     lambda builder, v: _reduce(builder, v, builder.fadd)
 )
 largest: Callable[[Vector], float] = _operation(types.float32, _VECTOR)(
     lambda builder, v: _reduce(builder, v, lambda a, b: _pick(builder, ">", a, b))
 )
-# The lowest lane in which two vectors agree, or LANES.
+# The first lane in which two vectors are equal, or LANES if there is none.
 first_equal: Callable[[Vector, Vector], int] = _operation(_INDEX, _VECTOR, _VECTOR)(_first_equal)
 
+# prefetch(array, offset) starts loading an element into the cache. Any offset is safe.
 prefetch: Callable[[Any, int], None] = _operation(types.none, _ARRAY, _INDEX)(_prefetch)
-# The upper 64 bits of a product.
+# The upper 64 bits of the 128-bit product of two uint64.
 multiply_high: Callable[[Any, Any], Any] = _operation(types.uint64, types.uint64, types.uint64)(
     _multiply_high
 )

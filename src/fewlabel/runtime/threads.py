@@ -1,4 +1,4 @@
-"""Work on all cores, with results that do not depend on how many there are."""
+"""Thread pools whose results do not depend on the number of threads."""
 
 import contextvars
 import functools
@@ -14,7 +14,7 @@ MAX_THREADS = 256
 
 
 def thread_count(threads: int | None) -> int:
-    """The threads to use: as many as asked for, or one for each core this process may run on."""
+    """Return the number of threads to use. None or 0 means one for each available core."""
     if threads is not None and threads < 0:
         raise InputError(f"threads is {threads}; give a positive number, or 0 for all cores")
     if not threads:
@@ -33,7 +33,7 @@ if hasattr(os, "register_at_fork"):  # A forked child inherits the pool but not 
 
 
 def run_shards[Result](job: Callable[[int], Result], shards: int, threads: int) -> list[Result]:
-    """`[job(0), job(1), ...]`, computed by up to `threads` threads."""
+    """Return `[job(0), ..., job(shards - 1)]`, computed on up to `threads` threads."""
     if min(shards, threads) <= 1:
         return [job(shard) for shard in range(shards)]
     waiting = iter(range(shards))
@@ -47,7 +47,7 @@ def run_shards[Result](job: Callable[[int], Result], shards: int, threads: int) 
     try:
         work()
     finally:
-        for _ in waiting:  # After an error or Ctrl-C, leave the helpers nothing more to start.
+        for _ in waiting:  # After an error or Ctrl-C, discard the shards that have not started.
             pass
         for future in helpers:
             future.result()
@@ -57,19 +57,19 @@ def run_shards[Result](job: Callable[[int], Result], shards: int, threads: int) 
 def stream_map[Item, Result](
     job: Callable[[Item], Result], items: Iterable[Item], threads: int
 ) -> Iterator[Result]:
-    """`map` on threads, in order, with few items in flight.
+    """Yield `job(item)` for each item in order, using threads and keeping few items in flight.
 
-    Items are drawn by a thread of their own, so a result is never held back by input that is slow
-    to come, as it is when another program sends one sentence and waits for the answer.
+    A separate thread reads `items`, so slow input never delays a finished result. That matters when
+    another program sends one sentence and waits for the answer.
     """
     pending: queue.SimpleQueue[Future[Result] | None] = queue.SimpleQueue()
-    room = threading.Semaphore(threads + 1)
+    free_slots = threading.Semaphore(threads + 1)
     workers = ThreadPoolExecutor(threads)
 
     def feed() -> None:
         try:
             for item in items:
-                room.acquire()
+                free_slots.acquire()
                 pending.put(workers.submit(job, item))
         except BaseException as error:
             failure: Future[Result] = Future()
@@ -77,12 +77,12 @@ def stream_map[Item, Result](
             pending.put(failure)
         pending.put(None)
 
-    # In this context, so that the files that it opens count as this command's inputs.
+    # Copy the context, so that files opened by the thread count as this command's inputs.
     threading.Thread(target=contextvars.copy_context().run, args=(feed,), daemon=True).start()
     try:
         while (future := pending.get()) is not None:
             yield future.result()
-            room.release()
+            free_slots.release()
     finally:
         workers.shutdown(cancel_futures=True)
-        room.release()
+        free_slots.release()

@@ -1,1 +1,1 @@
-"""Tokens, spans, tag schemes and scoring."""
+"""Tokenisation, spans, tag schemes and scoring."""

@@ -1,7 +1,8 @@
-"""From spans in text to labels on tokens. A flat model cannot hold every span; these are the rules.
+"""Aligns character spans with tokens, and turns them into token labels.
 
-White space at a span's ends is trimmed. A span that starts or ends inside a token is widened to
-it. Of spans that overlap, the longest is kept, and of equals the first.
+A label sequence cannot express every set of spans, so some are repaired. White space at the ends of
+a span is trimmed. A span that starts or ends inside a token is widened to the whole token. When
+spans overlap, the longest is kept, or the first if they are equally long.
 """
 
 from bisect import bisect_left, bisect_right
@@ -18,8 +19,8 @@ from fewlabel.text.tokeniser import Segments
 from fewlabel.text.tokens import Column
 
 
-class Placed(NamedTuple):
-    """A span, trimmed, and the tokens that it covers."""
+class AlignedSpan(NamedTuple):
+    """A trimmed span, and the tokens `first` to `end` (exclusive) that it covers."""
 
     first: int
     end: int
@@ -27,9 +28,13 @@ class Placed(NamedTuple):
 
 
 def cover(segments: Segments, document: int, stretches: Sequence[Sequence[Any]]) -> list[list[int]]:
-    """The first token and the end of each stretch of a document."""
-    own, starts, ends = segments.documents[document : document + 2], segments.starts, segments.ends
-    first, last = own.tolist()
+    """Return [first token, end token] for each (start, end) character range in a document."""
+    token_range, starts, ends = (
+        segments.documents[document : document + 2],
+        segments.starts,
+        segments.ends,
+    )
+    first, last = token_range.tolist()
     return [
         [bisect_right(ends, each[0], first, last), bisect_left(starts, each[1], first, last)]
         for each in stretches
@@ -38,8 +43,11 @@ def cover(segments: Segments, document: int, stretches: Sequence[Sequence[Any]])
 
 def place_spans(
     segments: Segments, number: int, document: Document, repairs: Repairs
-) -> list[Placed]:
-    """A document's spans, in order and with no overlap."""
+) -> list[AlignedSpan]:
+    """Align a document's spans with its tokens. Return them in order and without overlaps.
+
+    `number` is the document's index in `segments`. Every repair is counted in `repairs`.
+    """
     spans, kept, taken = document.spans or (), [], set[int]()
     repairs.check_spelling(spans, document.place)
     covered = zip(cover(segments, number, spans), spans, strict=True)
@@ -63,29 +71,32 @@ def place_spans(
                 note("spans that cut a token, widened", span)
             taken.update(range(first, end))
             trimmed = Span(max(start, span.start), min(stop, span.end), span.label)
-            kept.append(Placed(first, end, trimmed))
+            kept.append(AlignedSpan(first, end, trimmed))
     return sorted(kept)
 
 
-def token_ranges(placed: Sequence[Placed]) -> tuple[I64, I64]:
-    firsts, ends = np.array([each[:2] for each in placed], np.int64).reshape(-1, 2).T
+def token_ranges(aligned: Sequence[AlignedSpan]) -> tuple[I64, I64]:
+    """Return the spans' first tokens and end tokens as two arrays."""
+    firsts, ends = np.array([each[:2] for each in aligned], np.int64).reshape(-1, 2).T
     return firsts, ends
 
 
 def label_tokens(
     segments: Segments, documents: Sequence[Document], repairs: Repairs
-) -> tuple[Column, list[list[Placed]]]:
-    """IOB2 labels, with ? where nobody has judged; and each document's spans."""
-    ids, numbers, found = np.zeros(len(segments), np.int32), {"O": 0, UNKNOWN: 1}, []
+) -> tuple[Column, list[list[AlignedSpan]]]:
+    """Return the tokens' IOB2 labels, with ? for unlabelled text, and each document's spans."""
+    ids, numbers, aligned_spans = np.zeros(len(segments), np.int32), {"O": 0, UNKNOWN: 1}, []
     for number, document in enumerate(documents):
-        open_ends = [(0, len(document.text))] if document.spans is None else document.unknown
-        for first, end in cover(segments, number, open_ends) if open_ends else ():
+        unlabelled = [(0, len(document.text))] if document.spans is None else document.unknown
+        for first, end in cover(segments, number, unlabelled) if unlabelled else ():
             ids[first:end] = numbers[UNKNOWN]
-        found.append(place_spans(segments, number, document, repairs) if document.spans else [])
-        for first, end, span in found[-1]:
+        aligned_spans.append(
+            place_spans(segments, number, document, repairs) if document.spans else []
+        )
+        for first, end, span in aligned_spans[-1]:
             ids[first] = numbers.setdefault(f"B-{span.label}", len(numbers))
             if end > first + 1:
                 ids[first + 1 : end] = numbers.setdefault(f"I-{span.label}", len(numbers))
     used = np.bincount(ids, minlength=len(numbers)) > 0
     names = [name for name, is_used in zip(numbers, used, strict=True) if is_used]
-    return Column((np.cumsum(used, dtype=np.int32) - 1)[ids], names), found
+    return Column((np.cumsum(used, dtype=np.int32) - 1)[ids], names), aligned_spans

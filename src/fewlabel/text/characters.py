@@ -1,4 +1,4 @@
-"""The classes of characters that the tokeniser tells apart."""
+"""The table of character classes that the tokeniser uses."""
 
 import functools
 import unicodedata
@@ -13,38 +13,40 @@ from fewlabel.runtime.arrays import U8
     UNSEEN,
     SPACE,
     NEWLINE,
-    MARK,  # Belongs to the character before it.
+    MARK,  # A combining character, which belongs to the character before it.
     UPPER,
-    LOWER,  # Or a letter with no case.
+    LOWER,  # Also a letter that has no case.
     DIGIT,
-    IDEOGRAPH,  # Of any script that is written without spaces.
+    IDEOGRAPH,  # A character of any script that is written without spaces.
     OTHER,
-    STOP,
-    FULL_STOP,  # Ends a sentence with no space after it.
-    CLOSER,
-    PAUSE,  # Ends no sentence, but a line that ends in it was not wrapped.
-    FLAG,  # Two make an emoji.
+    STOP,  # Ends a sentence if a space follows.
+    FULL_STOP,  # Ends a sentence even with no space after it.
+    CLOSER,  # A closing bracket or quotation mark.
+    PAUSE,  # A colon or semicolon. A line that ends in one is not a wrapped line.
+    FLAG,  # A regional indicator. Two of them form a flag emoji.
 ) = range(14)
-KIND = 15
-VOWEL = 16  # A word with none is an abbreviation.
-BLOCK = 256
+KIND = 15  # The bit mask that selects the class from an entry of CLASSES.
+VOWEL = 16  # A bit set for all but Latin consonants. A word with no vowel is an abbreviation.
+BLOCK = 256  # The number of code points that are classified at a time.
 
-_PATTERNS = {
-    NEWLINE: r"[\n\r\v\f\x85\u2028\u2029]",
-    SPACE: r"[\s\p{Cc}\u200b\ufeff]",
-    MARK: r"[\p{M}\p{Cf}\p{Emoji_Modifier}\p{Grapheme_Extend}\u1160-\u11ff]",
-    IDEOGRAPH: r"[\p{Han}\p{Hiragana}\p{Katakana}ーｰ\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]",
-    UPPER: r"[\p{Lu}\p{Lt}]",
-    LOWER: r"[\p{L}_]",
-    DIGIT: r"\p{N}",
-    STOP: r"[.!?…．]",
-    FULL_STOP: r"[。！？｡।]",
-    CLOSER: r"[\p{Pe}\p{Pf}\"']",
-    PAUSE: r"[:;：；]",
-    FLAG: r"\p{Regional_Indicator}",
-}
+_PATTERNS = frozendict(
+    {
+        NEWLINE: r"[\n\r\v\f\x85\u2028\u2029]",
+        SPACE: r"[\s\p{Cc}\u200b\ufeff]",
+        MARK: r"[\p{M}\p{Cf}\p{Emoji_Modifier}\p{Grapheme_Extend}\u1160-\u11ff]",
+        IDEOGRAPH: r"[\p{Han}\p{Hiragana}\p{Katakana}ーｰ\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]",
+        UPPER: r"[\p{Lu}\p{Lt}]",
+        LOWER: r"[\p{L}_]",
+        DIGIT: r"\p{N}",
+        STOP: r"[.!?…．]",
+        FULL_STOP: r"[。！？｡।]",
+        CLOSER: r"[\p{Pe}\p{Pf}\"']",
+        PAUSE: r"[:;：；]",
+        FLAG: r"\p{Regional_Indicator}",
+    }
+)
 
-# Filled a block at a time, as text needs it: all of Unicode would take seconds.
+# The class of each code point. Blocks are filled on demand: all of Unicode would take seconds.
 CLASSES: U8 = np.zeros(0x110000, np.uint8)
 
 
@@ -60,6 +62,6 @@ def _class_of(character: str) -> int:
     return kind if base in "bcdfghjklmnpqrstvwxzđð" else kind | VOWEL
 
 
-def learn_block(block: int) -> None:
+def classify_block(block: int) -> None:
     codes = range(block * BLOCK, (block + 1) * BLOCK)
     CLASSES[codes.start : codes.stop] = [_class_of(chr(code)) for code in codes]

@@ -1,4 +1,4 @@
-"""Working out, from token columns, the tokeniser that would have cut them so."""
+"""Infers tokeniser settings from tokenised training data, to split raw text the same way."""
 
 import re
 import unicodedata
@@ -11,20 +11,21 @@ from fewlabel.text.tokens import Column
 
 _INNER_MARK = re.compile(r"(?<=(\w))([^\w\s])(?=(\w))")
 _LONGEST_WORD = 40
-_LEAST_EXAMPLES = 3
+_MIN_EXAMPLES = 3
 
 
 def _context(before: str, mark: str, after: str) -> str:
+    """Describe a mark and its neighbours as in `Tokeniser.glue`, such as `0,0` or `a-a`."""
     return f"{'0' if before.isdigit() else 'a'}{mark}{'0' if after.isdigit() else 'a'}"
 
 
-def _glue(words: Column, texts: list[str]) -> list[str]:
-    """Marks that stand inside tokens about as often as between them."""
+def _infer_glue(words: Column, texts: list[str]) -> list[str]:
+    """Return the punctuation contexts that often occur inside tokens rather than between them."""
     inside: Counter[str] = Counter()
     for text in texts:
         if not text.isalnum():
-            inside.update({_context(*found) for found in _INNER_MARK.findall(text)})
-    common = {context for context, count in inside.items() if count >= _LEAST_EXAMPLES}
+            inside.update({_context(*match) for match in _INNER_MARK.findall(text)})
+    common = {context for context, count in inside.items() if count >= _MIN_EXAMPLES}
     is_mark = np.array([any(text == context[1] for context in common) for text in texts], np.bool_)
     ids, between = words.ids, Counter[str]()
     for t in (np.flatnonzero(is_mark[ids[1:-1]]) + 1).tolist():
@@ -35,6 +36,7 @@ def _glue(words: Column, texts: list[str]) -> list[str]:
 
 
 def tokeniser_of_columns(words: Column) -> Tokeniser:
+    """Return a tokeniser that would split raw text into the tokens of this column."""
     texts, counts = [str(word) for word in words.values], words.counts()
     composed = [unicodedata.normalize("NFC", text) for text in texts]
     changed = sum(a != b for a, b in zip(texts, composed, strict=True))
@@ -44,7 +46,7 @@ def tokeniser_of_columns(words: Column) -> Tokeniser:
         c.isascii() and c.isalnum() for c in texts
     ):
         return Tokeniser("characters", composes=composes)
-    tokeniser = Tokeniser(glue=_glue(words, composed), composes=composes)
+    tokeniser = Tokeniser(glue=_infer_glue(words, composed), composes=composes)
     pieces = np.diff(tokeniser.segment([text.replace("_", " ") for text in texts]).documents)
     joined = [
         texts[k]

@@ -1,4 +1,4 @@
-"""Documents and their spans. Offsets are code points into the untouched text, end exclusive."""
+"""Documents and their spans. Offsets count code points in the original text, end exclusive."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -21,14 +21,14 @@ class Span(NamedTuple):
     end: int
     label: str
     text: str = ""
-    score: float | None = None  # The probability of this very span, if a model found it.
+    score: float | None = None  # The model's probability for exactly this span, if predicted.
     page: int | None = None
 
 
-def place_of(own_id: Any, file: str | None, row: int | None) -> str:
-    """How messages name a document."""
+def place_of(document_id: Any, file: str | None, row: int | None) -> str:
+    """Return a document's location for messages: its file and row, or else its id."""
     if file is None:
-        return f"document {own_id}"
+        return f"document {document_id}"
     return file if row is None else f"{file}:{row}"
 
 
@@ -37,13 +37,14 @@ class Document:
     text: str
     id: Any = None
     spans: Sequence[Span] | None = None  # None if nobody has labelled it.
-    unknown: Sequence[tuple[int, int]] = ()  # Stretches that nobody has judged.
-    rejected: Sequence[Span] = ()
-    extra: Mapping[str, Any] = field(default_factory=dict)  # Other keys, passed on as they are.
+    unknown: Sequence[tuple[int, int]] = ()  # Character ranges that nobody has labelled.
+    rejected: Sequence[Span] = ()  # Spans that a person has marked as wrong.
+    # The record's other keys, which are passed through unchanged.
+    extra: Mapping[str, Any] = field(default_factory=dict)
     # Where it was read from.
     file: str | None = field(default=None, compare=False)
     row: int | None = field(default=None, compare=False)
-    pages: Sequence[int] = field(default=(), compare=False)  # Where each starts.
+    pages: Sequence[int] = field(default=(), compare=False)  # The offset where each page starts.
 
     @property
     def place(self) -> str:
@@ -51,6 +52,7 @@ class Document:
 
 
 def batches[Item: str | HasText](items: Iterable[Item]) -> Iterator[list[Item]]:
+    """Group texts or documents into lists of about half a million characters."""
     batch: list[Item] = []
     size = 0
     for item in items:
@@ -64,7 +66,7 @@ def batches[Item: str | HasText](items: Iterable[Item]) -> Iterator[list[Item]]:
 
 
 class Repairs:
-    """What had to be changed or left out, counted by kind, with the first case of each."""
+    """Counts of input that had to be changed or dropped, with the first example of each kind."""
 
     def __init__(self) -> None:
         self.counts: Counter[str] = Counter()
@@ -77,7 +79,7 @@ class Repairs:
         self._first.setdefault(kind, f"{place} {detail}".strip())
 
     def check_spelling(self, spans: Iterable[Span], place: str) -> None:
-        """Note an entity type that differs from an earlier one only in how it is typed."""
+        """Record any entity type that looks like a different spelling of an earlier one."""
         for label in (span.label for span in spans if span.label not in self._types):
             self._types.add(label)
             if (other := self._spellings.setdefault(type_key(label), label)) != label:

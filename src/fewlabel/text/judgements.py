@@ -1,4 +1,4 @@
-"""A person's answers about stretches of text, and what they add up to."""
+"""An annotator's answers about ranges of text, and how they merge into a document's labels."""
 
 import bisect
 from collections.abc import Iterable, Sequence
@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 from fewlabel.text.documents import Span
 
-# How an answer came about. A WORD's label holds for its other uses too; a SKIP says nothing.
+# The kinds of answer. A WORD answer also applies to other occurrences of the word, and a SKIP
+# labels nothing.
 QUESTION, CHECK, EDIT, IMPORT, WORD, SKIP = KINDS = (
     "question",
     "check",
@@ -15,13 +16,13 @@ QUESTION, CHECK, EDIT, IMPORT, WORD, SKIP = KINDS = (
     "word",
     "skip",
 )
-_WORD_SHARE = 80
+_WORD_RULE_PERCENT = 80
 
 type Stretch = tuple[int, int]
 
 
 class Piece(NamedTuple):
-    """A span; or with no label, a stretch that holds none."""
+    """A labelled span or, if `label` is None, a range that is known to contain no entity."""
 
     start: int
     end: int
@@ -29,7 +30,7 @@ class Piece(NamedTuple):
 
 
 class Answer(NamedTuple):
-    """Within its `stretches`, the `spans` are all that there are."""
+    """One answer from an annotator. Within `stretches`, `spans` are the only entities."""
 
     kind: str
     document: int
@@ -37,7 +38,7 @@ class Answer(NamedTuple):
     stretches: Sequence[Stretch] = ()
     spans: Sequence[Piece] = ()
     word: str | None = None
-    label: str | None = None  # Of the word.
+    label: str | None = None  # The label given to `word`.
     id: int = 0
     who: str = ""
     time: str = ""
@@ -47,13 +48,14 @@ class Answer(NamedTuple):
         return word_rule(self.word, self.label) if self.word and self.label else None
 
     def pieces(self) -> list[Piece]:
-        spans, found = sorted(self.spans), list[Piece]()
+        """Return the spans, and the entity-free ranges between them, in order."""
+        spans, pieces = sorted(self.spans), list[Piece]()
         for start, end in self.stretches:
-            own = spans[bisect.bisect_left(spans, (start,)) : bisect.bisect_left(spans, (end,))]
-            for span in (*own, Piece(end, end, None)):
-                found += [Piece(start, span.start, None), span]
+            inside = spans[bisect.bisect_left(spans, (start,)) : bisect.bisect_left(spans, (end,))]
+            for span in (*inside, Piece(end, end, None)):
+                pieces += [Piece(start, span.start, None), span]
                 start = span.end
-        return [piece for piece in found if piece.start < piece.end]
+        return [piece for piece in pieces if piece.start < piece.end]
 
 
 def _quoted(text: str) -> str:
@@ -61,15 +63,16 @@ def _quoted(text: str) -> str:
 
 
 def word_rule(word: str, label: str) -> str:
-    """The rule that an answer about a word becomes. A few uses do not make it firm."""
+    """Return the rule for an answer about a word. It is soft, as a few uses may not be typical."""
     name = "not" if label == "O" else label if label.isidentifier() else _quoted(label)
-    return f"{name} {_WORD_SHARE}%: {_quoted(word)}"
+    return f"{name} {_WORD_RULE_PERCENT}%: {_quoted(word)}"
 
 
 def add_up(answers: Iterable[Answer]) -> list[Piece]:
-    """One document's pieces, in order. A later answer wins, and any answer wins over an import.
+    """Merge one document's answers into a sorted list of pieces that do not overlap.
 
-    Of a span that a later answer cuts into, the rest is unknown again.
+    A later answer overrides an earlier one, and any answer overrides an import. If a later answer
+    covers part of a span, the rest of that span becomes unlabelled again.
     """
     pieces: list[Piece] = []
     for answer in sorted(answers, key=lambda each: (each.kind != IMPORT, each.id)):
@@ -90,7 +93,7 @@ def spans_in(text: str, pieces: Iterable[Piece]) -> list[Span]:
 
 
 def gaps_in(text: str, stretches: Iterable[Sequence[Any]]) -> list[Stretch]:
-    """The rest of a text, but for bare white space."""
+    """Return the ranges of `text` that `stretches` do not cover, leaving out blank ones."""
     gaps, at = [], 0
     for start, end in (*sorted((each[0], each[1]) for each in stretches), (len(text), len(text))):
         if text[at:start].strip():

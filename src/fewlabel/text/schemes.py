@@ -1,4 +1,4 @@
-"""Tag schemes: how labels such as B-PER spell spans, and which sequences of them are legal."""
+"""Tag schemes: how labels such as B-PER encode spans, and which label sequences are legal."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -12,16 +12,16 @@ from fewlabel.runtime.errors import InputError, quote, require_choice
 from fewlabel.text.spelling import quote_beside, tag_key, type_key
 from fewlabel.text.tokens import Column
 
-UNKNOWN = "?"
-EITHER = "|"
+UNKNOWN = "?"  # The label of a token that may have any label.
+EITHER = "|"  # Separates the alternatives of a partial label, as in B-PER|B-ORG.
 
 OUTSIDE, BEGIN, INSIDE, END, SINGLE = range(5)
-_ROLES = {"B": BEGIN, "I": INSIDE, "M": INSIDE, "E": END, "L": END, "S": SINGLE, "U": SINGLE}
+_ROLES = frozendict(B=BEGIN, I=INSIDE, M=INSIDE, E=END, L=END, S=SINGLE, U=SINGLE)
 _SPAN_LABEL = re.compile(r"([BIMELSU])(?:([-_])(.+))?", re.IGNORECASE | re.ASCII)
 
 
 class Tags(NamedTuple):
-    """Some labels, taken apart. Type -1 is outside any span."""
+    """Each label's role, such as BEGIN, and its index in `type_names`, which is -1 for O."""
 
     roles: I32
     types: I32
@@ -31,7 +31,7 @@ class Tags(NamedTuple):
 @dataclass(frozen=True)
 class Scheme:
     name: str
-    letters: str  # For BEGIN, INSIDE, END and SINGLE, as far as the scheme has them.
+    letters: str  # The prefixes for BEGIN, INSIDE, END and SINGLE, or the first two, or none.
 
     @property
     def has_spans(self) -> bool:
@@ -42,7 +42,7 @@ class Scheme:
         return len(self.letters) == 4
 
     def parse(self, label: str) -> tuple[int, str]:
-        """A label's role and type. Under plain tags, every token is a span of its own."""
+        """Return a label's role and type. With plain tags, every token is a span by itself."""
         if label == "O" or (self.has_spans and label == "o"):
             return OUTSIDE, ""
         if self.has_spans and (match := _SPAN_LABEL.fullmatch(label)):
@@ -58,12 +58,17 @@ class Scheme:
         return Tags(roles, np.array(types, np.int32), names)
 
     def with_role(self, label: str, role: int) -> str:
+        """Return `label` with the prefix for `role`, in the same letter case."""
         letter = self.letters[role - BEGIN]
         return (letter.lower() if label[0].islower() else letter) + label[1:]
 
     def legal_moves(self, labels: Sequence[str]) -> Flags:
-        """[L + 2, L]: whether label j may follow label i, open a sequence, and close one."""
-        roles, types, _ = self.tags([*labels, "O"])  # Beyond either end, all is outside.
+        """Return the legal transitions as [L + 2, L] flags, for L labels.
+
+        Entry [i, j] says whether label j may follow label i. Row L says whether j may start a
+        sequence, and row L + 1 whether it may end one.
+        """
+        roles, types, _ = self.tags([*labels, "O"])  # The edges of a sequence behave like O.
         same = types[:, None] == types
         if self.name == "iob1":
             follows = (roles != BEGIN) | same
@@ -76,17 +81,19 @@ class Scheme:
 
 
 PLAIN = Scheme("plain", "")
-SCHEMES = {
-    scheme.name: scheme
-    for scheme in (
-        Scheme("iob2", "BI"),
-        Scheme("iob1", "BI"),
-        Scheme("bioes", "BIES"),
-        Scheme("bilou", "BILU"),
-        Scheme("bmes", "BMES"),
-        PLAIN,
-    )
-}
+SCHEMES = frozendict(
+    {
+        scheme.name: scheme
+        for scheme in (
+            Scheme("iob2", "BI"),
+            Scheme("iob1", "BI"),
+            Scheme("bioes", "BIES"),
+            Scheme("bilou", "BILU"),
+            Scheme("bmes", "BMES"),
+            PLAIN,
+        )
+    }
+)
 
 
 def named_scheme(name: str) -> Scheme:
@@ -95,14 +102,18 @@ def named_scheme(name: str) -> Scheme:
 
 
 def alternatives(cell: str) -> list[str]:
-    """The labels that a partial label allows, or none if it allows all."""
+    """Return the labels that a partial label allows. The list is empty for ?, which allows all."""
     return [] if cell == UNKNOWN else cell.split(EITHER)
 
 
 def recognise(
     labels: Column, bounds: I64, place: Callable[[int], str], name: str = "auto"
 ) -> Scheme:
-    """The scheme that the labels are in. One that is named is checked against them."""
+    """Detect the labels' tag scheme, or check them against the scheme called `name`.
+
+    Raises `InputError`, located by `place(token)`, for a label that is illegal in the scheme or
+    that looks like a misspelling of another.
+    """
     cell_of = {
         label: k
         for k, cell in reversed(list(enumerate(labels.values)))
@@ -112,7 +123,7 @@ def recognise(
     scheme = _guess(matches) if name == "auto" else named_scheme(name)
     if not scheme.has_spans and name != "auto":
         return scheme
-    if not scheme.has_spans:  # Here a | is part of the tag.
+    if not scheme.has_spans:  # In plain tags, | is an ordinary character.
         cell_of = {cell: k for k, cell in enumerate(labels.values)}
 
     spellings: dict[tuple[int, str], str] = {}
@@ -151,14 +162,16 @@ def recognise(
 
 
 def _guess(matches: dict[str, re.Match[str] | None]) -> Scheme:
-    found = [match for match in matches.values() if match]
-    typed = [match for match in found if match[2]]
-    # A few strays among typed labels are mistakes. Bare letters may be tags of any other kind.
+    """Return the scheme that best fits the labels, given each one's match of `_SPAN_LABEL`."""
+    prefixed = [match for match in matches.values() if match]
+    typed = [match for match in prefixed if match[2]]
+    # If most labels look like B-PER, the rest are typos. Bare letters such as B or E may be plain
+    # tags, so they need more evidence.
     if 2 * len(typed) > len(matches):
-        found = typed
-    elif not found or len(found) < len(matches):
+        prefixed = typed
+    elif not prefixed or len(prefixed) < len(matches):
         return PLAIN
-    letters = {match[1].upper() for match in found}
+    letters = {match[1].upper() for match in prefixed}
     if not typed and not ("B" in letters and letters & set("IEL")):
         return PLAIN
     if "B" not in letters and not (letters == {"I"} or letters in ({"S"}, {"U"})):
@@ -167,11 +180,11 @@ def _guess(matches: dict[str, re.Match[str] | None]) -> Scheme:
 
 
 def _opens_with_inside(labels: Column, bounds: I64) -> bool:
-    """Whether spans that follow no span of their type mostly start with I, as in IOB1."""
+    """Return whether most spans that do not follow one of their type start with I, as in IOB1."""
     roles, types, _ = SCHEMES["iob2"].tags(labels.values)
-    sure = np.array([alternatives(cell) == [cell] for cell in labels.values])[labels.ids]
+    definite = np.array([alternatives(cell) == [cell] for cell in labels.values])[labels.ids]
     roles, types = roles[labels.ids], types[labels.ids]
-    opens = np.concatenate(([True], (types[1:] != types[:-1]) & sure[:-1], [False]))
+    opens = np.concatenate(([True], (types[1:] != types[:-1]) & definite[:-1], [False]))
     opens[bounds] = True
-    opening = roles[opens[:-1] & sure]
+    opening = roles[opens[:-1] & definite]
     return bool((opening == INSIDE).sum() > (opening == BEGIN).sum())

@@ -1,4 +1,4 @@
-"""Precision, recall and F1 of predicted labels."""
+"""Computes precision, recall and F1 of predicted labels against gold labels."""
 
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
@@ -13,11 +13,13 @@ from fewlabel.text.spans import Spans, find_spans, find_strict_spans
 from fewlabel.text.tokens import Column, join_columns
 
 MODES = ("conlleval", "strict")
-_CONFUSIONS = 10
+_MAX_CONFUSIONS = 10
 
 
 @dataclass(frozen=True)
 class Tally:
+    """Precision, recall and F1, with the counts that they come from."""
+
     precision: float
     recall: float
     f1: float
@@ -42,7 +44,7 @@ class Confusion:
 
 @dataclass(frozen=True)
 class Scores(Tally):
-    """Spans of all types together; `accuracy` and `confusions` are by token."""
+    """Span scores, micro-averaged over all types. `accuracy` and `confusions` count tokens."""
 
     accuracy: float
     tokens: int
@@ -58,12 +60,15 @@ class Scores(Tally):
 def scheme_of_both(
     gold: Column, predicted: Column, bounds: I64, place: Callable[[int], str], name: str
 ) -> Scheme:
-    """The scheme of the gold labels, unless the predictions use letters that they happen not to."""
+    """Detect the scheme from gold and predicted labels together, as either may lack a prefix.
+
+    Only the gold labels decide between IOB1 and IOB2.
+    """
     both, length = join_columns([gold, predicted]), len(gold.ids)
     twice = np.concatenate((bounds, bounds[1:] + length))
     scheme = recognise(both, twice, lambda token: place(token % length), name)
-    own = recognise(gold, bounds, place, name) if scheme.letters == "BI" else scheme
-    return own if own.has_spans else named_scheme(scheme.name)
+    gold_scheme = recognise(gold, bounds, place, name) if scheme.letters == "BI" else scheme
+    return gold_scheme if gold_scheme.has_spans else named_scheme(scheme.name)
 
 
 def score_labels(
@@ -74,14 +79,16 @@ def score_labels(
     mode: str = "conlleval",
     partial: bool = False,
 ) -> Scores:
-    """Tokens with a partial gold label are left out, and so are the spans that touch them."""
+    """Score predictions, ignoring tokens with a partial gold label and spans that touch them."""
     require_choice("the mode", mode, MODES)
     both = join_columns([gold, predicted])
     names, (gold_ids, predicted_ids) = list(both.values), np.split(both.ids, 2)
     partial = partial or scheme.has_spans
-    vague = np.array([partial and alternatives(name) != [name] for name in names], np.bool_)
-    known = ~vague[gold_ids]
-    tags = scheme.tags(["O" if unsure else name for name, unsure in zip(names, vague, strict=True)])
+    is_partial = np.array([partial and alternatives(name) != [name] for name in names], np.bool_)
+    known = ~is_partial[gold_ids]
+    tags = scheme.tags(
+        ["O" if skipped else name for name, skipped in zip(names, is_partial, strict=True)]
+    )
 
     def spans_of(ids: I32) -> Spans:
         strict = mode == "strict"
@@ -90,12 +97,16 @@ def score_labels(
             if strict
             else find_spans(tags, ids, bounds)
         )
-        return spans if known.all() else _clear_of(spans, ~known, bounds, scheme.has_spans)
+        return spans if known.all() else _without_unknown(spans, ~known, bounds, scheme.has_spans)
 
-    wanted, found = spans_of(gold_ids), spans_of(predicted_ids)
-    _, a, b = np.intersect1d(wanted.starts, found.starts, assume_unique=True, return_indices=True)
-    right = (wanted.ends[a] == found.ends[b]) & (wanted.types[a] == found.types[b])
-    counted = (wanted.types, found.types, wanted.types[a][right])
+    gold_spans, predicted_spans = spans_of(gold_ids), spans_of(predicted_ids)
+    _, a, b = np.intersect1d(
+        gold_spans.starts, predicted_spans.starts, assume_unique=True, return_indices=True
+    )
+    is_correct = (gold_spans.ends[a] == predicted_spans.ends[b]) & (
+        gold_spans.types[a] == predicted_spans.types[b]
+    )
+    counted = (gold_spans.types, predicted_spans.types, gold_spans.types[a][is_correct])
     counts = np.array([np.bincount(types, minlength=len(tags.type_names)) for types in counted]).T
     wrong = known & (gold_ids != predicted_ids)
     return Scores(
@@ -109,20 +120,21 @@ def score_labels(
             for name, row in zip(tags.type_names, counts.tolist(), strict=True)
             if any(row)
         },
-        confusions=_commonest(gold_ids[wrong], predicted_ids[wrong], names),
+        confusions=_top_confusions(gold_ids[wrong], predicted_ids[wrong], names),
     )
 
 
-def _clear_of(spans: Spans, unknown: Flags, bounds: I64, may_extend: bool) -> Spans:
+def _without_unknown(spans: Spans, unknown: Flags, bounds: I64, may_extend: bool) -> Spans:
+    """Drop the spans that contain an unknown token or, if `may_extend`, are next to one."""
     before = offsets(unknown.view(np.uint8))
     reach_back = may_extend & ~np.isin(spans.starts, bounds)
-    reach_on = may_extend & ~np.isin(spans.ends, bounds)
-    return spans.where(before[spans.starts - reach_back] == before[spans.ends + reach_on])
+    reach_forward = may_extend & ~np.isin(spans.ends, bounds)
+    return spans.where(before[spans.starts - reach_back] == before[spans.ends + reach_forward])
 
 
-def _commonest(gold: I32, predicted: I32, names: list[str]) -> list[Confusion]:
+def _top_confusions(gold: I32, predicted: I32, names: list[str]) -> list[Confusion]:
     pairs, counts = np.unique(gold.astype(np.int64) * len(names) + predicted, return_counts=True)
     return [
         Confusion(names[pairs[k] // len(names)], names[pairs[k] % len(names)], int(counts[k]))
-        for k in np.argsort(-counts, kind="stable")[:_CONFUSIONS]
+        for k in np.argsort(-counts, kind="stable")[:_MAX_CONFUSIONS]
     ]

@@ -1,15 +1,15 @@
-"""Telling when two labels are one label, typed in two ways."""
+"""Detects labels that are different spellings of the same label."""
 
 import re
 import unicodedata
 
 from fewlabel.runtime.errors import quote
 
-# Variation selectors and fillers, which show nothing though they are not format characters.
+# Variation selectors and fillers, which are invisible but are not in the Cf category.
 _FILLERS = re.compile("[\u034f\u115f\u1160\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0]")
 # Cyrillic and Greek capitals that look like Latin ones, and dashes.
 _LOOK_ALIKES = str.maketrans("АВЕКМНОРСТХІΑΒΕΖΗΙΚΜΝΟΡΤΥΧÐ‐‒–—−", "ABEKMHOPCTXIABEZHIKMNOPTYXĐ-----")
-# These tell real types apart: PRP and PRP$, or C, C# and C++.
+# These symbols distinguish real types, such as PRP and PRP$, or C, C# and C++.
 _MEANINGFUL = "$#+%"
 _NOT_IN_NUMBER = re.compile(r"(?<!\d)[-_. ]+|[-_. ]+(?!\d)")
 
@@ -24,9 +24,9 @@ def _plain(label: str) -> str:
 
 
 def tag_key(tag: str) -> str:
-    """What all spellings of a plain tag share.
+    """Return a key that is the same for all spellings of a plain tag.
 
-    Sets of plain tags give meaning to letter case (Np and NP) and to most punctuation (.-HL).
+    Case and most punctuation are kept, because tag sets use them: Np and NP differ, as does .-HL.
     """
     if not any(map(str.isalnum, tag)):
         return _visible(tag).strip()
@@ -34,7 +34,7 @@ def tag_key(tag: str) -> str:
 
 
 def type_key(name: str) -> str:
-    """What all spellings of an entity type or a class share."""
+    """Return a key that is the same for all spellings of an entity type or a class."""
     if not any(map(str.isalnum, name)):
         return _visible(name).strip()
     name = _plain(name).upper().translate(_LOOK_ALIKES).casefold()
@@ -45,7 +45,7 @@ def type_key(name: str) -> str:
 
 
 def quote_beside(label: str, other: str) -> str:
-    """A label for a message, with escapes if it would look just like `other`."""
+    """Quote a label for a message, with escapes if it would otherwise look the same as `other`."""
     one, two = (
         unicodedata.normalize("NFC", _visible(each)).translate(_LOOK_ALIKES)
         for each in (label, other)

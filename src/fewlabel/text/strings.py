@@ -1,4 +1,4 @@
-"""Many strings as one array of bytes, so that kernels can read, hash and write them."""
+"""Packs many strings into one byte array, so that kernels can read, hash and write them."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,17 +9,18 @@ from fewlabel.runtime.arrays import I32, I64, U8, U64, Integers, offsets
 from fewlabel.runtime.jit import inline, kernel
 from fewlabel.runtime.simd import multiply_high
 
-# Bytes that are not UTF-8 pass through unharmed, as CRF++'s models need.
+# Invalid UTF-8 survives a round trip, which CRF++ models in other encodings need.
 _ERRORS = "surrogateescape"
 _PRIME = np.uint64(2**61 - 1)
 _BASE = 0x0F3A_9C55_61D2_7B4B
-_STEP = 7  # So many terms fit in 64 bits.
+_STEP = 7  # Bytes hashed per step. The sum of this many 61-bit terms fits in 64 bits.
 _POWERS = [pow(_BASE, power, int(_PRIME)) for power in range(_STEP + 1)]
+# _TERMS[p, byte] is (byte + 1) * _BASE^p mod _PRIME.
 _TERMS = (np.outer(np.array(_POWERS, object), range(1, 257)) % int(_PRIME)).astype(np.uint64)
 
 
 class Strings(NamedTuple):
-    """String k is `data[starts[k]:starts[k + 1] - 1]`: each is followed by a NUL."""
+    """Packed strings. String k is `data[starts[k]:starts[k + 1] - 1]`, and a NUL follows it."""
 
     data: U8
     starts: I64
@@ -42,7 +43,7 @@ class Strings(NamedTuple):
 def encode(text: str) -> bytes:
     try:
         return text.encode("utf-8", _ERRORS)
-    except UnicodeEncodeError:  # Half of a surrogate pair, as a cut JSON string may hold.
+    except UnicodeEncodeError:  # A lone surrogate, which a truncated JSON string may contain.
         return text.encode("utf-8", "replace")
 
 
@@ -57,18 +58,19 @@ def as_array(data: bytes) -> U8:
 
 @kernel
 def _find_ends(data: U8, starts: I64) -> int:
-    found = starts[0] = 0
+    """Fill `starts` from the positions of the NULs in `data`, and return how many there are."""
+    count = starts[0] = 0
     for k in range(len(data)):
         if data[k] == 0:
-            found += 1
-            starts[min(found, len(starts) - 1)] = k + 1
-    return found
+            count += 1
+            starts[min(count, len(starts) - 1)] = k + 1
+    return count
 
 
 def pack(texts: Sequence[str]) -> Strings:
     data = as_array(encode("\0".join(texts) + "\0") if texts else b"")
     starts = np.empty(len(texts) + 1, np.int64)
-    if _find_ends(data, starts) != len(texts):
+    if _find_ends(data, starts) != len(texts):  # Some text contains a NUL itself.
         starts = offsets([len(encode(text)) + 1 for text in texts])
     return Strings(data, starts)
 
@@ -84,7 +86,7 @@ def concatenate(parts: Sequence[Strings]) -> Strings:
 
 @inline
 def copy_bytes(source: U8, first: int, last: int, out: U8, at: int) -> int:
-    """Copy `source[first:last]` to `out[at:]`. Returns where it ends there."""
+    """Copy `source[first:last]` to `out[at:]`, and return the offset after the copy."""
     for k in range(last - first):
         out[np.uint64(at + k)] = source[np.uint64(first + k)]
     return at + last - first
@@ -97,7 +99,7 @@ def _cut(data: U8, firsts: I64, lasts: I64, out: Strings) -> None:
 
 
 def cut(data: U8, firsts: I64, lasts: I64) -> Strings:
-    """The strings `data[firsts[k]:lasts[k]]`."""
+    """Return the strings `data[firsts[k]:lasts[k]]`, packed."""
     starts = offsets(lasts - firsts + 1)
     out = Strings(np.empty(starts[-1], np.uint8), starts)
     _cut(data, firsts, lasts, out)
@@ -106,7 +108,7 @@ def cut(data: U8, firsts: I64, lasts: I64) -> Strings:
 
 @inline
 def multiply_add(a: np.uint64, b: np.uint64, c: np.uint64) -> np.uint64:
-    """(a b + c) mod (2^61 - 1), for operands about that size."""
+    """Return (a * b + c) mod (2^61 - 1), for operands of about 61 bits."""
     low = a * b
     folded = (low & _PRIME) + (multiply_high(a, b) << np.uint64(3) | low >> np.uint64(61)) + c
     folded = (folded & _PRIME) + (folded >> np.uint64(61))
@@ -115,7 +117,10 @@ def multiply_add(a: np.uint64, b: np.uint64, c: np.uint64) -> np.uint64:
 
 @inline
 def key_of(strings: Strings, k: int) -> np.uint64:
-    """The sum of (byte + 1) BASE^(bytes after it), taken several bytes at a step."""
+    """Return the polynomial hash of string k.
+
+    It is the sum over bytes of (byte + 1) * BASE^(number of later bytes), mod 2^61 - 1.
+    """
     key, end = np.uint64(0), strings.starts[k + 1] - 1
     for first in range(strings.starts[k], end, _STEP):
         size, terms = min(_STEP, end - first), np.uint64(0)
@@ -136,10 +141,11 @@ def _fingerprint(strings: Strings, out: U64) -> None:
 
 
 def fingerprints(strings: Strings) -> U64:
-    """[strings, 2]: each one's polynomial hash, and the factor that makes room for it.
+    """Return [strings, 2]: each string's polynomial hash, and its factor BASE^length.
 
-    The key of a + b is `multiply_add(key(a), factor(b), key(b))`, so the key of a feature is known
-    without building its name. Model files hold these keys: the constants are part of the format.
+    The hash of a + b is `multiply_add(hash(a), factor(b), hash(b))`, so a feature's key can be
+    computed without building its name. Model files store these keys, so the constants are part of
+    the file format.
     """
     out = np.empty((strings.size, 2), np.uint64)
     _fingerprint(strings, out)
@@ -156,7 +162,10 @@ def _same(data: U8, a: int, b: int, length: int) -> bool:
 
 @kernel
 def _intern(data: U8, firsts: I64, lasts: I64, slots: I32, ids: I32, examples: I64) -> int:
-    """Returns the number of distinct strings, or -1 if `slots` is too small for them."""
+    """Fill `ids`, and return the number of distinct strings, or -1 if `slots` is too small.
+
+    `examples` receives the index of each distinct string's first occurrence.
+    """
     wrap, distinct = np.uint64(len(slots) - 1), 0
     for k in range(len(firsts)):
         first, length = firsts[k], lasts[k] - firsts[k]
@@ -180,7 +189,10 @@ def _intern(data: U8, firsts: I64, lasts: I64, slots: I32, ids: I32, examples: I
 
 
 def intern(data: U8, firsts: I64, lasts: I64) -> tuple[I32, Strings]:
-    """Number the strings `data[firsts[k]:lasts[k]]` in order of first appearance."""
+    """Deduplicate the strings `data[firsts[k]:lasts[k]]`.
+
+    Returns each one's id, and the distinct strings in order of first appearance.
+    """
     ids = np.empty(len(firsts), np.int32)
     size = 1 << min(17, (2 * len(ids)).bit_length())
     while True:

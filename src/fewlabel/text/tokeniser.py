@@ -1,4 +1,4 @@
-"""Cutting raw text into sequences of tokens, without changing it."""
+"""The tokeniser, which splits raw text into sequences of tokens and keeps their offsets."""
 
 import functools
 import unicodedata
@@ -24,15 +24,19 @@ from fewlabel.text.segmenting import (
 from fewlabel.text.tokens import Column
 
 UNITS = ("words", "characters", "lines")
-SPLITS = {
-    "sentences": segmenting.PARAGRAPH,
-    "lines": LINE,
-    "paragraphs": segmenting.PARAGRAPH,
-    "documents": DOCUMENT,
-}
+# For each way to split a text, the smallest gap that always starts a new sequence.
+SPLITS = frozendict(
+    {
+        "sentences": segmenting.PARAGRAPH,
+        "lines": LINE,
+        "paragraphs": segmenting.PARAGRAPH,
+        "documents": DOCUMENT,
+    }
+)
 MAX_BYTES = 2**31 - 1
-_LONGEST_RUN = 1000  # Of punctuation marks with no space. The rest of the run is one token.
-_LONGEST_TOKEN = 2000  # Features see only the two ends of a token with more characters.
+# After this many adjacent punctuation marks, the rest of the run becomes one token.
+_LONGEST_RUN = 1000
+_LONGEST_TOKEN = 2000  # Features see only the two ends of a longer token.
 
 
 def _shortened(token: str) -> str:
@@ -42,21 +46,22 @@ def _shortened(token: str) -> str:
 
 @dataclass(frozen=True)
 class Segments:
-    """The tokens of some texts. Sequence s has the tokens `bounds[s]` to `bounds[s + 1]`."""
+    """A batch of tokenised texts. Sequence s has the tokens `bounds[s]` to `bounds[s + 1]`."""
 
-    data: U8
+    data: U8  # The texts in UTF-8, concatenated.
     fields: I32  # [tokens, segmenting.FIELDS]
     bounds: I64
-    documents: I64  # The same for each text.
+    documents: I64  # Text d has the tokens `documents[d]` to `documents[d + 1]`.
     composes: bool
-    spellings: dict[int, str] = field(default_factory=dict)  # Of joined tokens, by first byte.
+    # The listed spelling of each token that matched `Tokeniser.words`, keyed by its first byte.
+    spellings: dict[int, str] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.fields)
 
     @property
     def starts(self) -> I32:
-        """Where each token starts in its own text."""
+        """The character offset of each token within its own text."""
         return self.fields[:, START]
 
     @property
@@ -64,9 +69,9 @@ class Segments:
         return self.fields[:, END]
 
     def column(self, first: int = 0, last: int | None = None) -> Column:
-        """Some tokens, as features should see them."""
+        """Return the text of tokens `first` to `last`, normalised as features should see it."""
         firsts, lasts = self.fields[first:last, :2].T.astype(np.int64, order="C")
-        if len(firsts) < 64:  # Too few to be worth finding the repeats.
+        if len(firsts) < 64:  # Too few tokens for deduplication to pay off.
             ids = np.arange(len(firsts), dtype=np.int32)
             texts = strings.cut(self.data, firsts, lasts)
         else:
@@ -82,7 +87,7 @@ class Segments:
         return Column(ids, values)
 
     def unbroken(self, firsts: I64, ends: I64) -> Segments:
-        """With no sequence that ends inside one of these runs of tokens."""
+        """Return a copy without the sequence boundaries that fall inside these token ranges."""
         size = len(self) + 2
         depth = np.cumsum(
             np.bincount(firsts + 1, minlength=size) - np.bincount(ends, minlength=size)
@@ -91,7 +96,7 @@ class Segments:
 
 
 def _merged(fields: I32, opens: np.ndarray) -> I32:
-    """Each token that `opens` marks, with those up to the next."""
+    """Merge each token that is flagged in `opens` with the unflagged tokens that follow it."""
     firsts = np.flatnonzero(opens)
     merged, lasts = fields[firsts], np.append(firsts[1:], len(fields))[: len(firsts)] - 1
     merged[:, LAST_BYTE], merged[:, END] = fields[lasts, LAST_BYTE], fields[lasts, END]
@@ -99,7 +104,7 @@ def _merged(fields: I32, opens: np.ndarray) -> I32:
 
 
 def _without_long_runs(fields: I32) -> I32:
-    """Keep a page of dots from costing as much as a book of words."""
+    """Merge very long runs of punctuation, so that a page of dots does not become a token each."""
     is_mark = fields[:, segmenting.FIRST_KIND] > characters.IDEOGRAPH
     if np.count_nonzero(is_mark) <= _LONGEST_RUN:
         return fields
@@ -116,11 +121,14 @@ def _without_long_runs(fields: I32) -> I32:
 
 @dataclass(frozen=True)
 class Tokeniser:
+    """The settings that decide how raw text is split into tokens and sequences."""
+
     unit: str = "words"
     split: str = "sentences"
-    glue: Sequence[str] = ()  # Punctuation that stays inside words, between `a` or `0`: `0,0`.
-    words: Sequence[str] = ()  # Tokens that are more than one piece, such as `Hà Nội` or `Mr.`
-    composes: bool = True  # Whether features see composed accents, however the text has them.
+    # Punctuation that stays inside words, with its context of letters (`a`) or digits (`0`): `0,0`.
+    glue: Sequence[str] = ()
+    words: Sequence[str] = ()  # Words that are kept as one token, such as `Hà Nội` or `Mr.`
+    composes: bool = True  # Whether features see the text in NFC.
 
     def __post_init__(self) -> None:
         require_choice("the unit", self.unit, UNITS)
@@ -143,7 +151,7 @@ class Tokeniser:
         settings = (characters.CLASSES, self.unit == "characters", self._glue_codes)
         while (count := segmenting.find_tokens(data, starts, *settings, unseen, fields)) < 0:
             for block in np.flatnonzero(unseen).tolist():
-                characters.learn_block(block)
+                characters.classify_block(block)
         return fields[:count] if count <= _LONGEST_RUN else _without_long_runs(fields[:count])
 
     def segment(self, texts: Sequence[str]) -> Segments:
@@ -166,13 +174,14 @@ class Tokeniser:
         return self._join_words(segments) if self.words else segments
 
     def _join_words(self, pieces: Segments) -> Segments:
+        """Merge the tokens that together spell an entry of `words`."""
         fields, opens, spellings = pieces.fields, np.ones(len(pieces) + 1, np.bool_), {}
         limits = np.append(np.flatnonzero(fields[:, GAP] > LINE), len(pieces))
         ends_sentence = np.zeros(len(pieces) + 1, np.bool_)
         ends_sentence[pieces.bounds] = True
         for first, end, word in self._phrases.find(pieces.column(), limits):
             spaced = " " in word or "_" in word
-            # `U.S.` does not match `U. S.`, and its dot ends no sentence.
+            # The entry `U.S.` does not match `U. S.`, and its last dot does not end a sentence.
             if end - first > 1 and (spaced or not fields[first + 1 : end, GAP].any()):
                 opens[first + 1 : end], spellings[int(fields[first, FIRST_BYTE])] = False, word
                 if (
@@ -195,7 +204,7 @@ class Tokeniser:
 
 
 def whole_texts(texts: Sequence[str]) -> Segments:
-    """Each text as a sequence of one token."""
+    """Return segments in which each text is one sequence of one token."""
     fields, bounds = np.zeros((len(texts), segmenting.FIELDS), np.int32), np.arange(len(texts) + 1)
     fields[:, END] = list(map(len, texts))
     return Segments(np.empty(0, np.uint8), fields, bounds, bounds, composes=False)

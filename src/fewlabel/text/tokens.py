@@ -1,4 +1,4 @@
-"""Sequences of tokens, held by column."""
+"""Sequences of tokens and their labels, stored by column."""
 
 import functools
 import itertools
@@ -12,13 +12,17 @@ from fewlabel.runtime.arrays import F32, I32, I64, Flags, offsets, take_runs
 from fewlabel.runtime.errors import InputError, count, quote
 from fewlabel.text.strings import Strings, pack
 
-# A token from Python: its text, or its cells. A cell is text, or a number or vector of numbers.
+# A token as given from Python: a string, or a cell for each column. A cell is a string, a number or
+# a vector of numbers.
 type Row = str | Sequence[Any] | Mapping[str, Any]
-MAX_VALUE = 1e15  # Of a real-valued feature.
+MAX_VALUE = 1e15  # The largest magnitude of a real-valued feature.
 
 
 class Column:
-    """Token t holds value number `ids[t]`. Work on a value is done once for all its tokens."""
+    """A dictionary-encoded column: token t has the value `values[ids[t]]`.
+
+    Work that depends only on the value is done once, however many tokens share it.
+    """
 
     def __init__(self, ids: I32, values: Strings | Sequence[Any]) -> None:
         self.ids = ids
@@ -51,7 +55,7 @@ class Column:
         return int(np.argmax(self.ids == value))
 
     def first_non_text(self) -> int | None:
-        """The number of the first value that is not a string."""
+        """Return the index of the first value that is not a string, or None if all are strings."""
         if isinstance(self._values, Strings) or set(map(type, self._values)) <= {str}:
             return None
         return next((k for k, value in enumerate(self._values) if not isinstance(value, str)), None)
@@ -77,17 +81,18 @@ def split[Item](items: list[Item], bounds: I64) -> list[list[Item]]:
 
 
 def place_in_lists(bounds: I64, token: int, first: int = 0) -> str:
+    """Return a token's location for messages, numbering the sequences from `first`."""
     sequence = int(np.searchsorted(bounds, token, side="right")) - 1
     return f"sequence {first + sequence}, token {token - bounds[sequence]}"
 
 
 class Attributes(NamedTuple):
-    """Features that came ready made: token t has those from `starts[t]` to `starts[t + 1]`."""
+    """Precomputed features. Token t has those from `starts[t]` to `starts[t + 1]`."""
 
     starts: I64
     names: Column
     values: F32
-    dense: Flags  # Whether each came as part of a vector.
+    dense: Flags  # Whether each feature came from a vector of numbers.
 
 
 def _join_attributes(parts: Sequence[Attributes]) -> Attributes:
@@ -101,12 +106,12 @@ def _join_attributes(parts: Sequence[Attributes]) -> Attributes:
 
 @dataclass(frozen=True)
 class Tokens:
-    """Sequence s has the tokens `bounds[s]` to `bounds[s + 1]`."""
+    """Sequences of tokens. Sequence s has the tokens `bounds[s]` to `bounds[s + 1]`."""
 
     bounds: I64
     columns: Sequence[Column]
-    place: Callable[[int], str]  # Where a token came from, for messages.
-    attributes: Attributes | None = None  # In place of columns.
+    place: Callable[[int], str]  # Returns a token's location in the input, for messages.
+    attributes: Attributes | None = None  # Precomputed features, which replace `columns`.
 
     def __len__(self) -> int:
         return int(self.bounds[-1])
@@ -114,33 +119,37 @@ class Tokens:
     def take(self, sequences: I64) -> Tokens:
         bounds, tokens = take_runs(self.bounds, sequences)
         columns = [column.with_ids(column.ids[tokens]) for column in self.columns]
-        given = self.attributes
-        if given:
-            starts, places = take_runs(given.starts, tokens)
-            given = Attributes(
+        attributes = self.attributes
+        if attributes:
+            starts, indices = take_runs(attributes.starts, tokens)
+            attributes = Attributes(
                 starts,
-                given.names.with_ids(given.names.ids[places]),
-                given.values[places],
-                given.dense[places],
+                attributes.names.with_ids(attributes.names.ids[indices]),
+                attributes.values[indices],
+                attributes.dense[indices],
             )
         place = self.place
-        return Tokens(bounds, columns, lambda token: place(int(tokens[token])), given)
+        return Tokens(bounds, columns, lambda token: place(int(tokens[token])), attributes)
 
 
-def spread_sample(bounds: I64, most: int) -> I64:
-    """Sequences from all through a text, with about so many tokens in all."""
-    share = min(1, most / max(1, int(bounds[-1] - bounds[0])))
-    return np.flatnonzero(np.diff(np.floor(np.arange(len(bounds)) * share)))
+def spread_sample(bounds: I64, max_tokens: int) -> I64:
+    """Return the indices of evenly spaced sequences that have about `max_tokens` tokens in all."""
+    fraction = min(1, max_tokens / max(1, int(bounds[-1] - bounds[0])))
+    return np.flatnonzero(np.diff(np.floor(np.arange(len(bounds)) * fraction)))
 
 
 @dataclass(frozen=True)
 class Corpus:
+    """Sequences of tokens, with a label for each token."""
+
     tokens: Tokens
     labels: Column
 
-    def sample(self, most: int) -> Corpus:
+    def sample(self, max_tokens: int) -> Corpus:
         return (
-            self if len(self.tokens) <= most else self.take(spread_sample(self.tokens.bounds, most))
+            self
+            if len(self.tokens) <= max_tokens
+            else self.take(spread_sample(self.tokens.bounds, max_tokens))
         )
 
     def take(self, chosen: I64) -> Corpus:
@@ -149,7 +158,7 @@ class Corpus:
 
 
 def join_corpora(parts: Sequence[Corpus]) -> Corpus:
-    """One corpus of several that have the same columns."""
+    """Concatenate corpora that have the same columns."""
     if len(parts) == 1:
         return parts[0]
     tokens = [part.tokens for part in parts]
@@ -161,13 +170,13 @@ def join_corpora(parts: Sequence[Corpus]) -> Corpus:
 
     bounds = offsets(np.concatenate([np.diff(part.bounds) for part in tokens]))
     columns = [join_columns(each) for each in zip(*(part.columns for part in tokens), strict=True)]
-    given = [part.attributes for part in tokens if part.attributes]
-    joined = Tokens(bounds, columns, place, _join_attributes(given) if given else None)
+    attributes = [part.attributes for part in tokens if part.attributes]
+    joined = Tokens(bounds, columns, place, _join_attributes(attributes) if attributes else None)
     return Corpus(joined, join_columns([part.labels for part in parts]))
 
 
 def flatten[Item](sequences: Iterable[Sequence[Item]], what: str) -> tuple[list[Item], I64]:
-    """The items of a list of sequences, and the bounds of those."""
+    """Return the items of all sequences in one list, and the bounds of the sequences in it."""
     items: list[Item] = []
     ends = [0]
     for sequence in sequences:
@@ -182,9 +191,10 @@ def flatten[Item](sequences: Iterable[Sequence[Item]], what: str) -> tuple[list[
 
 
 def tokens_from_rows(rows: list[Row], bounds: I64, width: int | None, first: int = 0) -> Tokens:
-    """The first `width` cells of each row; or all of them, when every row must have as many.
+    """Build `Tokens` from the first `width` cells of each row.
 
-    Messages number the sequences from `first`.
+    If `width` is None, all cells are used and every row must have the same number. Messages number
+    the sequences from `first`.
     """
     place = functools.partial(place_in_lists, bounds, first=first)
     if width in (None, 1) and set(map(type, rows)) <= {str}:
@@ -201,15 +211,15 @@ def tokens_from_rows(rows: list[Row], bounds: I64, width: int | None, first: int
                 f"{place(token)}: found {count(len(row), 'cell')} where "
                 f"{width or len(cells[0])} are needed; give each token as a tuple of that many"
             )
-    wanted = range(len(cells[0]) if width is None else width)
-    return Tokens(bounds, [Column.of([row[k] for row in cells]) for k in wanted], place)
+    columns = range(len(cells[0]) if width is None else width)
+    return Tokens(bounds, [Column.of([row[k] for row in cells]) for k in columns], place)
 
 
 def require_text(column: Column, place: Callable[[int], str], what: str) -> None:
-    if (odd := column.first_non_text()) is not None:
+    if (index := column.first_non_text()) is not None:
         raise InputError(
-            f"{place(column.first_token(odd))}: {what} is a {type(column.values[odd]).__name__}; "
-            "give it as a string"
+            f"{place(column.first_token(index))}: {what} is a "
+            f"{type(column.values[index]).__name__}; give it as a string"
         )
 
 

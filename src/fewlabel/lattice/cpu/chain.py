@@ -1,4 +1,4 @@
-"""The transition matrices in force at a position, and the scratch space that holds them."""
+"""Computes the transition scores at a position, in scratch matrices that the kernels share."""
 
 from typing import NamedTuple
 
@@ -10,26 +10,26 @@ from fewlabel.runtime.arrays import F32, LANES, aligned_zeros, padded
 from fewlabel.runtime.jit import float32, helper, inline, int64, unsigned
 from fewlabel.runtime.simd import Vector, exp, largest, load, maximum, splat, store, where_less
 
-# Scaled probabilities stay above FLOOR and transition factors are lifted by 1 / FLOOR, so that a
-# product of three is never denormal, which would be both slow and imprecise.
+# Scaled probabilities are kept at or above FLOOR, and transition factors are multiplied by 1 /
+# FLOOR. A product of three is then never denormal, which would be slow and imprecise.
 FLOOR = 2.0**-60
 LOG_FLOOR = float(np.log(FLOOR))
 
-# The matrices, each [W, W].
-PLAIN = 0  # The plain transition weights.
-SCORES = 1  # Those, plus a position's edge features, and -inf for forbidden moves.
-SCORES_BACK = 2  # Transposed.
-FACTORS = 3  # exp(SCORES - their maximum - SHIFTS) / FLOOR.
-FACTORS_BACK = 4
-PAIRS = 5  # The probability of each pair of labels at a position.
-COUNTS = 6  # Those, summed over positions.
-# Its first row: how far the best step into each label is below the best of all. The label's own
-# score takes that on, so that one large transition does not push all the others below FLOOR.
+# Indices into `Chain.matrices`. Each matrix is [W, W].
+PLAIN = 0  # The transition weights that apply at every position.
+SCORES = 1  # PLAIN plus the current position's edge features, with -inf for illegal transitions.
+SCORES_BACK = 2  # SCORES transposed.
+FACTORS = 3  # exp(SCORES - max(SCORES) - SHIFTS) / FLOOR.
+FACTORS_BACK = 4  # FACTORS transposed.
+PAIRS = 5  # The marginal probability of each pair of labels at the current position.
+COUNTS = 6  # PAIRS summed over positions.
+# Only row 0 is used: the best score into each label, minus the best score overall. The shift moves
+# to the label's emission, so that one large transition cannot push all the others below FLOOR.
 SHIFTS = 7
 
 
 class Chain(NamedTuple):
-    """What scores a pair of labels. Each thread has its own, for the sake of `matrices`."""
+    """The inputs that score transitions. Each thread needs its own, as `matrices` is scratch."""
 
     weights: F32
     table: Table
@@ -55,8 +55,12 @@ def has_edges(chain: Chain) -> bool:
 
 
 @helper
-def move_to(chain: Chain, token: int, exponentiate: bool) -> float:
-    """Set the matrices for the step into `token`, or the plain ones for -1. Returns the maximum."""
+def load_transitions(chain: Chain, token: int, exponentiate: bool) -> float:
+    """Compute the scores of the transitions into `token`, and return their maximum.
+
+    Token -1 gives the plain transitions alone. This fills SCORES, and then either FACTORS,
+    FACTORS_BACK and SHIFTS if `exponentiate` is set, or else SCORES_BACK.
+    """
     n_labels, width = chain.table.n_labels, chain.moves.shape[1]
     plain, scores = chain.matrices[PLAIN], chain.matrices[SCORES]
     best = splat(-np.inf)
@@ -98,23 +102,30 @@ def _transpose(source: F32, target: F32, n_labels: int) -> None:
 
 
 @helper
-def start_chain(chain: Chain, dead_zone: float, exponentiate: bool) -> float:
-    """Read the plain transitions from the weights. Returns their maximum."""
+def start_chain(chain: Chain, l1_threshold: float, exponentiate: bool) -> float:
+    """Load the plain transitions from the weights, and return their maximum.
+
+    Call this before any other use of `chain.matrices`, and whenever the weights change.
+    """
     plain = chain.matrices[PLAIN]
     clear(plain[: chain.table.n_labels])
     for i in range(chain.table.n_labels):
-        read_row(chain.weights, chain.table, i, float32(1), dead_zone, plain, i)
-    return move_to(chain, int64(-1), exponentiate)
+        read_row(chain.weights, chain.table, i, float32(1), l1_threshold, plain, i)
+    return load_transitions(chain, int64(-1), exponentiate)
 
 
 @inline
 def mask_of(masks: Masks, token: int, n_labels: int) -> int:
+    """Return the index of a token's set in `masks.sets`."""
     return int64(masks.ids[token]) if len(masks.ids) else n_labels
 
 
 @inline
 def allowed_scores(scores: F32, t: int, block: int, sets: F32, mask: int, moves: F32) -> Vector:
-    """A token's scores, with -inf for what its mask or its place in the sequence rules out."""
+    """Return a block of token t's scores, with -inf for the labels that it may not take.
+
+    A label is ruled out by the mask, or by being illegal at the start or end of the sequence.
+    """
     allowed = load(scores, t, block) + load(sets, mask, block)
     if t == 0:
         allowed += load(moves, len(moves) - 2, block)
@@ -125,7 +136,7 @@ def allowed_scores(scores: F32, t: int, block: int, sets: F32, mask: int, moves:
 
 @inline
 def allowed_score(scores: F32, t: int, j: int, sets: F32, mask: int, moves: F32) -> float:
-    """One lane of `allowed_scores`."""
+    """Return `allowed_scores` for the single label j, in float64."""
     allowed = np.float64(scores[t, j]) + sets[mask, j]
     if t == 0:
         allowed += moves[len(moves) - 2, j]

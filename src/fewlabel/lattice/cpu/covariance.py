@@ -1,15 +1,17 @@
-"""How expected counts change when scores move in a direction: their covariance with it.
+"""The covariance of feature counts with a `Direction`: the gradient of its expected value.
 
-The posterior is a Markov chain with steps q[t, i, j] = p(y[t] = j | y[t - 1] = i). Let d be the
-direction's value on that step. Going back, gather what is expected of it from each label on:
+The posterior is a Markov chain with transitions q[t, i, j] = p(y[t] = j | y[t - 1] = i). Let
+d[t, i, j] be the direction's value on that transition. A backward pass computes the expected sum of
+d over the rest of the sequence, given each label:
 
-    later[t - 1, i] = sum_j q[t, i, j] (d[t, i, j] + later[t, j])
+    future[t - 1, i] = sum_j q[t, i, j] (d[t, i, j] + future[t, j])
 
-Going forward, carry the marginals m and their change c. A pair's change is
+A forward pass then carries the marginals m and their derivative c along the direction. The
+derivative of a pair's marginal is
 
-    q[t, i, j] (c[t - 1, i] + m[t - 1, i] (d[t, i, j] + later[t, j] - later[t - 1, i]))
+    q[t, i, j] (c[t - 1, i] + m[t - 1, i] (d[t, i, j] + future[t, j] - future[t - 1, i]))
 
-and c[t] is its sum over i. The cost does not depend on how many rules made the direction.
+and c[t, j] is its sum over i. The cost does not depend on how many rules make up the direction.
 """
 
 import math
@@ -24,7 +26,7 @@ from fewlabel.lattice.cpu.chain import (
     Chain,
     clear,
     has_edges,
-    move_to,
+    load_transitions,
     start_chain,
 )
 from fewlabel.lattice.cpu.exact import log_backward, walk_forward
@@ -43,12 +45,13 @@ from fewlabel.runtime.arrays import F32, F64, I64, LANES
 from fewlabel.runtime.jit import YES, float32, helper, inline, kernel
 from fewlabel.runtime.simd import Vector, load, splat, store, total, where_less
 
-_MARGINALS, _CHANGES = 0, 2  # Rows of scratch space, two of each.
+# Offsets of the scratch rows for m and c. Each alternates between two rows.
+_MARGINALS, _CHANGES = 0, 2
 
 
 @inline
-def _load_step(chain: Chain, token: int, t: int, exact: bool, messages: Messages) -> None:
-    """Put q[t] in PAIRS."""
+def _load_conditionals(chain: Chain, token: int, t: int, exact: bool, messages: Messages) -> None:
+    """Write the conditional probabilities q[t] to PAIRS."""
     n_labels, steps = chain.table.n_labels, chain.matrices[PAIRS]
     if exact:
         for i in range(n_labels):
@@ -56,31 +59,31 @@ def _load_step(chain: Chain, token: int, t: int, exact: bool, messages: Messages
         walk_forward(chain, token, messages.logs[t], messages.rows)
         return
     if has_edges(chain):
-        move_to(chain, token, YES)
+        load_transitions(chain, token, YES)
     factors, backward = chain.matrices[FACTORS], messages.scaled[BACKWARD]
     for i in range(n_labels):
-        share = splat(float32(1) / messages.scaled[AHEAD, t - 1, i])
+        inverse = splat(float32(1) / messages.scaled[AHEAD, t - 1, i])
         for block in range(0, steps.shape[1], LANES):
-            store(steps, i, block, load(factors, i, block) * load(backward, t, block) * share)
+            store(steps, i, block, load(factors, i, block) * load(backward, t, block) * inverse)
 
 
 @inline
-def _at_node(direction: Direction, scores: F32, token: int, block: int) -> Vector:
-    own = splat(direction.own) * load(scores, token, block)
-    return own + load(direction.nodes, token, block) if len(direction.nodes) else own
+def _node_value(direction: Direction, scores: F32, token: int, block: int) -> Vector:
+    from_score = splat(direction.score_weight) * load(scores, token, block)
+    return from_score + load(direction.nodes, token, block) if len(direction.nodes) else from_score
 
 
 @inline
-def _at_pair(chain: Chain, direction: Direction, token: int, i: int, block: int) -> Vector:
+def _pair_value(chain: Chain, direction: Direction, token: int, i: int, block: int) -> Vector:
     score = load(chain.matrices[SCORES], i, block)
-    value = where_less(splat(-np.inf), score, splat(direction.own) * score, splat(0))
+    value = where_less(splat(-np.inf), score, splat(direction.score_weight) * score, splat(0))
     if len(direction.pair_ids):
         value += load(direction.pairs[direction.pair_ids[token]], i, block)
     return value
 
 
 @helper
-def _look_ahead(
+def _backward_pass(
     chain: Chain,
     scores: F32,
     direction: Direction,
@@ -89,38 +92,45 @@ def _look_ahead(
     exact: bool,
     messages: Messages,
 ) -> float:
-    """Put in EMISSIONS `later` plus the token's own part, less a constant. Returns their sum."""
+    """Run the backward pass, reusing the scaled messages as scratch space.
+
+    EMISSIONS[t] receives `future[t]` plus the direction's value at token t, minus a constant.
+    FORWARD[t] receives `future[t - 1]` on the same scale. Returns the sum of the constants.
+    """
     n_labels = chain.table.n_labels
     onward = messages.scaled[EMISSIONS]
     steps = chain.matrices[PAIRS]
-    removed = 0.0
+    total_shift = 0.0
     clear(onward[length - 1 : length])
     for t in range(length - 1, -1, -1):
-        # Keep the row near 0, as float32 needs; `later` of the token before is relative to this.
-        level = splat(onward[t, 0])
-        removed += onward[t, 0]
+        # Subtract a constant to keep the row near 0, where float32 is precise.
+        shift = splat(onward[t, 0])
+        total_shift += onward[t, 0]
         for block in range(0, onward.shape[1], LANES):
             store(
                 onward,
                 t,
                 block,
-                load(onward, t, block) - level + _at_node(direction, scores, first + t, block),
+                load(onward, t, block) - shift + _node_value(direction, scores, first + t, block),
             )
         if t > 0:
-            _load_step(chain, first + t, t, exact, messages)
+            _load_conditionals(chain, first + t, t, exact, messages)
             clear(onward[t - 1 : t])
             for i in range(n_labels):
                 sums = splat(0)
                 for block in range(0, onward.shape[1], LANES):
-                    value = _at_pair(chain, direction, first + t, i, block) + load(onward, t, block)
+                    value = _pair_value(chain, direction, first + t, i, block) + load(
+                        onward, t, block
+                    )
                     sums += load(steps, i, block) * value
                 onward[t - 1, i] = total(sums)
-                messages.scaled[FORWARD, t, i] = onward[t - 1, i]  # Before its own part is added.
-    return removed
+                # Saved before token t - 1's own value is added.
+                messages.scaled[FORWARD, t, i] = onward[t - 1, i]
+    return total_shift
 
 
 @helper
-def _carry_forward(
+def _forward_pass(
     chain: Chain,
     direction: Direction,
     first: int,
@@ -131,21 +141,24 @@ def _carry_forward(
     out: F32,
     edges: F32,
 ) -> None:
+    """Run the forward pass, adding the marginals' derivatives to `out`, COUNTS and `edges`."""
     onward = messages.scaled[EMISSIONS]
-    later = messages.scaled[FORWARD]
+    future = messages.scaled[FORWARD]
     steps = chain.matrices[PAIRS]
     for t in range(length):
         now, before = t & 1, 1 - (t & 1)
         if t > 0:
-            _load_step(chain, first + t, t, exact, messages)
+            _load_conditionals(chain, first + t, t, exact, messages)
         for block in range(0, out.shape[1], LANES):
             if t > 0:
                 marginals = changes = splat(0)
                 for i in range(chain.table.n_labels):
                     mass, step = splat(rows[_MARGINALS + before, i]), load(steps, i, block)
-                    value = _at_pair(chain, direction, first + t, i, block) + load(onward, t, block)
+                    value = _pair_value(chain, direction, first + t, i, block) + load(
+                        onward, t, block
+                    )
                     change = step * (
-                        splat(rows[_CHANGES + before, i]) + mass * (value - splat(later[t, i]))
+                        splat(rows[_CHANGES + before, i]) + mass * (value - splat(future[t, i]))
                     )
                     store(steps, i, block, change)
                     marginals += mass * step
@@ -175,7 +188,10 @@ def covary(
     edges: F32,
     results: F64,
 ) -> None:
-    """Add the changes to `out` and `edges`. `results` gets each log Z and expected direction."""
+    """Add the covariances to `out` ([tokens, W]) and to the edge gradient `edges`.
+
+    `results` is [sequences, 2], and receives log Z and the direction's expected value.
+    """
     n_labels, scaled = chain.table.n_labels, messages.scaled
     top = start_chain(chain, float32(0), YES)
     counts = chain.matrices[COUNTS]
@@ -196,12 +212,15 @@ def covary(
         for j in range(n_labels):
             mass = scaled[FORWARD, 0, j] * scaled[AHEAD, 0, j] * messages.norms[0]
             rows[_MARGINALS, j] = math.exp(messages.logs[0, j]) if exact else mass
-        removed, mean = _look_ahead(chain, scores, direction, first, length, exact, messages), 0.0
+        total_shift, mean = (
+            _backward_pass(chain, scores, direction, first, length, exact, messages),
+            0.0,
+        )
         for j in range(n_labels):
             mean += rows[_MARGINALS, j] * scaled[EMISSIONS, 0, j]
         for j in range(n_labels):
             rows[_CHANGES, j] = rows[_MARGINALS, j] * (scaled[EMISSIONS, 0, j] - mean)
-        results[s, 1] = removed + mean
-        _carry_forward(chain, direction, first, length, exact, messages, rows, out, edges)
+        results[s, 1] = total_shift + mean
+        _forward_pass(chain, direction, first, length, exact, messages, rows, out, edges)
     for i in range(n_labels):
         add_to_row(edges, chain.table, i, float32(1), counts, i)

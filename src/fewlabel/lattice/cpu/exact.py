@@ -1,9 +1,11 @@
-"""The posterior from float64 logarithms: slow, and right for any weights and masks.
+"""Forward-backward in float64 log space. It is slow, but accurate for any weights and masks.
+
+The backward pass computes
 
     logs[t, j] = score[t, j] + log sum_k exp(transition[j, k] + logs[t + 1, k])
 
-is kept relative to its row's maximum, so that precision does not fall with length. The labels are
-then a Markov chain that can be walked forward in plain probabilities:
+and subtracts each row's maximum, so that precision does not fall with length. The posterior is then
+a Markov chain, which the forward pass follows in ordinary probabilities:
 
     p(y[t] = j | y[t - 1] = i) = softmax_j(transition[i, j] + logs[t, j])
 """
@@ -18,8 +20,8 @@ from fewlabel.lattice.cpu.chain import (
     Chain,
     allowed_score,
     has_edges,
+    load_transitions,
     mask_of,
-    move_to,
 )
 from fewlabel.lattice.types import Masks
 from fewlabel.runtime.arrays import F32, F64
@@ -27,8 +29,8 @@ from fewlabel.runtime.jit import NO, helper
 
 
 @helper
-def _best_and_mass(logs: F64, scores: F32) -> tuple[float, float]:
-    """The maximum m of `logs + scores`, and the sum of exp(logs + scores - m)."""
+def _max_and_sum_exp(logs: F64, scores: F32) -> tuple[float, float]:
+    """Return the maximum m of `logs + scores`, and the sum of exp(logs + scores - m)."""
     best, mass = -np.inf, 0.0
     for j in range(len(logs)):
         best = max(best, logs[j] + scores[j])
@@ -40,17 +42,20 @@ def _best_and_mass(logs: F64, scores: F32) -> tuple[float, float]:
 
 @helper
 def log_backward(chain: Chain, scores: F32, masks: Masks, first: int, logs: F64) -> float:
-    """Fill `logs`, with the first row as log marginals. Returns log Z, or -inf with no path."""
+    """Run the backward pass into `logs`. Return log Z, or -inf if no path is allowed.
+
+    Row 0 is normalised, so it holds the log marginals of the first token.
+    """
     n_labels, length = chain.table.n_labels, len(scores)
     log_z = 0.0
     for t in range(length - 1, -1, -1):
         if has_edges(chain) and t + 1 < length:
-            move_to(chain, first + t + 1, NO)
+            load_transitions(chain, first + t + 1, NO)
         mask, top = mask_of(masks, first + t, n_labels), -np.inf
         for j in range(n_labels):
             logs[t, j] = allowed_score(scores, t, j, masks.sets, mask, chain.moves)
             if t + 1 < length and logs[t, j] > -np.inf:
-                best, mass = _best_and_mass(logs[t + 1], chain.matrices[SCORES, j])
+                best, mass = _max_and_sum_exp(logs[t + 1], chain.matrices[SCORES, j])
                 logs[t, j] += best + math.log(mass)
             top = max(top, logs[t, j])
         if top == -np.inf:
@@ -68,14 +73,17 @@ def log_backward(chain: Chain, scores: F32, masks: Masks, first: int, logs: F64)
 
 @helper
 def walk_forward(chain: Chain, token: int, logs: F64, rows: F64) -> None:
-    """Carry the probabilities in `rows[0]` one step, into `token`, and leave the pairs in PAIRS."""
+    """Advance the marginals in `rows[0]` to `token`, and write the pair marginals to PAIRS.
+
+    `logs` is that token's row from `log_backward`, and `rows[1]` is scratch space.
+    """
     if has_edges(chain):
-        move_to(chain, token, NO)
+        load_transitions(chain, token, NO)
     scores, pairs = chain.matrices[SCORES], chain.matrices[PAIRS]
     for j in range(len(logs)):
         rows[1, j] = 0
     for i in range(len(logs)):
-        best, mass = _best_and_mass(logs, scores[i]) if rows[0, i] > 0 else (0.0, 0.0)
+        best, mass = _max_and_sum_exp(logs, scores[i]) if rows[0, i] > 0 else (0.0, 0.0)
         for j in range(len(logs)):
             pair = 0.0
             if mass > 0:

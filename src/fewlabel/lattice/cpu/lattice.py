@@ -1,11 +1,18 @@
-"""The lattice interface on the processor: it shares a batch among threads and calls the kernels."""
+"""The CPU's `Lattice`, which splits a batch into shards and runs the kernels on threads."""
 
 import functools
 
 import numpy as np
 
 from fewlabel.lattice.cpu import covariance, gradient, once, posterior, viterbi, windows
-from fewlabel.lattice.cpu.chain import SCORES, Chain, has_edges, make_matrices, move_to, start_chain
+from fewlabel.lattice.cpu.chain import (
+    SCORES,
+    Chain,
+    has_edges,
+    load_transitions,
+    make_matrices,
+    start_chain,
+)
 from fewlabel.lattice.cpu.scaled import Messages, make_messages
 from fewlabel.lattice.cpu.tables import score_tokens
 from fewlabel.lattice.layout import free_masks
@@ -26,7 +33,7 @@ from fewlabel.runtime.threads import run_shards
 
 _SHARD_TOKENS = 2048
 _MAX_SHARDS = 64
-# Each shard sums the edge gradient in a copy of its own; together they stay within this.
+# Each shard sums into its own copy of the edge gradient. This limits their combined size.
 _EDGE_COPY_WEIGHTS = 1 << 25
 _ONE = float32(1)
 
@@ -40,15 +47,19 @@ def _score(weights: F32, table: Table, features: Features, first: int, out: F32)
 def _score_pairs(chain: Chain, token: int) -> None:
     start_chain(chain, float32(0), NO)
     if has_edges(chain):
-        move_to(chain, token, NO)
+        load_transitions(chain, token, NO)
 
 
 def edge_copies(layout: Layout) -> int:
+    """Return the largest number of shards to train with, each of which copies the edge gradient."""
     return max(2, min(_MAX_SHARDS, _EDGE_COPY_WEIGHTS // layout.nodes.offset))
 
 
 class CpuLattice:
-    """See `Lattice`. How a batch is cut depends on the batch alone, never on the threads."""
+    """A `Lattice` on the CPU. Gradients are available only if `learns` is set.
+
+    In training the shards depend only on the batch, so results do not vary with the thread count.
+    """
 
     def __init__(
         self, batch: Batch, layout: Layout, threads: int = 1, learns: bool = False
@@ -57,8 +68,8 @@ class CpuLattice:
         self._n_tokens = int(batch.bounds[-1])
         shards = 1
         if learns or threads > 1:
-            most = edge_copies(layout) if learns else _MAX_SHARDS
-            shards = min(most, self._n_tokens // _SHARD_TOKENS)
+            max_shards = edge_copies(layout) if learns else _MAX_SHARDS
+            shards = min(max_shards, self._n_tokens // _SHARD_TOKENS)
         self._cuts = cut_evenly(batch.bounds, shards).tolist()
         self._shards = len(self._cuts) - 1
         self._weights = NO_VALUES
@@ -72,6 +83,7 @@ class CpuLattice:
         return self._batch.bounds[self._cuts[shard] : self._cuts[shard + 1] + 1]
 
     def _longest(self, shard: int) -> int:
+        """Return an upper bound on the length of the shard's longest sequence."""
         bounds = self._bounds(shard)
         if bounds[-1] - bounds[0] < 256:
             return int(bounds[-1] - bounds[0])
@@ -85,7 +97,7 @@ class CpuLattice:
         matrices = make_matrices(layout.n_labels)
         return Chain(self._weights, layout.edges, self._batch.edges, layout.moves, matrices)
 
-    def _or_free(self, masks: Masks | None) -> Masks:
+    def _masks_or_free(self, masks: Masks | None) -> Masks:
         return free_masks(self._layout.n_labels) if masks is None else masks
 
     def load(self, weights: F32) -> None:
@@ -104,7 +116,7 @@ class CpuLattice:
         return self._scores[:, : self._layout.n_labels]
 
     def pair_scores(self, token: int) -> F32:
-        """[L, L]: the score of each pair of labels at a token and the one before it."""
+        """Return the [L, L] scores of the transitions into `token`."""
         chain, n_labels = self._chain(), self._layout.n_labels
         _score_pairs(chain, token)
         return chain.matrices[SCORES, :n_labels, :n_labels]
@@ -116,7 +128,7 @@ class CpuLattice:
                 self._chain(),
                 self._bounds(shard),
                 self._scores,
-                self._or_free(masks),
+                self._masks_or_free(masks),
                 self._messages(shard),
                 scale,
                 out,
@@ -138,8 +150,8 @@ class CpuLattice:
                 self._chain(),
                 self._bounds(shard),
                 self._scores,
-                self._or_free(None),
-                direction._replace(own=float(direction.own)),
+                self._masks_or_free(None),
+                direction._replace(score_weight=float(direction.score_weight)),
                 self._messages(shard),
                 np.empty((4, self._scores.shape[1]), np.float32),
                 self._residuals,
@@ -158,18 +170,19 @@ class CpuLattice:
 
     @functools.cached_property
     def _occurrences(self) -> tuple[gradient.Occurrences, list[int]]:
-        where = gradient.transpose(self._batch.nodes, self._layout.nodes.n_rows)
-        effort = where.starts + 4 * np.arange(len(where.starts))  # Writing a row costs too.
-        return where, cut_evenly(effort, self._shards).tolist()
+        occurrences = gradient.transpose(self._batch.nodes, self._layout.nodes.n_rows)
+        # Writing a row costs about as much as four occurrences.
+        effort = occurrences.starts + 4 * np.arange(len(occurrences.starts))
+        return occurrences, cut_evenly(effort, self._shards).tolist()
 
     def gradient(self, out: F32) -> None:
-        nodes, (where, cuts) = self._layout.nodes, self._occurrences
+        nodes, (occurrences, cuts) = self._layout.nodes, self._occurrences
         self._edges[:, : nodes.offset].sum(axis=0, out=out[: nodes.offset])
 
         def sum_rows(shard: int) -> None:
             sums = np.empty((1, self._scores.shape[1]), np.float32)
             first, last = cuts[shard], cuts[shard + 1]
-            gradient.node_gradient(self._residuals, where, nodes, first, last, sums, out)
+            gradient.node_gradient(self._residuals, occurrences, nodes, first, last, sums, out)
 
         run_shards(sum_rows, len(cuts) - 1, self._threads)
 
@@ -181,7 +194,7 @@ class CpuLattice:
                 self._chain(),
                 self._bounds(shard),
                 self._scores,
-                self._or_free(masks),
+                self._masks_or_free(masks),
                 viterbi.make_trellis(self._longest(shard), self._layout.n_labels, count),
                 self._cuts[shard],
                 paths,
@@ -192,11 +205,11 @@ class CpuLattice:
         return paths
 
     def best_path_once(self, masks: Masks | None, bounds: I64, opens: I64, path: I32) -> float:
-        """See `once.best_path_once`."""
+        """Run Viterbi with some span types limited to one span each. See `once.best_path_once`."""
         states = (1 << int(opens.max()).bit_length(), self._layout.n_labels)
         best, back = np.empty((2, *states)), np.empty((bounds[-1] - bounds[0], *states), np.int16)
         return once.best_path_once(
-            self._chain(), bounds, self._scores, self._or_free(masks), opens, best, back, path
+            self._chain(), bounds, self._scores, self._masks_or_free(masks), opens, best, back, path
         )
 
     def window_probabilities(self, masks: Masks | None, wanted: Windows) -> F64:
@@ -205,14 +218,16 @@ class CpuLattice:
         def measure(shard: int) -> None:
             bounds = self._bounds(shard)
             low, high = np.searchsorted(wanted.firsts, (bounds[0], bounds[-1]))
-            own = Windows(wanted.firsts[low:high], wanted.bounds[low : high + 1], wanted.masks)
+            shard_windows = Windows(
+                wanted.firsts[low:high], wanted.bounds[low : high + 1], wanted.masks
+            )
             windows.window_probabilities(
                 self._chain(),
                 bounds,
                 self._scores,
-                self._or_free(masks),
+                self._masks_or_free(masks),
                 self._messages(shard),
-                own,
+                shard_windows,
                 out[low:high],
             )
 

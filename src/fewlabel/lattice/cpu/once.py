@@ -1,6 +1,6 @@
-"""Viterbi for a record in which some types of span may open at most once.
+"""Viterbi decoding of a record in which certain span types may occur at most once.
 
-The state is a label and the set of those types that have opened so far, as bits.
+A state is a label together with a bit set of the limited types that have occurred so far.
 """
 
 import numpy as np
@@ -11,8 +11,8 @@ from fewlabel.lattice.cpu.chain import (
     Chain,
     allowed_score,
     has_edges,
+    load_transitions,
     mask_of,
-    move_to,
     start_chain,
 )
 from fewlabel.lattice.types import Masks
@@ -31,10 +31,11 @@ def best_path_once(
     back: NDArray[np.int16],
     path: I32,
 ) -> float:
-    """Fill the part of `path` that the sequences in `bounds` cover. Returns its score, or -inf.
+    """Write the best path for the sequences in `bounds` to `path`. Return its score, or -inf.
 
-    `opens[i, j]` is the bit of the type that label j opens after label i, and row L serves a
-    sequence's first token. `best` is [2, sets, L] and `back` is [tokens, sets, L].
+    `opens[i, j]` is the bit of the type whose span starts when label j follows label i, and row L
+    applies to a sequence's first token. `best` ([2, sets, L]) and the back pointers `back`
+    ([tokens, sets, L]) are scratch space.
     """
     n_labels, n_sets, origin = chain.table.n_labels, best.shape[1], bounds[0]
     start_chain(chain, float32(0), NO)
@@ -43,11 +44,11 @@ def best_path_once(
         for j in range(n_labels):
             before[seen, j] = 0 if seen == 0 and j == 0 else -np.inf
     for s in range(len(bounds) - 1):
-        own = scores[bounds[s] : bounds[s + 1]]
-        for t in range(len(own)):
+        sequence_scores = scores[bounds[s] : bounds[s + 1]]
+        for t in range(len(sequence_scores)):
             token = bounds[s] + t
             if t and has_edges(chain):
-                move_to(chain, token, NO)
+                load_transitions(chain, token, NO)
             for seen in range(n_sets):
                 for j in range(n_labels):
                     after[seen, j] = -np.inf
@@ -60,15 +61,15 @@ def best_path_once(
                             after[seen | bit, j], back[token - origin, seen | bit, j] = reached, i
             mask = mask_of(masks, token, n_labels)
             for j in range(n_labels):
-                score = allowed_score(own, t, j, masks.sets, mask, chain.moves)
+                score = allowed_score(sequence_scores, t, j, masks.sets, mask, chain.moves)
                 for seen in range(n_sets):
                     before[seen, j] = after[seen, j] + score
 
     score, seen, label = -np.inf, 0, 0
-    for each in range(n_sets):
+    for final_set in range(n_sets):
         for j in range(n_labels):
-            if before[each, j] > score:
-                score, seen, label = before[each, j], each, j
+            if before[final_set, j] > score:
+                score, seen, label = before[final_set, j], final_set, j
     for s in range(len(bounds) - 2 if score > -np.inf else -1, -1, -1):
         for token in range(bounds[s + 1] - 1, bounds[s] - 1, -1):
             path[token], previous = label, back[token - origin, seen, label]

@@ -1,7 +1,8 @@
-"""One pass of a mistake-driven learner: decode a sequence, and move towards its gold labels.
+"""The kernel of the online learners: perceptron, passive-aggressive, AROW and MIRA.
 
-With D the gold counts minus the predicted ones, m the predicted score minus the gold score, and d
-the number of wrong tokens, each learner adds a multiple of D. They differ in that multiple.
+Each decodes a sequence and, if the result is wrong, adds a multiple of D to the weights. D is the
+gold path's feature counts minus the predicted path's. The learners differ in the multiple, which
+depends on the number of wrong tokens and on the margin (predicted score minus gold score).
 """
 
 import math
@@ -17,53 +18,60 @@ from fewlabel.runtime.arrays import F32, F64, I32, I64
 from fewlabel.runtime.jit import NO, float32, helper, inline, int64, kernel
 
 PERCEPTRON, PASSIVE_AGGRESSIVE, AROW, MIRA = range(4)
-# What a pass adds up.
+# Indices into the totals that a pass accumulates.
 LOSS, WRONG_TOKENS, WRONG_SEQUENCES, VISITED, CAPPED, VIOLATION = range(6)
 
 
 class Rule(NamedTuple):
+    """An update rule and its hyperparameters."""
+
     learner: int
-    c: float = 1.0  # Caps a step (PA type 1), softens it (type 2), or caps their sum (MIRA).
+    c: float = 1.0  # Caps each step (PA-I), damps it (PA-II), or caps a sequence's total (MIRA).
     pa_type: int = 1
     error_sensitive: bool = True
-    gamma: float = 1.0  # AROW's.
-    patience: int = 2**62  # A sequence that is right this often in a row is passed over.
+    gamma: float = 1.0  # AROW's regularisation parameter.
+    # A sequence is skipped once it is decoded correctly this many times in a row.
+    patience: int = 2**62
 
 
-class Memory(NamedTuple):
-    """What a learner carries from pass to pass."""
+class LearnerState(NamedTuple):
+    """The state that a learner keeps between passes, apart from the weights."""
 
-    moments: F64  # Each change times the step it came at, for averaging; or empty.
-    variances: F32  # Of each weight, for AROW; or empty.
-    streaks: I64  # Of each sequence: how often in a row it was right.
-    spent: F64  # Of each sequence: the sum of its steps.
+    moments: F64  # For averaging: the sum of each update times its step number. May be empty.
+    variances: F32  # For AROW: each weight's variance. Otherwise empty.
+    streaks: I64  # For each sequence, how many times in a row it was decoded correctly.
+    step_sums: F64  # For each sequence, the sum of its step sizes.
 
 
-class Room(NamedTuple):
+class Workspace(NamedTuple):
+    """Scratch space for one sequence."""
+
     scores: F32
     best: F32
     path: I32
-    difference: F32  # D, as long as the weights, and 0 between sequences.
-    places: I64  # Where D was touched.
+    difference: F32  # D as a dense vector. It is all 0 between sequences.
+    indices: I64  # With `amounts`, D as a sparse vector.
     amounts: F32
 
 
 @inline
-def _touch(table: Table, row: int, label: int, amount: float, room: Room, touched: int) -> int:
-    place = locate(table, row, label)
-    if place < 0:
+def _add_difference(
+    table: Table, row: int, label: int, amount: float, scratch: Workspace, touched: int
+) -> int:
+    index = locate(table, row, label)
+    if index < 0:
         return touched
-    room.difference[place] += amount
-    room.places[touched] = place
+    scratch.difference[index] += amount
+    scratch.indices[touched] = index
     return touched + 1
 
 
 @helper
 def _find_difference(
-    chain: Chain, nodes: Table, batch: Batch, first: int, gold: I32, room: Room
+    chain: Chain, nodes: Table, batch: Batch, first: int, gold: I32, scratch: Workspace
 ) -> int:
-    """List D in `places` and `amounts`. Returns its length."""
-    path, features, edges, touched = room.path, batch.nodes, chain.edges, 0
+    """Write D to the workspace's `indices` and `amounts`, and return the number of entries."""
+    path, features, edges, touched = scratch.path, batch.nodes, chain.edges, 0
     for t in range(len(gold)):
         wrong = path[t] != gold[t]
         if not wrong and (t == 0 or path[t - 1] == gold[t - 1]):
@@ -72,22 +80,26 @@ def _find_difference(
             j = int64(labels[t])
             for k in range(features.starts[first + t], features.starts[first + t + wrong]):
                 row, amount = int64(features.rows[k]), sign * value_at(features, k)
-                touched = _touch(nodes, row, j, amount, room, touched)
+                touched = _add_difference(nodes, row, j, amount, scratch, touched)
             if t > 0:
-                touched = _touch(chain.table, int64(labels[t - 1]), j, sign, room, touched)
+                touched = _add_difference(
+                    chain.table, int64(labels[t - 1]), j, sign, scratch, touched
+                )
             if t > 0 and has_edges(chain):
                 for k in range(edges.starts[first + t], edges.starts[first + t + 1]):
                     row = (edges.rows[k] + 1) * nodes.n_labels + labels[t - 1]
-                    touched = _touch(chain.table, row, j, sign * value_at(edges, k), room, touched)
-    for k in range(touched):  # A place that is listed again then has the amount 0.
-        room.amounts[k] = room.difference[room.places[k]]
-        room.difference[room.places[k]] = 0
+                    touched = _add_difference(
+                        chain.table, row, j, sign * value_at(edges, k), scratch, touched
+                    )
+    for k in range(touched):  # A repeated index gets the amount 0 after its first entry.
+        scratch.amounts[k] = scratch.difference[scratch.indices[k]]
+        scratch.difference[scratch.indices[k]] = 0
     return touched
 
 
 @inline
 def _step(rule: Rule, wrong: int, length: int, margin: float, norm: float) -> tuple[float, float]:
-    """The loss, and the multiple of D."""
+    """Return the loss and the step size, which multiplies D. `norm` is |D|^2."""
     if rule.learner == PERCEPTRON:
         return wrong / length, 1.0
     if rule.learner == PASSIVE_AGGRESSIVE:
@@ -107,54 +119,54 @@ def run_pass(
     nodes: Table,
     batch: Batch,
     gold: Masks,
-    memory: Memory,
-    room: Room,
+    state: LearnerState,
+    scratch: Workspace,
     totals: F64,
 ) -> None:
-    """Changes `chain.weights`. Every token has one gold label."""
-    weights, variances, free = chain.weights, memory.variances, Masks(gold.ids[:0], gold.sets)
+    """Train on the sequences in `order`, updating `chain.weights`. Labels must not be partial."""
+    weights, variances, free = chain.weights, state.variances, Masks(gold.ids[:0], gold.sets)
     start_chain(chain, float32(0), NO)
     for visit in range(len(order)):
         s = order[visit]
-        if memory.streaks[s] >= rule.patience:
+        if state.streaks[s] >= rule.patience:
             continue
         first, length = batch.bounds[s], batch.bounds[s + 1] - batch.bounds[s]
         labels = gold.ids[first : first + length]
-        score_tokens(weights, nodes, batch.nodes, first, float32(0), room.scores[:length])
-        fill_trellis(chain, room.scores[:length], free, first, room.best)
-        walk_back(chain, first, length, room.path[:length], room.best)
+        score_tokens(weights, nodes, batch.nodes, first, float32(0), scratch.scores[:length])
+        fill_trellis(chain, scratch.scores[:length], free, first, scratch.best)
+        walk_back(chain, first, length, scratch.path[:length], scratch.best)
         wrong = 0
         for t in range(length):
-            wrong += room.path[t] != labels[t]
+            wrong += scratch.path[t] != labels[t]
         totals[VISITED] += 1
-        memory.streaks[s] = 0 if wrong else memory.streaks[s] + 1
+        state.streaks[s] = 0 if wrong else state.streaks[s] + 1
         if not wrong:
             continue
 
-        touched = _find_difference(chain, nodes, batch, first, labels, room)
+        touched = _find_difference(chain, nodes, batch, first, labels, scratch)
         margin = norm = 0.0
         for k in range(touched):
-            place, amount = room.places[k], np.float64(room.amounts[k])
-            margin -= amount * weights[place]
-            norm += amount * amount * (variances[place] if len(variances) else 1.0)
+            index, amount = scratch.indices[k], np.float64(scratch.amounts[k])
+            margin -= amount * weights[index]
+            norm += amount * amount * (variances[index] if len(variances) else 1.0)
         loss, step = _step(rule, wrong, length, max(margin, 0.0), norm)
         totals[LOSS] += loss
         totals[WRONG_TOKENS] += wrong
         totals[WRONG_SEQUENCES] += 1
-        if rule.learner == MIRA and memory.spent[s] + step > rule.c:
-            step = rule.c - memory.spent[s]
+        if rule.learner == MIRA and state.step_sums[s] + step > rule.c:
+            step = rule.c - state.step_sums[s]
             totals[CAPPED] += 1
         else:
             totals[VIOLATION] = max(totals[VIOLATION], loss)
         if norm == 0 or step <= 0:
             continue
-        memory.spent[s] += step
+        state.step_sums[s] += step
         for k in range(touched):
-            place, amount = room.places[k], np.float64(room.amounts[k])
-            change = step * amount * (variances[place] if len(variances) else 1.0)
-            weights[place] += change
-            if len(memory.moments):
-                memory.moments[place] += (steps_before + visit) * change
+            index, amount = scratch.indices[k], np.float64(scratch.amounts[k])
+            change = step * amount * (variances[index] if len(variances) else 1.0)
+            weights[index] += change
+            if len(state.moments):
+                state.moments[index] += (steps_before + visit) * change
             if len(variances):
-                variances[place] = 1 / (1 / variances[place] + amount * amount / rule.gamma)
+                variances[index] = 1 / (1 / variances[index] + amount * amount / rule.gamma)
         start_chain(chain, float32(0), NO)

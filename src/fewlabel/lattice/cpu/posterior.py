@@ -1,4 +1,8 @@
-"""Expected counts under masks, each sequence by the quickest way that is right for it."""
+"""Computes log Z and expected counts, choosing the fastest accurate method for each sequence.
+
+A fully labelled sequence has one path, which is scored directly. Any other uses scaled float32
+forward-backward (`scaled`), and falls back to log space (`exact`) if that would lose precision.
+"""
 
 import math
 
@@ -13,7 +17,7 @@ from fewlabel.lattice.cpu.chain import (
     allowed_score,
     clear,
     has_edges,
-    move_to,
+    load_transitions,
     start_chain,
 )
 from fewlabel.lattice.cpu.exact import log_backward, walk_forward
@@ -44,7 +48,7 @@ def _is_one_path(masks: Masks, first: int, length: int, n_labels: int) -> bool:
 def add_path(
     chain: Chain, scores: F32, path: I32, sets: F32, first: int, scale: float, out: F32, edges: F32
 ) -> float:
-    """The score of one path. Gathers its counts as `add_expectations` does."""
+    """Return the score of one path, and accumulate its counts as `add_expectations` does."""
     n_labels, score = chain.table.n_labels, 0.0
     for t in range(len(scores)):
         j = path[t]
@@ -57,16 +61,17 @@ def add_path(
         chain.matrices[COUNTS, i, j] += scale
         if has_edges(chain):
             for k in range(chain.edges.starts[first + t], chain.edges.starts[first + t + 1]):
-                place = locate(chain.table, (chain.edges.rows[k] + 1) * n_labels + i, int64(j))
-                if place >= 0:
-                    score += value_at(chain.edges, k) * chain.weights[place]
+                index = locate(chain.table, (chain.edges.rows[k] + 1) * n_labels + i, int64(j))
+                if index >= 0:
+                    score += value_at(chain.edges, k) * chain.weights[index]
                     if len(edges):
-                        edges[place] += scale * value_at(chain.edges, k)
+                        edges[index] += scale * value_at(chain.edges, k)
     return score
 
 
 @helper
 def add_pairs(chain: Chain, token: int, scale: float, edges: F32) -> None:
+    """Add `scale` times PAIRS to COUNTS, and to the gradient of the token's edge features."""
     n_labels = chain.table.n_labels
     pairs, counts = chain.matrices[PAIRS], chain.matrices[COUNTS]
     for i in range(n_labels):
@@ -90,10 +95,11 @@ def add_expectations(
     out: F32,
     edges: F32,
 ) -> float:
-    """log Z of the sequence that starts at token `first`.
+    """Return log Z of the sequence that starts at token `first`, and accumulate its counts.
 
-    Adds `scale` times its marginals to `out`. Unless `edges` is empty, it also adds that multiple
-    of the expected transitions to COUNTS, and of the expected edge features to `edges`.
+    Adds `scale` times the marginals to `out`. Unless `edges` is empty, it also adds `scale` times
+    the expected transition counts to COUNTS, and the expected edge feature counts to `edges`. `top`
+    is the result of `start_chain`.
     """
     n_labels, length = chain.table.n_labels, len(scores)
     if length == 0:
@@ -110,7 +116,7 @@ def add_expectations(
             add_scaled_pairs(messages, int64(1), length, factors, n_labels, scale, counts)
         elif len(edges):
             for t in range(1, length):
-                move_to(chain, first + t, YES)
+                load_transitions(chain, first + t, YES)
                 clear(pairs)
                 add_scaled_pairs(messages, t, t + 1, factors, n_labels, float32(1), pairs)
                 add_pairs(chain, first + t, scale, edges)
@@ -142,7 +148,7 @@ def expect(
     edges: F32,
     log_z: F64,
 ) -> None:
-    """`add_expectations` for each sequence, with the transitions' counts added to `edges` too."""
+    """Run `add_expectations` on each sequence, and add the transition counts to `edges` too."""
     top = start_chain(chain, float32(0), YES)
     counts = chain.matrices[COUNTS]
     clear(counts)
@@ -151,7 +157,7 @@ def expect(
         log_z[s] = add_expectations(
             chain, top, scores[first:last], masks, first, messages, scale, out[first:last], edges
         )
-        # Emptied now and then, lest float32 sums grow too large for their terms.
+        # Flush COUNTS regularly, before its float32 sums grow large enough to lose small terms.
         if len(edges) and (s % 64 == 63 or s == len(bounds) - 2):
             for i in range(chain.table.n_labels):
                 add_to_row(edges, chain.table, i, float32(1), counts, i)

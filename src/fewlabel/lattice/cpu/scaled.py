@@ -1,4 +1,4 @@
-"""Forward-backward on scaled float32 probabilities: the fast way, which knows when it has failed.
+"""Fast forward-backward on scaled float32 probabilities, with a check for lost precision.
 
 With emissions e and transition factors M, and each row normalised to sum to 1:
 
@@ -6,10 +6,10 @@ With emissions e and transition factors M, and each row normalised to sum to 1:
     backward[t] ~ e[t] * ahead[t],   ahead[t] = M backward[t + 1]
     p(y[t] = j) ~ forward[t, j] ahead[t, j]
 
-Small numbers are raised to FLOOR, not flushed to 0, so a path that the range of float32 would hide
-shows in the sums. A raised emission shows in its own marginal; a raised message or factor adds at
-most FLOOR / z of the total, where z is the marginals' normaliser. Where either could matter, the
-caller is told to use logarithms.
+Small values are clamped to FLOOR instead of underflowing to 0, so that their effect can be bounded.
+The error from a clamped emission is at most its own marginal. The error from a clamped message or
+factor is at most FLOOR / z, where z is the marginals' normaliser. If either could be significant,
+the caller is told to work in log space instead.
 """
 
 import math
@@ -26,8 +26,8 @@ from fewlabel.lattice.cpu.chain import (
     Chain,
     allowed_scores,
     has_edges,
+    load_transitions,
     mask_of,
-    move_to,
 )
 from fewlabel.lattice.types import Masks
 from fewlabel.runtime.arrays import F32, F64, LANES, aligned_zeros, padded
@@ -44,17 +44,17 @@ from fewlabel.runtime.simd import (
     where_less,
 )
 
-EMISSIONS, FORWARD, BACKWARD, AHEAD = range(4)
-MOST_DOUBT = 1e-7  # The share of a token's probability that may be owed to the floor.
+EMISSIONS, FORWARD, BACKWARD, AHEAD = range(4)  # Indices into `Messages.scaled`.
+MAX_FLOOR_MASS = 1e-7  # The largest fraction of a token's probability that may come from clamping.
 
 
 class Messages(NamedTuple):
-    """One thread's room for one sequence."""
+    """One thread's scratch space for the forward-backward messages of one sequence."""
 
     scaled: F32  # [4, tokens, W]
-    norms: F32  # [tokens]: the normaliser of `forward`, and then 1 / z.
-    logs: F64  # [tokens, L], for the exact way.
-    rows: F64  # [2, L], likewise.
+    norms: F32  # [tokens]: first the normaliser of `forward`, and later 1 / z.
+    logs: F64  # [tokens, L], for the log-space method.
+    rows: F64  # [2, L], for the log-space method.
 
 
 def make_messages(tokens: int, n_labels: int) -> Messages:
@@ -65,7 +65,7 @@ def make_messages(tokens: int, n_labels: int) -> Messages:
 
 @inline
 def _multiply(rows: F32, t: int, matrix: F32, n_labels: int, out: F32, at: int) -> None:
-    """out[at] = rows[t] @ matrix. Rows past L are 0, so several can be taken at a time."""
+    """Set out[at] = rows[t] @ matrix. Entries past L are 0, so the unrolled loops may overrun."""
     at_row = unsigned(t)
     block = 0
     while block + LANES < out.shape[1]:
@@ -99,7 +99,7 @@ def _dot(a: F32, b: F32, t: int) -> float:
 
 @inline
 def _emit(emissions: F32, incoming: F32, t: int, out: F32) -> float:
-    """out[t] = emissions[t] * incoming[t], normalised. Returns the normaliser."""
+    """Set out[t] to emissions[t] * incoming[t], normalised and clamped. Return the normaliser."""
     norm = _dot(emissions, incoming, t)
     scale = splat(float32(1) / norm)
     for block in range(0, out.shape[1], LANES):
@@ -113,9 +113,9 @@ def _emit(emissions: F32, incoming: F32, t: int, out: F32) -> float:
 def scaled_posterior(
     chain: Chain, top: float, scores: F32, masks: Masks, first: int, messages: Messages
 ) -> float:
-    """log Z of the sequence that starts at token `first`, or NaN if it cannot be trusted.
+    """Run forward-backward on one sequence. Return log Z, or NaN if precision may be lost.
 
-    `top` is the greatest plain transition score. Afterwards, the marginals are
+    `top` is the largest plain transition score. Afterwards, the marginals are
     `forward * ahead * norms`.
     """
     n_labels, length, width = chain.table.n_labels, len(scores), scores.shape[1]
@@ -142,30 +142,33 @@ def scaled_posterior(
     for block in range(0, width, LANES):
         store(forward, 0, block, splat(1 / FLOOR))
         store(ahead, length - 1, block, splat(1 / FLOOR))
-    # The two directions share a loop so that each runs while the other waits for its sums.
+    # The two directions share one loop, so that each hides the latency of the other's sums.
     for t in range(length):
         back = length - 1 - t
         if t > 0:
-            log_z += move_to(chain, first + t, YES) if has_edges(chain) else top
+            log_z += load_transitions(chain, first + t, YES) if has_edges(chain) else top
             _multiply(forward, t - 1, factors, n_labels, forward, t)
             if has_edges(chain):
-                move_to(chain, first + back + 1, YES)
+                load_transitions(chain, first + back + 1, YES)
             _multiply(backward, back + 1, factors_back, n_labels, ahead, back)
         messages.norms[t] = _emit(emissions, forward, t, forward)
         _emit(emissions, ahead, back, backward)
 
     product = 1.0
     for t in range(length):
-        masses = doubts = splat(0)
+        masses = floor_mass = splat(0)
         for block in range(0, width, LANES):
             mass = load(forward, t, block) * load(ahead, t, block)
             masses += mass
-            doubts += where_less(load(emissions, t, block), splat(2 * FLOOR), mass, splat(0))
+            floor_mass += where_less(load(emissions, t, block), splat(2 * FLOOR), mass, splat(0))
         z = total(masses)
-        if not total(doubts) + 1 <= MOST_DOUBT * z:  # z is lifted by 1 / FLOOR, hence the 1.
+        # z is scaled by 1 / FLOOR, so the bound for clamped messages is 1. NaN also fails this
+        # test.
+        if not total(floor_mass) + 1 <= MAX_FLOOR_MASS * z:
             return np.nan
         product *= messages.norms[t] * FLOOR
         messages.norms[t] = float32(1) / z
+        # Take a logarithm only when the product nears float64's limits.
         if not 1e-250 < product < 1e250:
             log_z += math.log(product)
             product = 1.0
@@ -176,12 +179,12 @@ def scaled_posterior(
 def add_scaled_pairs(
     messages: Messages, first: int, last: int, factors: F32, n_labels: int, scale: float, out: F32
 ) -> None:
-    """out[i, j] += scale * p(y[t - 1] = i, y[t] = j), summed over `first <= t < last`.
+    """Add scale * p(y[t - 1] = i, y[t] = j) to out[i, j], for `first <= t < last`.
 
-    The emissions must by now have given way to `forward * norms`.
+    Call `add_scaled_marginals` first: it replaces the emissions with `forward * norms`.
     """
     before, backward = messages.scaled[EMISSIONS], messages.scaled[BACKWARD]
-    for start in range(first, last, 64):  # Few enough rows to stay in the nearest cache.
+    for start in range(first, last, 64):  # 64 rows stay in the L1 cache.
         for block in range(0, out.shape[1], LANES):
             for i in range(0, n_labels, 4):
                 s0 = s1 = s2 = s3 = splat(0)
@@ -198,7 +201,7 @@ def add_scaled_pairs(
 
 @helper
 def add_scaled_marginals(messages: Messages, scale: float, out: F32) -> None:
-    """Add `scale` times the marginals to `out`, and make ready for `add_scaled_pairs`."""
+    """Add `scale` times the marginals to `out`, and prepare EMISSIONS for `add_scaled_pairs`."""
     forward, ahead = messages.scaled[FORWARD], messages.scaled[AHEAD]
     before = messages.scaled[EMISSIONS]
     for t in range(len(out)):

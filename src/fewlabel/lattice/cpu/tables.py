@@ -1,4 +1,4 @@
-"""Reading and changing rows of the weight vector."""
+"""Kernel helpers that read and update rows of a weight table, and score tokens with them."""
 
 from fewlabel.lattice.types import Features, Table
 from fewlabel.runtime.arrays import F32, LANES
@@ -16,16 +16,16 @@ from fewlabel.runtime.simd import (
     store_flat,
 )
 
-# Scores are held within this, so that sums of a few stay finite in float32.
+# Scores are clipped to this magnitude, so that a sum of several stays finite in float32.
 SCORE_LIMIT = 1e30
-# How many features ahead to ask for weights, so that they are in the cache when their turn comes.
+# How many features ahead to prefetch weights.
 LOOKAHEAD = 48
 
 
 @inline
-def shrink(weights: Vector, dead_zone: float) -> Vector:
-    """Move towards 0 by `dead_zone`, stopping there. Dual ascent keeps L1 weights unshrunk."""
-    return weights - minimum(maximum(weights, splat(-dead_zone)), splat(dead_zone))
+def shrink(weights: Vector, l1_threshold: float) -> Vector:
+    """Soft-threshold the weights. Dual ascent stores them before this L1 shrinkage."""
+    return weights - minimum(maximum(weights, splat(-l1_threshold)), splat(l1_threshold))
 
 
 @inline
@@ -35,12 +35,13 @@ def value_at(features: Features, k: int) -> float:
 
 @inline
 def label_bits(n_labels: int, block: int) -> int:
-    """The lanes of a block that stand for labels."""
+    """Return a bit mask of the lanes in a block that are labels and not padding."""
     return (1 << min(n_labels - block, LANES)) - 1
 
 
 @inline
 def live_bits(table: Table, row: int, block: int) -> int:
+    """Return a bit mask of the lanes in a block of a dense row whose weights may be nonzero."""
     if len(table.live):
         return int64(table.live[row * ((table.n_labels + LANES - 1) >> 4) + (block >> 4)])
     return label_bits(table.n_labels, block)
@@ -53,7 +54,7 @@ def sparse_offset(table: Table) -> int:
 
 @inline
 def locate(table: Table, row: int, label: int) -> int:
-    """The place of one weight in the vector, or -1 if there is none."""
+    """Return the index of one weight in the weight vector, or -1 if the table lacks it."""
     if row < table.dense_rows:
         if live_bits(table, row, label & -LANES) >> (label & (LANES - 1)) & 1:
             return table.offset + row * table.n_labels + label
@@ -66,13 +67,13 @@ def locate(table: Table, row: int, label: int) -> int:
 
 @inline
 def _read_sparse_row(
-    weights: F32, table: Table, row: int, scale: float, dead_zone: float, out: F32, at: int
+    weights: F32, table: Table, row: int, scale: float, l1_threshold: float, out: F32, at: int
 ) -> None:
     first = sparse_offset(table)
     for k in range(table.starts[row - table.dense_rows], table.starts[row - table.dense_rows + 1]):
         weight = weights[first + k]
         score = out[at, table.labels[k]] + scale * (
-            weight - min(max(weight, -dead_zone), dead_zone)
+            weight - min(max(weight, -l1_threshold), l1_threshold)
         )
         out[at, table.labels[k]] = min(max(score, -SCORE_LIMIT), SCORE_LIMIT)
 
@@ -84,22 +85,25 @@ def _bounded(scores: Vector) -> Vector:
 
 @inline
 def read_row(
-    weights: F32, table: Table, row: int, scale: float, dead_zone: float, out: F32, at: int
+    weights: F32, table: Table, row: int, scale: float, l1_threshold: float, out: F32, at: int
 ) -> None:
-    """Add a multiple of a row to `out[at]`."""
+    """Add `scale` times a row of weights, soft-thresholded, to `out[at]`."""
     if row >= table.dense_rows:
-        _read_sparse_row(weights, table, row, scale, dead_zone, out, at)
+        _read_sparse_row(weights, table, row, scale, l1_threshold, out, at)
         return
     first = table.offset + row * table.n_labels
     for block in range(0, out.shape[1], LANES):
         part = keep(load_flat(weights, first + block), label_bits(table.n_labels, block))
-        score = load(out, at, block) + splat(scale) * shrink(part, dead_zone)
+        score = load(out, at, block) + splat(scale) * shrink(part, l1_threshold)
         store(out, at, block, _bounded(score))
 
 
 @inline
 def add_to_row(weights: F32, table: Table, row: int, scale: float, source: F32, at: int) -> None:
-    """Add a multiple of `source[at]` to a row. It rewrites the next row too: one thread only."""
+    """Add `scale` times `source[at]` to a row of weights.
+
+    This is not thread-safe even for different rows: the padding lanes rewrite what follows the row.
+    """
     if row < table.dense_rows:
         first = table.offset + row * table.n_labels
         for block in range(0, source.shape[1], LANES):
@@ -114,9 +118,9 @@ def add_to_row(weights: F32, table: Table, row: int, scale: float, source: F32, 
 
 @helper
 def score_tokens(
-    weights: F32, table: Table, features: Features, first: int, dead_zone: float, out: F32
+    weights: F32, table: Table, features: Features, first: int, l1_threshold: float, out: F32
 ) -> None:
-    """out[t, j] = sum of value * weight[row, j] over the features of token `first + t`."""
+    """Set out[t, j] to the sum of value * weight[row, j] over the features of token `first + t`."""
     n_labels, rows = table.n_labels, features.rows
     final = features.starts[first + len(out)] - 1
     for t in range(len(out)):
@@ -131,10 +135,10 @@ def score_tokens(
                     prefetch(weights, origin + ahead * n_labels)
                 if rows[k] < table.dense_rows:
                     part = load_flat(weights, origin + rows[k] * n_labels)
-                    score += splat(value_at(features, k)) * shrink(part, dead_zone)
+                    score += splat(value_at(features, k)) * shrink(part, l1_threshold)
             store(out, t, block, keep(_bounded(score), label_bits(n_labels, block)))
         if len(table.labels):
             for at in range(low, high):
                 if rows[at] >= table.dense_rows:
                     value = value_at(features, at)
-                    _read_sparse_row(weights, table, rows[at], value, dead_zone, out, t)
+                    _read_sparse_row(weights, table, rows[at], value, l1_threshold, out, t)

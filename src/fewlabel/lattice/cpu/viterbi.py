@@ -1,12 +1,13 @@
-"""The best paths.
+"""Viterbi decoding, and the n best paths.
 
     best[t, j] = score[t, j] + max_i (best[t - 1, i] + transition[i, j])
 
-Each row is kept relative to its maximum, so precision does not fall with length. No pointers are
-stored: walking back, each choice is made again for the one label that needs it.
+Each row's maximum is subtracted, so that precision does not fall with length. No back pointers are
+stored: the backtrace recomputes the argmax for the one label that it needs at each position.
 
-Every further path is a detour from an earlier one (Lawler's partition): the same labels after some
-position, another label there, and the best way to reach it. Its loss is known at once from `best`.
+Each further path is a detour from an earlier one (Lawler's partition). It keeps that path's labels
+after some position, takes a different label there, and reaches it by the best prefix. Its loss in
+score can be read directly from `best`.
 """
 
 from typing import NamedTuple
@@ -19,8 +20,8 @@ from fewlabel.lattice.cpu.chain import (
     Chain,
     allowed_scores,
     has_edges,
+    load_transitions,
     mask_of,
-    move_to,
     start_chain,
 )
 from fewlabel.lattice.types import Masks, Paths
@@ -30,11 +31,11 @@ from fewlabel.runtime.simd import first_equal, largest, load, maximum, splat, st
 
 
 class Trellis(NamedTuple):
-    """One thread's room for one sequence."""
+    """One thread's scratch space for decoding one sequence."""
 
-    best: F32  # [tokens + 1, W]; the last row holds the options at one position.
-    losses: F64  # [paths]: how far each candidate falls short of the best path, in rising order.
-    detours: I64  # [paths, 3]: the path it leaves, where, and for which label.
+    best: F32  # [tokens + 1, W]. The last row is scratch space for `_score_alternatives`.
+    losses: F64  # [paths]: each candidate's score below the best path's, in ascending order.
+    detours: I64  # [paths, 3]: each candidate's parent path, position and label.
 
 
 def make_trellis(tokens: int, n_labels: int, paths: int) -> Trellis:
@@ -43,7 +44,7 @@ def make_trellis(tokens: int, n_labels: int, paths: int) -> Trellis:
 
 
 @inline
-def _rebase(best: F32, t: int) -> float:
+def _subtract_max(best: F32, t: int) -> float:
     tops = splat(-np.inf)
     for block in range(0, best.shape[1], LANES):
         tops = maximum(tops, load(best, t, block))
@@ -55,17 +56,18 @@ def _rebase(best: F32, t: int) -> float:
 
 @helper
 def fill_trellis(chain: Chain, scores: F32, masks: Masks, first: int, best: F32) -> float:
-    """Fill `best`. Returns the best path's score, or -inf if the masks leave no path."""
+    """Run the Viterbi recurrence into `best`. Return the best score, or -inf with no legal path."""
     n_labels, transitions = chain.table.n_labels, chain.matrices[SCORES]
     score = 0.0
     for t in range(len(scores)):
         mask = mask_of(masks, first + t, n_labels)
         for block in range(0, best.shape[1], LANES):
             store(best, t, block, allowed_scores(scores, t, block, masks.sets, mask, chain.moves))
-        score += _rebase(best, t)  # First alone, lest a huge score swamp what came before.
+        # Normalise the emissions first, or a huge one would round away the path scores.
+        score += _subtract_max(best, t)
         if t > 0:
             if has_edges(chain):
-                move_to(chain, first + t, NO)
+                load_transitions(chain, first + t, NO)
             before = unsigned(t - 1)
             for block in range(0, best.shape[1], LANES):
                 even = odd = splat(-np.inf)
@@ -75,31 +77,31 @@ def fill_trellis(chain: Chain, scores: F32, masks: Masks, first: int, best: F32)
                     reached = splat(best[before, unsigned(i + 1)])
                     odd = maximum(odd, reached + load(transitions, i + 1, block))
                 store(best, t, block, load(best, t, block) + maximum(even, odd))
-            score += _rebase(best, t)
+            score += _subtract_max(best, t)
         if not score > -np.inf:
             return -np.inf
     return score
 
 
 @inline
-def _list_options(chain: Chain, first: int, t: int, path: I32, best: F32) -> None:
-    """Put in the last row how far each label at t falls short, given the labels after t."""
-    options, follows = len(best) - 1, t + 1 < len(path)
+def _score_alternatives(chain: Chain, first: int, t: int, path: I32, best: F32) -> None:
+    """Write to the last row of `best` each label's relative score at t, given the path after t."""
+    last_row, follows = len(best) - 1, t + 1 < len(path)
     if follows and has_edges(chain):
-        move_to(chain, first + t + 1, NO)
+        load_transitions(chain, first + t + 1, NO)
     for block in range(0, best.shape[1], LANES):
         reached = load(best, t, block)
         if follows:
             reached += load(chain.matrices[SCORES_BACK], path[t + 1], block)
-        store(best, options, block, reached)
-    _rebase(best, options)
+        store(best, last_row, block, reached)
+    _subtract_max(best, last_row)
 
 
 @helper
 def walk_back(chain: Chain, first: int, end: int, path: I32, best: F32) -> None:
-    """Fill `path[:end]` with the best way to reach the rest of it."""
+    """Backtrace: fill `path[:end]` with the best prefix for the labels in `path[end:]`."""
     for t in range(end - 1, -1, -1):
-        _list_options(chain, first, t, path, best)
+        _score_alternatives(chain, first, t, path, best)
         label = 0
         for block in range(best.shape[1] - LANES, -1, -LANES):
             lane = first_equal(load(best, len(best) - 1, block), splat(0))
@@ -108,31 +110,31 @@ def walk_back(chain: Chain, first: int, end: int, path: I32, best: F32) -> None:
 
 
 @helper
-def _offer_detours(
+def _add_detours(
     chain: Chain, first: int, rank: int, end: int, path: I32, trellis: Trellis
 ) -> None:
-    """Add the detours from a path before position `end` to the candidates, if they are good."""
+    """Insert path `rank`'s detours before position `end` into the sorted list of candidates."""
     losses, detours = trellis.losses, trellis.detours
     for t in range(end):
-        _list_options(chain, first, t, path, trellis.best)
+        _score_alternatives(chain, first, t, path, trellis.best)
         for label in range(chain.table.n_labels):
             loss = losses[rank] - trellis.best[len(trellis.best) - 1, label]
-            place = len(losses) - 1
-            if loss < losses[place] and label != path[t]:
-                while losses[place - 1] > loss:
-                    losses[place] = losses[place - 1]
+            slot = len(losses) - 1
+            if loss < losses[slot] and label != path[t]:
+                while losses[slot - 1] > loss:
+                    losses[slot] = losses[slot - 1]
                     for field in range(3):
-                        detours[place, field] = detours[place - 1, field]
-                    place -= 1
-                losses[place] = loss
-                detours[place, 0], detours[place, 1], detours[place, 2] = rank, t, label
+                        detours[slot, field] = detours[slot - 1, field]
+                    slot -= 1
+                losses[slot] = loss
+                detours[slot, 0], detours[slot, 1], detours[slot, 2] = rank, t, label
 
 
 @kernel
 def best_paths(
     chain: Chain, bounds: I64, scores: F32, masks: Masks, trellis: Trellis, offset: int, out: Paths
 ) -> None:
-    """Fill `out`, in which these sequences start at number `offset`."""
+    """Write each sequence's best paths to `out`, where the first sequence has index `offset`."""
     start_chain(chain, float32(0), NO)
     losses, count = trellis.losses, len(trellis.losses)
     for s in range(len(bounds) - 1):
@@ -152,4 +154,4 @@ def best_paths(
                 path[end] = trellis.detours[rank, 2]
             walk_back(chain, first, end, path, trellis.best)
             if rank + 1 < count:
-                _offer_detours(chain, first, rank, end, path, trellis)
+                _add_detours(chain, first, rank, end, path, trellis)

@@ -1,10 +1,10 @@
-"""The probability that a stretch of tokens takes given labels."""
+"""Computes the probability that a range of tokens takes given labels, such as those of a span."""
 
 import math
 
 import numpy as np
 
-from fewlabel.lattice.cpu.chain import FACTORS, Chain, has_edges, move_to, start_chain
+from fewlabel.lattice.cpu.chain import FACTORS, Chain, has_edges, load_transitions, start_chain
 from fewlabel.lattice.cpu.exact import log_backward, walk_forward
 from fewlabel.lattice.cpu.scaled import AHEAD, BACKWARD, FORWARD, Messages, scaled_posterior
 from fewlabel.lattice.types import Masks, Windows
@@ -13,8 +13,8 @@ from fewlabel.runtime.jit import YES, float32, inline, kernel
 
 
 @inline
-def _keep_marginals(chain: Chain, first: int, length: int, messages: Messages) -> None:
-    """After `log_backward`, put the marginals where the scaled way would have."""
+def _store_exact_marginals(chain: Chain, first: int, length: int, messages: Messages) -> None:
+    """After `log_backward`, store the marginals in the form that `scaled_posterior` leaves."""
     for t in range(length):
         if t > 0:
             walk_forward(chain, first + t, messages.logs[t], messages.rows)
@@ -27,16 +27,16 @@ def _keep_marginals(chain: Chain, first: int, length: int, messages: Messages) -
 
 @inline
 def _step_forward(chain: Chain, token: int, t: int, scaled: F32, rows: F64) -> None:
-    """`walk_forward`, from the scaled messages."""
+    """Advance the probabilities in `rows[0]` like `walk_forward`, using the scaled messages."""
     n_labels, factors = chain.table.n_labels, chain.matrices[FACTORS]
     if has_edges(chain):
-        move_to(chain, token, YES)
+        load_transitions(chain, token, YES)
     for j in range(n_labels):
         rows[1, j] = 0
     for i in range(n_labels):
-        share = rows[0, i] / scaled[AHEAD, t - 1, i]
-        for j in range(n_labels if share > 0 else 0):
-            rows[1, j] += share * factors[i, j]
+        weight = rows[0, i] / scaled[AHEAD, t - 1, i]
+        for j in range(n_labels if weight > 0 else 0):
+            rows[1, j] += weight * factors[i, j]
     for j in range(n_labels):
         rows[0, j] = rows[1, j] * scaled[BACKWARD, t, j]
 
@@ -51,7 +51,11 @@ def window_probabilities(
     windows: Windows,
     out: F64,
 ) -> None:
-    """Start from a window's first marginals and walk forward, dropping the labels it rules out."""
+    """Write each window's probability to `out`.
+
+    It starts from the marginals of the window's first token and follows the posterior Markov chain,
+    zeroing the labels that the window's masks rule out. The mass that remains is the probability.
+    """
     n_labels, scaled = chain.table.n_labels, messages.scaled
     rows, logs = messages.rows, messages.logs
     top = start_chain(chain, float32(0), YES)
@@ -64,7 +68,7 @@ def window_probabilities(
         exact = math.isnan(log_z)
         if exact:
             log_z = log_backward(chain, scores[first:last], masks, first, logs)
-            _keep_marginals(chain, first, last - first, messages)
+            _store_exact_marginals(chain, first, last - first, messages)
         while w < len(out) and windows.firsts[w] < last:
             t = windows.firsts[w] - first
             for j in range(n_labels):

@@ -1,6 +1,7 @@
-"""The lattice in Triton. Only a request for `cuda` imports this, and with it PyTorch.
+"""The GPU implementation of the lattice, as Triton kernels.
 
-Notation is that of the CPU's kernels. Tokens, rows and places in the weights are int64 throughout.
-Nothing is summed with atomics, so the same input gives the same bits. Where a program reads what
-it wrote in an earlier step, a barrier stands between, since another thread may have written it.
+This package, and PyTorch, are imported only when the device is `cuda`. The notation is that of
+`lattice.cpu`. Token, row and weight indices are int64 throughout. No sum uses atomics, so results
+are reproducible bit for bit. A barrier separates each write from a later read in the same program,
+because a different thread may do the reading.
 """

@@ -1,4 +1,4 @@
-"""The card and its memory. Under TRITON_INTERPRET=1, the host stands in for it."""
+"""Starts the GPU and manages its memory. With TRITON_INTERPRET=1, the CPU emulates it."""
 
 import functools
 from collections.abc import Callable
@@ -14,37 +14,38 @@ from fewlabel.runtime.memory import available_bytes, describe_bytes
 
 INTERPRETED = bool(triton.knobs.runtime.interpret)
 PLACE = "cpu" if INTERPRETED else "cuda"
-_OLDEST = (8, 0)
-# Jobs below this are not worth the time it takes to ask.
+_MIN_CAPABILITY = (8, 0)
+# Allocations smaller than this are assumed to fit, which saves querying the driver.
 _NEGLIGIBLE = 32 << 20
 _REMEDY = "use less data or fewer features, or pass --device cpu"
 
 
-def _refusal(need: str) -> TooBigError:
+def _too_big(need: str) -> TooBigError:
     return TooBigError(f"the job is too big for the GPU: {need}; {_REMEDY}")
 
 
 def guarded[**Arguments, Result](
     function: Callable[Arguments, Result],
 ) -> Callable[Arguments, Result]:
-    """Turns running out of the card's memory into a `TooBigError`."""
+    """Wrap `function` so that running out of GPU memory raises `TooBigError`."""
 
     @functools.wraps(function)
     def call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
         try:
             return function(*args, **kwargs)
         except RuntimeError as error:
-            # PyTorch's allocator, the CUDA runtime and Triton each raise a class of their own.
+            # PyTorch's allocator, the CUDA runtime and Triton raise different classes for this.
             if "out of memory" not in str(error):
                 raise
-        raise _refusal("it ran out of memory there")  # Out here, the failed call's arrays are gone.
+        # Raised outside the handler, so that the failed call's tensors are freed.
+        raise _too_big("it ran out of memory there")
 
     return call
 
 
 @guarded
 def start() -> None:
-    """Start CUDA, or say why that cannot be done."""
+    """Initialise CUDA and Triton, or raise an `InputError` that says what is missing."""
     if INTERPRETED:
         log.warning("TRITON_INTERPRET is set, so the GPU's kernels run on the CPU, very slowly.")
         return
@@ -53,10 +54,11 @@ def start() -> None:
         if torch.version.cuda is None:
             cause = f"PyTorch {torch.__version__} is built without CUDA; install a build with it"
         raise InputError(f"the device is 'cuda', but {cause}, or pass --device cpu")
-    if (found := torch.cuda.get_device_capability()) < _OLDEST:
+    if (capability := torch.cuda.get_device_capability()) < _MIN_CAPABILITY:
         raise InputError(
             f"the device is 'cuda', but the {torch.cuda.get_device_name()} has compute capability "
-            f"{found[0]}.{found[1]}; use a GPU with {_OLDEST[0]}.0 or more, or pass --device cpu"
+            f"{capability[0]}.{capability[1]}; use a GPU with {_MIN_CAPABILITY[0]}.0 or more, "
+            "or pass --device cpu"
         )
     zeros(1)
     try:
@@ -75,9 +77,9 @@ def free_bytes() -> int:
     return torch.cuda.mem_get_info()[0] + cached
 
 
-def require_room(size: int) -> None:
+def require_memory(size: int) -> None:
     if size >= _NEGLIGIBLE and size > (free := free_bytes()):
-        raise _refusal(f"it needs {describe_bytes(size)} there and {describe_bytes(free)} is free")
+        raise _too_big(f"it needs {describe_bytes(size)} there and {describe_bytes(free)} is free")
 
 
 def empty(*shape: int, dtype: torch.dtype = torch.float32) -> torch.Tensor:
@@ -94,10 +96,10 @@ def upload(array: NDArray[Any]) -> torch.Tensor:
 
 
 def upload_any(array: NDArray[Any]) -> torch.Tensor | None:
-    """None for an empty array, which compiles a kernel without the code that would read it."""
+    """Upload an array, or return None if it is empty. Triton compiles away code for a None."""
     return upload(array) if len(array) else None
 
 
 def download(tensor: torch.Tensor) -> NDArray[Any]:
-    """Waits for the kernels launched so far."""
+    """Copy a tensor to the host. This waits for all the kernels launched so far."""
     return tensor.to("cpu", copy=True).numpy()

@@ -1,4 +1,4 @@
-"""What scores a label and a pair of labels, as the kernels see it."""
+"""Triton helpers that compute the scores of labels and of transitions."""
 
 import math
 from typing import NamedTuple
@@ -7,18 +7,18 @@ import torch
 import triton.language as tl
 
 from fewlabel.lattice.gpu.launch import helper
-from fewlabel.lattice.gpu.tables import CardFeatures, CardTable, Sizes, bounded, read_rows
+from fewlabel.lattice.gpu.tables import GpuFeatures, GpuTable, Sizes, bounded, read_rows
 
-NEVER = tl.constexpr(-math.inf)
+NEG_INF = tl.constexpr(-math.inf)
 # The bits of `Chain.ends`.
 OPENS, CLOSES = tl.constexpr(1), tl.constexpr(2)
 
 
 class Chain(NamedTuple):
-    """The labels of a batch under masks; with no `ids`, every label is allowed."""
+    """A batch's token scores and label masks. If `ids` is None, every label is allowed."""
 
     bounds: torch.Tensor
-    ends: torch.Tensor  # For each token, whether it opens and whether it closes its sequence.
+    ends: torch.Tensor  # For each token, whether it starts (OPENS) or ends (CLOSES) its sequence.
     scores: torch.Tensor
     moves: torch.Tensor
     ids: torch.Tensor | None
@@ -26,22 +26,22 @@ class Chain(NamedTuple):
 
 
 class Edges(NamedTuple):
-    """What scores a pair of labels."""
+    """The weights and features that score transitions."""
 
     weights: torch.Tensor
-    table: CardTable
-    features: CardFeatures  # Every field is None if there are no edge features.
+    table: GpuTable
+    features: GpuFeatures  # Every field is None if there are no edge features.
 
 
 @helper
 def finite(top: tl.tensor) -> tl.tensor:
-    """A maximum that is safe to subtract, even where nothing was allowed."""
-    return tl.where(top > NEVER, top, 0.0)
+    """Replace -inf with 0, so that subtracting a maximum never gives NaN."""
+    return tl.where(top > NEG_INF, top, 0.0)
 
 
 @helper
 def allowed_scores(chain: Chain, sizes: Sizes, t: tl.tensor, j: tl.tensor) -> tl.tensor:
-    """Scores, with -inf for what a token's mask or its place in the sequence rules out."""
+    """Return token t's scores, with -inf for labels that its mask or position rules out."""
     inside, ends = j < sizes.width, tl.load(chain.ends + t).to(tl.int32)
     allowed = tl.load(chain.scores + t * sizes.width + j, inside, 0.0)
     if chain.ids is not None:
@@ -50,17 +50,17 @@ def allowed_scores(chain: Chain, sizes: Sizes, t: tl.tensor, j: tl.tensor) -> tl
     opening = chain.moves + sizes.n_labels * sizes.width + j
     allowed += tl.where((ends & OPENS) != 0, tl.load(opening, inside, 0.0), 0.0)
     allowed += tl.where((ends & CLOSES) != 0, tl.load(opening + sizes.width, inside, 0.0), 0.0)
-    return tl.where(j < sizes.n_labels, allowed, NEVER)
+    return tl.where(j < sizes.n_labels, allowed, NEG_INF)
 
 
 @helper
 def plain_transitions(
     chain: Chain, edges: Edges, sizes: Sizes, i: tl.tensor, j: tl.tensor
 ) -> tl.tensor:
-    """[i, j], with -inf for forbidden moves."""
+    """Return the [i, j] tile of plain transition scores, with -inf for illegal transitions."""
     real = i < sizes.n_labels
     inside = real[:, None] & (j < sizes.width)[None, :]
-    moves = tl.load(chain.moves + i[:, None] * sizes.width + j[None, :], inside, NEVER)
+    moves = tl.load(chain.moves + i[:, None] * sizes.width + j[None, :], inside, NEG_INF)
     return moves + bounded(read_rows(edges.weights, edges.table, sizes, i.to(tl.int64), real, j))
 
 
@@ -68,7 +68,7 @@ def plain_transitions(
 def transitions(
     chain: Chain, edges: Edges, sizes: Sizes, t: tl.tensor, i: tl.tensor, j: tl.tensor
 ) -> tl.tensor:
-    """[i, j]: the scores of the step into token t."""
+    """Return the [i, j] tile of scores for the transition into token t, with edge features."""
     plain = plain_transitions(chain, edges, sizes, i, j)
     scores = plain
     if edges.features.starts is not None:
@@ -79,5 +79,5 @@ def transitions(
             if edges.features.amounts is not None:
                 part *= tl.load(edges.features.amounts + low + k)
             scores = bounded(scores + part)
-        scores = tl.where(plain > NEVER, scores, NEVER)
+        scores = tl.where(plain > NEG_INF, scores, NEG_INF)
     return scores

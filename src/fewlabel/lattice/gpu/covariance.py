@@ -1,4 +1,7 @@
-"""The covariance pass of `lattice.cpu.covariance`, on the exact way's logarithms."""
+"""The covariance pass on the GPU. See `lattice.cpu.covariance` for the recurrences.
+
+It always uses the log-space posterior from `exact`.
+"""
 
 import torch
 import triton.language as tl
@@ -28,6 +31,7 @@ def _covary(
     out: tl.tensor,
     means: tl.tensor,
 ) -> None:
+    """Run the backward pass and then the forward pass, with one program for each sequence."""
     s = tl.program_id(0)
     first, end = tl.load(chain.bounds + s), tl.load(chain.bounds + s + 1)
     lanes = tl.arange(0, sizes.tile)
@@ -36,13 +40,13 @@ def _covary(
         t = end - back
         for row in range(0, sizes.width, sizes.tile):
             i = row + lanes
-            later = tl.full((sizes.tile,), 0, tl.float64)
+            future = tl.full((sizes.tile,), 0, tl.float64)
             for column in range(0, sizes.width, sizes.tile):
                 steps = steps_into(chain, edges, sizes, logs, t, i, column + lanes)
-                later += tl.sum(
+                future += tl.sum(
                     steps * step_values(chain, edges, sizes, tangent, t, i, column + lanes), 1
                 )
-            tl.store(tangent.later + (t - 1) * sizes.width + i, later, i < sizes.width)
+            tl.store(tangent.future + (t - 1) * sizes.width + i, future, i < sizes.width)
         tl.debug_barrier()
 
     mean = tl.full((), 0, tl.float64)
@@ -75,18 +79,22 @@ def _covary(
 def add_changes(
     chain: Chain, edges: Edges, sizes: Sizes, logs: Logs, direction: Direction, out: torch.Tensor
 ) -> tuple[Tangent, torch.Tensor]:
-    """Add the marginals' changes to `out`. Also gives each sequence's expected direction."""
-    nodes = chain.scores * float(direction.own)
+    """Add the marginals' derivatives along `direction` to `out`.
+
+    Returns the state that `exact.add_pairs` needs, and each sequence's expected value of
+    `direction`.
+    """
+    nodes = chain.scores * float(direction.score_weight)
     if len(direction.nodes):
         nodes += card.upload(direction.nodes)
-    later, changes = (card.zeros(*out.shape, dtype=torch.float64) for _ in range(2))
-    own = card.zeros(1) + float(direction.own)
+    future, changes = (card.zeros(*out.shape, dtype=torch.float64) for _ in range(2))
+    score_weight = card.zeros(1) + float(direction.score_weight)
     tangent = Tangent(
         nodes,
-        own,
+        score_weight,
         card.upload_any(direction.pair_ids),
         card.upload_any(direction.pairs),
-        later,
+        future,
         changes,
     )
     means = card.zeros(len(chain.bounds) - 1, dtype=torch.float64)

@@ -1,12 +1,12 @@
-"""The posterior from float64 logarithms, for any weights, masks and edge features.
+"""Forward-backward in float64 log space, for any weights, masks and edge features.
 
-The method is that of `lattice.cpu.exact`, with a program for each sequence:
+The method is that of `lattice.cpu.exact`, with one program for each sequence:
 
     ahead[t, i] = log sum_j exp(transition[i, j] + onward[t + 1, j])
     onward[t, j] = score[t, j] + ahead[t, j] - (the row's maximum)
     p(y[t] = j | y[t - 1] = i) = exp(transition[i, j] + onward[t, j] - ahead[t - 1, i])
 
-Pairs of labels are never stored: the gradient works them out again, a tile at a time.
+Pair marginals are never stored. The gradient recomputes them one tile at a time.
 """
 
 from typing import NamedTuple
@@ -16,7 +16,7 @@ import triton.language as tl
 
 from fewlabel.lattice.gpu import card
 from fewlabel.lattice.gpu.chain import (
-    NEVER,
+    NEG_INF,
     OPENS,
     Chain,
     Edges,
@@ -24,26 +24,28 @@ from fewlabel.lattice.gpu.chain import (
     finite,
     transitions,
 )
-from fewlabel.lattice.gpu.gradient import Occurrences, Segments, Sums, deliver, finish_sums
+from fewlabel.lattice.gpu.gradient import Occurrences, Segments, SumPlan, finish_sums, store_sums
 from fewlabel.lattice.gpu.launch import Kernel, helper
 from fewlabel.lattice.gpu.tables import Sizes
 
 
 class Logs(NamedTuple):
+    """The log-space messages and marginals of a batch."""
+
     ahead: torch.Tensor  # [tokens, W]
-    tops: torch.Tensor  # [tokens]: the maximum that `onward` is relative to.
+    tops: torch.Tensor  # [tokens]: the maximum that is subtracted from `onward`.
     masses: torch.Tensor  # [tokens, W]: the marginals, times `totals`.
-    totals: torch.Tensor  # [tokens]; 0 in a sequence that was not walked.
+    totals: torch.Tensor  # [tokens]. It is 0 in sequences that were skipped or have no path.
 
 
 class Tangent(NamedTuple):
-    """A `Direction`, and what the covariance pass has found of it."""
+    """A `Direction` on the GPU, with the covariance pass's [tokens, W] `future` and `changes`."""
 
     nodes: torch.Tensor
-    own: torch.Tensor
+    score_weight: torch.Tensor
     pair_ids: torch.Tensor | None
     pairs: torch.Tensor | None
-    later: torch.Tensor
+    future: torch.Tensor
     changes: torch.Tensor
 
 
@@ -60,7 +62,7 @@ def _onward(chain: Chain, sizes: Sizes, logs: Logs, t: tl.tensor, j: tl.tensor) 
 def steps_into(
     chain: Chain, edges: Edges, sizes: Sizes, logs: Logs, t: tl.tensor, i: tl.tensor, j: tl.tensor
 ) -> tl.tensor:
-    """[i, j]: p(y[t] = j | y[t - 1] = i)."""
+    """Return the [i, j] tile of p(y[t] = j | y[t - 1] = i)."""
     ahead = finite(tl.load(logs.ahead + (t - 1) * sizes.width + i, i < sizes.width, 0.0))
     steps = transitions(chain, edges, sizes, t, i, j).to(tl.float64)
     steps += _onward(chain, sizes, logs, t, j)[None, :]
@@ -77,7 +79,7 @@ def _marginals_before(sizes: Sizes, logs: Logs, t: tl.tensor, i: tl.tensor) -> t
 def _pairs(
     chain: Chain, edges: Edges, sizes: Sizes, logs: Logs, t: tl.tensor, i: tl.tensor, j: tl.tensor
 ) -> tl.tensor:
-    """[i, j]: p(y[t - 1] = i, y[t] = j)."""
+    """Return the [i, j] tile of p(y[t - 1] = i, y[t] = j)."""
     return _marginals_before(sizes, logs, t, i)[:, None] * steps_into(
         chain, edges, sizes, logs, t, i, j
     )
@@ -87,9 +89,11 @@ def _pairs(
 def onward_values(
     chain: Chain, sizes: Sizes, tangent: Tangent, t: tl.tensor, j: tl.tensor
 ) -> tl.tensor:
-    """The direction expected from token t on, for each of its labels."""
+    """Return the direction's expected sum from token t onwards, given each label j at t."""
     cells, inside = t * sizes.width + j, j < sizes.width
-    return tl.load(tangent.nodes + cells, inside, 0.0) + tl.load(tangent.later + cells, inside, 0.0)
+    return tl.load(tangent.nodes + cells, inside, 0.0) + tl.load(
+        tangent.future + cells, inside, 0.0
+    )
 
 
 @helper
@@ -102,8 +106,8 @@ def step_values(
     i: tl.tensor,
     j: tl.tensor,
 ) -> tl.tensor:
-    """[i, j]: the direction expected from the step into token t on."""
-    values = tl.load(tangent.own) * finite(transitions(chain, edges, sizes, t, i, j))
+    """Return the [i, j] tile of the direction's expected sum from the transition into t onwards."""
+    values = tl.load(tangent.score_weight) * finite(transitions(chain, edges, sizes, t, i, j))
     if tangent.pair_ids is not None:
         rows = tl.load(tangent.pair_ids + t).to(tl.int64) * sizes.width + i
         inside = (i < sizes.width)[:, None] & (j < sizes.width)[None, :]
@@ -122,40 +126,40 @@ def pair_changes(
     i: tl.tensor,
     j: tl.tensor,
 ) -> tl.tensor:
-    """[i, j]: how p(y[t - 1] = i, y[t] = j) changes in the direction."""
+    """Return the [i, j] tile of the derivative of p(y[t - 1] = i, y[t] = j) along the direction."""
     cells, inside = (t - 1) * sizes.width + i, i < sizes.width
-    lead = (
+    deviation = (
         step_values(chain, edges, sizes, tangent, t, i, j)
-        - tl.load(tangent.later + cells, inside, 0.0)[:, None]
+        - tl.load(tangent.future + cells, inside, 0.0)[:, None]
     )
     change = (
         tl.load(tangent.changes + cells, inside, 0.0)[:, None]
-        + _marginals_before(sizes, logs, t, i)[:, None] * lead
+        + _marginals_before(sizes, logs, t, i)[:, None] * deviation
     )
     return steps_into(chain, edges, sizes, logs, t, i, j) * change
 
 
 @helper
-def _look_back(
+def _backward_pass(
     chain: Chain, edges: Edges, sizes: Sizes, logs: Logs, first: tl.tensor, end: tl.tensor
 ) -> tl.tensor:
-    """Fill `ahead` and `tops`. Returns the sum of the maxima, which is -inf with no path."""
+    """Fill `logs.ahead` and `logs.tops`. Return the sum of the maxima, or -inf with no path."""
     lanes = tl.arange(0, sizes.tile)
     log_z = tl.full((), 0, tl.float64)
     for back in range(end - first):
         t = end - 1 - back
-        top = tl.full((), NEVER, tl.float64)
+        top = tl.full((), NEG_INF, tl.float64)
         for row in range(0, sizes.width, sizes.tile):
             i = row + lanes
             ahead = tl.full((sizes.tile,), 0, tl.float64)
             if back > 0:
-                best, mass = ahead + NEVER, ahead
+                best, mass = ahead + NEG_INF, ahead
                 for column in range(0, sizes.width, sizes.tile):
                     steps = transitions(chain, edges, sizes, t + 1, i, column + lanes)
                     steps = steps + _onward(chain, sizes, logs, t + 1, column + lanes)[None, :]
                     higher = tl.maximum(best, tl.max(steps, 1))
-                    level = finite(higher)
-                    mass = mass * tl.exp(best - level) + tl.sum(tl.exp(steps - level[:, None]), 1)
+                    shift = finite(higher)
+                    mass = mass * tl.exp(best - shift) + tl.sum(tl.exp(steps - shift[:, None]), 1)
                     best = higher
                 ahead = best + tl.log(mass)
             tl.store(logs.ahead + t * sizes.width + i, ahead, i < sizes.width)
@@ -177,11 +181,12 @@ def _walk(
     out: tl.tensor,
     log_z: tl.tensor,
 ) -> None:
+    """Compute log Z and the marginals of the listed sequences, with one program for each."""
     s = tl.load(sequences + tl.program_id(0))
     first, end = tl.load(chain.bounds + s), tl.load(chain.bounds + s + 1)
     lanes = tl.arange(0, sizes.tile)
-    found = _look_back(chain, edges, sizes, logs, first, end)
-    for k in range(tl.where(found > NEVER, end - first, 0)):
+    sequence_log_z = _backward_pass(chain, edges, sizes, logs, first, end)
+    for k in range(tl.where(sequence_log_z > NEG_INF, end - first, 0)):
         t = first + k
         total = tl.full((), 0, tl.float64)
         for column in range(0, sizes.width, sizes.tile):
@@ -195,14 +200,14 @@ def _walk(
             tl.store(logs.masses + t * sizes.width + j, masses, j < sizes.width)
             total += tl.sum(masses)
         if k == 0:
-            found += tl.log(total)
+            sequence_log_z += tl.log(total)
         tl.store(logs.totals + t, total)
         tl.debug_barrier()
         for column in range(0, sizes.width, sizes.tile):
             cells, inside = t * sizes.width + column + lanes, column + lanes < sizes.width
             marginals = (tl.load(logs.masses + cells, inside, 0.0) / total).to(tl.float32)
             tl.store(out + cells, tl.load(out + cells, inside, 0.0) + scale * marginals, inside)
-    tl.store(log_z + s, found)
+    tl.store(log_z + s, sequence_log_z)
 
 
 def add_marginals(
@@ -235,6 +240,7 @@ def _sum_pairs(
     partials: tl.tensor,
     out: tl.tensor,
 ) -> None:
+    """Sum one tile of the pair marginals, or their derivatives, over one segment of tokens."""
     segment = tl.program_id(0)
     i = tl.program_id(1) * sizes.tile + tl.arange(0, sizes.tile)
     j = tl.program_id(2) * sizes.tile + tl.arange(0, sizes.tile)
@@ -255,7 +261,7 @@ def _sum_pairs(
             sums += pairs
     rows = tl.load(segments.targets + segment) * sizes.n_labels + i
     values = scale * sums.to(tl.float32)
-    deliver(out, partials, edges.table, sizes, rows, i < sizes.n_labels, j, values, True)
+    store_sums(out, partials, edges.table, sizes, rows, i < sizes.n_labels, j, values, True)
 
 
 def add_pairs(
@@ -263,12 +269,15 @@ def add_pairs(
     edges: Edges,
     sizes: Sizes,
     logs: Logs,
-    plan: Sums,
+    plan: SumPlan,
     scale: float,
     out: torch.Tensor,
     tangent: Tangent = NO_TANGENT,
 ) -> None:
-    """Add `scale` times the expected counts, or their changes, of the features that `plan` sums."""
+    """Add `scale` times the expected counts of the edge features in `plan` to `out`.
+
+    Given a `tangent`, it adds the counts' derivatives instead.
+    """
     level, side = plan.levels[0], sizes.cover(sizes.tile)
     partials = plan.make_partials(level, sizes)
     grid = (len(level.segments.firsts), side, side)

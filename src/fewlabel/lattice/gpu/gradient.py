@@ -1,8 +1,8 @@
-"""Sums over the tokens of each feature, in a fixed order.
+"""Sums per-token values over each feature's occurrences, in a fixed order.
 
-A feature's tokens are cut into segments of like length, so that no program has much more to do
-than another. A feature of one segment is written at once. The others leave partial sums, which the
-next level treats as its tokens.
+A feature's occurrences are split into segments of similar length, to balance the work between
+programs. A feature with one segment is written directly. Any other leaves a partial sum for each
+segment, and the next level of the reduction sums those in the same way.
 """
 
 from typing import NamedTuple
@@ -14,18 +14,18 @@ from fewlabel.lattice.cpu.gradient import transpose
 from fewlabel.lattice.gpu import card
 from fewlabel.lattice.gpu.launch import Kernel, blocks, helper
 from fewlabel.lattice.gpu.scaled import put_rows, rows_at
-from fewlabel.lattice.gpu.tables import CardFeatures, CardTable, Sizes, write_rows
+from fewlabel.lattice.gpu.tables import GpuFeatures, GpuTable, Sizes, write_rows
 from fewlabel.lattice.types import Features
 
-RUN = 64
+RUN = 64  # The usual length of a segment.
 # Segments are lengthened to keep the partial sums within this many numbers.
-MOST_PARTIALS = 1 << 26
-LONGEST_SORT = 2**31 - 1  # PyTorch's limit.
+MAX_PARTIALS = 1 << 26
+MAX_SORT_LENGTH = 2**31 - 1  # PyTorch's limit.
 _SEGMENTS = tl.constexpr(16)
 
 
 class Occurrences(NamedTuple):
-    """The tokens of each feature in turn. With no `tokens`, the k-th is token k."""
+    """The tokens at which features occur, grouped by feature. If None, occurrence k is token k."""
 
     tokens: torch.Tensor | None = None
     amounts: torch.Tensor | None = None
@@ -36,7 +36,7 @@ class Segments(NamedTuple):
 
     firsts: torch.Tensor
     lengths: torch.Tensor
-    targets: torch.Tensor  # A feature; or if negative, a partial sum, counted from the last.
+    targets: torch.Tensor  # A feature or, if negative, a partial sum's index from the end.
 
 
 class Level(NamedTuple):
@@ -44,24 +44,26 @@ class Level(NamedTuple):
     n_partials: int
 
 
-class Sums(NamedTuple):
+class SumPlan(NamedTuple):
+    """A plan for the reduction: the occurrences, and the segments of each level."""
+
     where: Occurrences
     levels: list[Level]
-    n_features: int  # Those that occur.
-    depth: int  # The rows that a feature has: 1, or for an edge feature, L.
+    n_features: int  # The number of features that occur in the batch.
+    depth: int  # Weight rows per feature: 1 for a node feature, and L for an edge feature.
 
     def make_partials(self, level: Level, sizes: Sizes) -> torch.Tensor:
-        """Room for a level's partial sums. Kernels are given its end, and count back from it."""
+        """Allocate a level's partial sums. Return a view of their end, for negative indexing."""
         rows = level.n_partials * self.depth
         return card.empty(rows + 1, sizes.width.value)[rows:]
 
 
 def _plan(
-    where: Occurrences, features: torch.Tensor, counts: torch.Tensor, depth: int, sizes: Sizes
-) -> Sums:
-    # A feature that is cut has fewer than twice as many segments as it could fill.
-    run = max(RUN, blocks(2 * int(counts.sum()) * depth * sizes.width.value, MOST_PARTIALS))
-    plan = Sums(where, [], len(features), depth)
+    occurrences: Occurrences, features: torch.Tensor, counts: torch.Tensor, depth: int, sizes: Sizes
+) -> SumPlan:
+    # A feature that is split has fewer than 2 * count / run segments.
+    run = max(RUN, blocks(2 * int(counts.sum()) * depth * sizes.width.value, MAX_PARTIALS))
+    plan = SumPlan(occurrences, [], len(features), depth)
     while len(features):
         pieces = (counts + run - 1) // run
         owners = torch.repeat_interleave(pieces)
@@ -79,33 +81,35 @@ def _plan(
 
 
 def plan_sums(
-    host: Features, placed: CardFeatures, first_feature: int, depth: int, sizes: Sizes
-) -> Sums:
-    """How to sum over each feature's tokens. They are numbered on from `first_feature`."""
-    if len(host.rows) <= LONGEST_SORT:
-        rows, order = placed.rows.sort(stable=True)
-        tokens = torch.searchsorted(placed.starts, order, right=True, out_int32=True).sub_(1)
-        where = Occurrences(tokens, None if placed.amounts is None else placed.amounts[order])
+    host: Features, on_gpu: GpuFeatures, first_feature: int, depth: int, sizes: Sizes
+) -> SumPlan:
+    """Plan the sums over each feature's occurrences, numbering features from `first_feature`."""
+    if len(host.rows) <= MAX_SORT_LENGTH:
+        rows, order = on_gpu.rows.sort(stable=True)
+        tokens = torch.searchsorted(on_gpu.starts, order, right=True, out_int32=True).sub_(1)
+        occurrences = Occurrences(tokens, None if on_gpu.amounts is None else on_gpu.amounts[order])
         features, counts = rows.unique_consecutive(return_counts=True)
     else:
-        found = transpose(host, int(host.rows.max()) + 1)
-        where = Occurrences(card.upload(found.tokens), card.upload_any(found.values))
-        counts = card.upload(found.starts).diff()
+        transposed = transpose(host, int(host.rows.max()) + 1)
+        occurrences = Occurrences(
+            card.upload(transposed.tokens), card.upload_any(transposed.values)
+        )
+        counts = card.upload(transposed.starts).diff()
         features, counts = counts.nonzero()[:, 0], counts[counts > 0]
-    return _plan(where, features.long() + first_feature, counts, depth, sizes)
+    return _plan(occurrences, features.long() + first_feature, counts, depth, sizes)
 
 
-def plan_transitions(n_tokens: int, sizes: Sizes) -> Sums:
-    """The plain transitions are edge feature 0, which every token has."""
+def plan_transitions(n_tokens: int, sizes: Sizes) -> SumPlan:
+    """Plan the sums for the plain transitions, as an edge feature 0 that every token has."""
     features = card.zeros(1, dtype=torch.int64)
     return _plan(Occurrences(), features, features + n_tokens, sizes.n_labels.value, sizes)
 
 
 @helper
-def deliver(
+def store_sums(
     out: tl.tensor,
     partials: tl.tensor,
-    table: CardTable,
+    table: GpuTable,
     sizes: Sizes,
     rows: tl.tensor,
     wanted: tl.tensor,
@@ -113,6 +117,7 @@ def deliver(
     values: tl.tensor,
     adds: tl.constexpr,
 ) -> None:
+    """Write sums to the gradient `out`, or to `partials` where the row is negative."""
     put_rows(partials, sizes, rows, wanted & (rows < 0), j, values)
     write_rows(out, table, sizes, rows, wanted & (rows >= 0), j, values, adds)
 
@@ -124,7 +129,7 @@ def _sum_rows(
     where: Occurrences,
     segments: Segments,
     n_segments: int,
-    table: CardTable,
+    table: GpuTable,
     sizes: Sizes,
     partials: tl.tensor,
     out: tl.tensor,
@@ -136,7 +141,7 @@ def _sum_rows(
     firsts = tl.load(segments.firsts + segment, inside, 0)
     lengths = tl.load(segments.lengths + segment, inside, 0).to(tl.int32)
     sums = tl.full((_SEGMENTS, sizes.block), 0, tl.float32)
-    for k in tl.range(tl.max(lengths), loop_unroll_factor=4):  # Several loads in flight.
+    for k in tl.range(tl.max(lengths), loop_unroll_factor=4):  # Unrolled to overlap the loads.
         t = origin + firsts + k
         if where.tokens is not None:
             t = tl.load(where.tokens + t, k < lengths, 0).to(tl.int64)
@@ -145,19 +150,22 @@ def _sum_rows(
             part *= tl.load(where.amounts + firsts + k, k < lengths, 0.0)[:, None]
         sums += part
     rows = tl.load(segments.targets + segment, inside, 0) * depth + i
-    deliver(out, partials, table, sizes, rows, inside, j, sums, adds)
+    store_sums(out, partials, table, sizes, rows, inside, j, sums, adds)
 
 
 def finish_sums(
-    plan: Sums,
+    plan: SumPlan,
     source: torch.Tensor,
-    table: CardTable,
+    table: GpuTable,
     sizes: Sizes,
     out: torch.Tensor,
     done: int = 0,
     adds: bool = False,
 ) -> None:
-    """Run the levels after the first `done`, from rows a token or from the last partial sums."""
+    """Run the plan's levels after the first `done`.
+
+    `source` holds a row for each token or, if `done` is not 0, the previous level's partial sums.
+    """
     for number, level in enumerate(plan.levels[done:], done):
         where = Occurrences() if number else plan.where
         origin = -plan.levels[number - 1].n_partials if number else 0

@@ -1,4 +1,4 @@
-"""The lattice interface on the card: it holds a batch there and launches the kernels."""
+"""The GPU's `Lattice`, which keeps a batch in GPU memory and launches the kernels."""
 
 import functools
 from typing import NamedTuple
@@ -10,8 +10,8 @@ from fewlabel.lattice.cpu.lattice import CpuLattice
 from fewlabel.lattice.gpu import card, covariance, exact, gradient, paths, posterior, scaled
 from fewlabel.lattice.gpu.chain import CLOSES, OPENS, Chain, Edges
 from fewlabel.lattice.gpu.tables import (
-    CardFeatures,
-    CardTable,
+    GpuFeatures,
+    GpuTable,
     place_features,
     place_table,
     score_tokens,
@@ -33,40 +33,41 @@ from fewlabel.runtime.numba_internals import counted_as_compiling
 
 
 def lattice_bytes(batch: Batch, layout: Layout, learns: bool) -> int:
-    """The most that a lattice holds on the card at one time, its weights aside."""
+    """Return a lattice's peak use of GPU memory, not counting the weights."""
     n_tokens, width = int(batch.bounds[-1]), padded(layout.n_labels)
     arrays = (*batch.nodes, *batch.edges, *layout.nodes[3:], *layout.edges[3:], batch.bounds)
-    held = sum(array.nbytes for array in arrays) + 32 * len(batch.bounds) + 64 * width**2
-    held += n_tokens * (8 * width + 48)  # Scores, and marginals or residuals.
-    passing = 16 * n_tokens * width  # The exact way's logarithms outweigh the scaled messages.
+    persistent = sum(array.nbytes for array in arrays) + 32 * len(batch.bounds) + 64 * width**2
+    persistent += n_tokens * (8 * width + 48)  # Scores, and marginals or residuals.
+    temporary = 16 * n_tokens * width  # The log-space messages are larger than the scaled ones.
     if learns:
         entries = len(batch.nodes.rows) + len(batch.edges.rows)
         features = min(entries, layout.nodes.n_rows + layout.edges.n_rows)
-        held += 9 * entries + 24 * features + 4 * layout.nodes.offset
+        persistent += 9 * entries + 24 * features + 4 * layout.nodes.offset
         rows = len(batch.nodes.rows) + (len(batch.edges.rows) + n_tokens) * layout.n_labels
-        partials = min(gradient.MOST_PARTIALS, 2 * rows * width // gradient.RUN)
-        passing = max(passing + 5 * partials, 36 * entries + 96 * features)  # Or, the sorting.
-    return held + passing
+        partials = min(gradient.MAX_PARTIALS, 2 * rows * width // gradient.RUN)
+        # The second term is for sorting the features.
+        temporary = max(temporary + 5 * partials, 36 * entries + 96 * features)
+    return persistent + temporary
 
 
-class _PlacedLayout(NamedTuple):
+class _GpuLayout(NamedTuple):
     layout: Layout
-    nodes: CardTable
-    edges: CardTable
+    nodes: GpuTable
+    edges: GpuTable
     moves: torch.Tensor
 
 
-_last_layout: _PlacedLayout | None = None
+_last_layout: _GpuLayout | None = None
 
 
-def _place_layout(layout: Layout) -> _PlacedLayout:
-    """Tagging makes a lattice for each batch, so the last model's tables are kept."""
+def _place_layout(layout: Layout) -> _GpuLayout:
+    """Upload a layout. The last one is cached, because tagging builds a lattice for every batch."""
     global _last_layout
-    placed = _last_layout
-    if placed is None or placed.layout is not layout:
+    cached = _last_layout
+    if cached is None or cached.layout is not layout:
         tables = place_table(layout.nodes), place_table(layout.edges)
-        placed = _last_layout = _PlacedLayout(layout, *tables, card.upload(layout.moves))
-    return placed
+        cached = _last_layout = _GpuLayout(layout, *tables, card.upload(layout.moves))
+    return cached
 
 
 def _mark_ends(bounds: I64) -> U8:
@@ -77,76 +78,77 @@ def _mark_ends(bounds: I64) -> U8:
 
 
 @functools.cache
-def _load_sorting() -> None:
-    """PyTorch loads each of its kernels on first use, which is no part of the time to optimise."""
+def _warm_up_sorting() -> None:
+    """Load PyTorch's sorting kernels now, so that loading them is not counted as training time."""
     entries = 1 << 13  # Short arrays are sorted by another kernel.
     features = Features(np.array([0, entries]), np.arange(entries, dtype=np.int32), NO_VALUES)
     with counted_as_compiling():
-        if placed := place_features(features):
-            gradient.plan_sums(features, placed, 0, 1, sizes_for(1))
+        if on_gpu := place_features(features):
+            gradient.plan_sums(features, on_gpu, 0, 1, sizes_for(1))
 
 
 class _Masked(NamedTuple):
     masks: Masks | None
     chain: Chain
-    path_counts: torch.Tensor | None  # [L, L] of transitions, if the masks leave just one path.
+    path_counts: torch.Tensor | None  # [L, L] transition counts, if the masks allow only one path.
 
 
 class GpuLattice:
-    """See `Lattice`. Weights and gradients are tensors on the card.
+    """A `Lattice` on the GPU. Weights and gradients are GPU tensors.
 
-    A lattice that learns keeps the masks it has used on the card: do not change them in place.
+    If `learns` is set, uploaded masks are cached by identity, so do not modify them in place.
     """
 
     @card.guarded
     def __init__(
         self, batch: Batch, layout: Layout, threads: int = 1, learns: bool = False
     ) -> None:
-        card.require_room(lattice_bytes(batch, layout, learns))
+        card.require_memory(lattice_bytes(batch, layout, learns))
         self._batch, self._layout, self._threads, self._learns = batch, layout, threads, learns
         self._n_tokens, self._sizes = int(batch.bounds[-1]), sizes_for(layout.n_labels)
         _, self._node_table, edge_table, moves = _place_layout(layout)
         self._nodes = place_features(batch.nodes)
         self._edge_features = place_features(batch.edges)
-        self._edges = Edges(None, edge_table, self._edge_features or CardFeatures(None, None, None))
-        self._node_sums: gradient.Sums | None = None
-        self._edge_sums: gradient.Sums | None = None
+        self._edges = Edges(None, edge_table, self._edge_features or GpuFeatures(None, None, None))
+        self._node_sums: gradient.SumPlan | None = None
+        self._edge_sums: gradient.SumPlan | None = None
         if learns:
             self._prepare_to_learn()
         bounds, ends = card.upload(batch.bounds), card.upload(_mark_ends(batch.bounds))
         self._order = bounds.diff().argsort(descending=True, stable=True)
         scores = card.zeros(self._n_tokens, padded(layout.n_labels))
-        self._placed: dict[int, _Masked] = {}  # By the identity of the masks, which each holds.
+        # Keyed by id(masks). Each entry keeps its masks alive, so an id is never reused.
+        self._uploaded_masks: dict[int, _Masked] = {}
         self._free = _Masked(None, Chain(bounds, ends, scores, moves, None, None), None)
 
     def _prepare_to_learn(self) -> None:
         batch, layout, n_labels = self._batch, self._layout, self._layout.n_labels
         if layout.edges.dense_rows < n_labels:
-            raise ValueError("to learn on the GPU, the plain transitions must be whole rows")
-        _load_sorting()
+            raise ValueError("training on the GPU needs the plain transitions in dense rows")
+        _warm_up_sorting()
         if self._nodes:
             self._node_sums = gradient.plan_sums(batch.nodes, self._nodes, 0, 1, self._sizes)
         if features := self._edge_features:
             self._edge_sums = gradient.plan_sums(batch.edges, features, 1, n_labels, self._sizes)
         # One array, so that one launch clears both.
         size = layout.nodes.offset
-        self._gathered = card.empty(size + self._n_tokens * padded(n_labels))
-        self._edge_gradient = self._gathered[:size]
-        self._residuals = self._gathered[size:].view(self._n_tokens, padded(n_labels))
-        self._plain_gradient = self._gathered[: n_labels**2].view(n_labels, n_labels)
+        self._accumulators = card.empty(size + self._n_tokens * padded(n_labels))
+        self._edge_gradient = self._accumulators[:size]
+        self._residuals = self._accumulators[size:].view(self._n_tokens, padded(n_labels))
+        self._plain_gradient = self._accumulators[: n_labels**2].view(n_labels, n_labels)
         live = layout.edges.live[: n_labels * padded(n_labels) // 16]
         plain = layout.edges._replace(dense_rows=n_labels, live=live)
         self._plain_live = card.upload(live_flags(plain).astype(np.float32))
 
     @functools.cached_property
-    def _transition_sums(self) -> gradient.Sums:
+    def _transition_sums(self) -> gradient.SumPlan:
         return gradient.plan_transitions(self._n_tokens, self._sizes)
 
-    def _under(self, masks: Masks | None) -> _Masked:
+    def _with_masks(self, masks: Masks | None) -> _Masked:
         if masks is None or not len(masks.ids):
             return self._free
-        if id(masks) in self._placed:
-            return self._placed[id(masks)]
+        if id(masks) in self._uploaded_masks:
+            return self._uploaded_masks[id(masks)]
         n_labels, counts = self._layout.n_labels, None
         ids = card.upload(masks.ids)
         chain = self._free.chain._replace(ids=ids, sets=card.upload(masks.sets))
@@ -154,7 +156,7 @@ class GpuLattice:
             pairs = (ids[:-1] * n_labels + ids[1:])[(chain.ends[1:] & OPENS.value) == 0]
             counts = pairs.bincount(minlength=n_labels**2).view(n_labels, n_labels).float()
         masked = _Masked(masks, chain, counts)
-        return self._placed.setdefault(id(masks), masked) if self._learns else masked
+        return self._uploaded_masks.setdefault(id(masks), masked) if self._learns else masked
 
     @card.guarded
     def load(self, weights: torch.Tensor) -> None:
@@ -163,29 +165,32 @@ class GpuLattice:
             scores = self._free.chain.scores
             score_tokens(weights, self._node_table, self._sizes, self._nodes, scores)
         if self._learns:
-            self._gathered.zero_()
+            self._accumulators.zero_()
 
     def _add_scaled(
         self, chain: Chain, scale: float, out: torch.Tensor, pairs: bool
     ) -> torch.Tensor:
         messages = scaled.pass_messages(chain, self._edges, self._sizes, self._order)
-        log_z, shares = posterior.add_marginals(chain.bounds, self._sizes, messages, scale, out)
+        log_z, pair_weights = posterior.add_marginals(
+            chain.bounds, self._sizes, messages, scale, out
+        )
         if pairs:
-            counts = posterior.count_transitions(self._sizes, messages, shares)
+            counts = posterior.count_transitions(self._sizes, messages, pair_weights)
             self._plain_gradient.addcmul_(counts, self._plain_live, value=scale)
         return log_z
 
     def _expect(self, chain: Chain, scale: float, out: torch.Tensor, pairs: bool) -> F64:
+        """Use the scaled method where it applies and is accurate, and log space for the rest."""
         if self._edge_features:
-            log_z, left = card.empty(len(self._order), dtype=torch.float64), self._order
+            log_z, remaining = card.empty(len(self._order), dtype=torch.float64), self._order
         else:
             log_z = self._add_scaled(chain, scale, out, pairs)
-            found = card.download(log_z)
-            if not np.isnan(found).any():
-                return found
-            left = card.upload(np.flatnonzero(np.isnan(found)))
+            host_log_z = card.download(log_z)
+            if not np.isnan(host_log_z).any():
+                return host_log_z
+            remaining = card.upload(np.flatnonzero(np.isnan(host_log_z)))
         scoring = chain, self._edges, self._sizes
-        logs = exact.add_marginals(*scoring, left, scale, out, log_z)
+        logs = exact.add_marginals(*scoring, remaining, scale, out, log_z)
         if pairs:
             for plan in filter(None, (self._transition_sums, self._edge_sums)):
                 exact.add_pairs(*scoring, logs, plan, scale, self._edge_gradient)
@@ -193,8 +198,8 @@ class GpuLattice:
 
     @card.guarded
     def expect(self, masks: Masks | None, scale: float) -> F64:
-        _, chain, counts = self._under(masks)
-        scale = float(scale)  # Triton would compile anew for an integer.
+        _, chain, counts = self._with_masks(masks)
+        scale = float(scale)  # Triton would compile the kernels again for an integer.
         if counts is None:
             return self._expect(chain, scale, self._residuals, pairs=True)
         weights = self._edges.weights
@@ -215,7 +220,8 @@ class GpuLattice:
     @card.guarded
     def gradient(self, out: torch.Tensor) -> None:
         nodes, plan = self._layout.nodes, self._node_sums
-        if plan is None or plan.n_features < nodes.n_rows:  # No kernel visits the other rows.
+        # No kernel writes the rows of features that do not occur in the batch.
+        if plan is None or plan.n_features < nodes.n_rows:
             out[nodes.offset : nodes.end].zero_()
         if plan:
             gradient.finish_sums(plan, self._residuals, self._node_table, self._sizes, out)
@@ -223,7 +229,7 @@ class GpuLattice:
 
     @card.guarded
     def marginals_on_card(self, masks: Masks | None) -> tuple[torch.Tensor, F64]:
-        chain = self._under(masks).chain
+        chain = self._with_masks(masks).chain
         marginals = torch.zeros_like(chain.scores)
         log_z = self._expect(chain, 1.0, marginals, pairs=False)
         return marginals.clamp_(max=1), log_z
@@ -234,7 +240,7 @@ class GpuLattice:
 
     @card.guarded
     def best_path_on_card(self, masks: Masks | None) -> tuple[torch.Tensor, torch.Tensor]:
-        return paths.best_path(self._under(masks).chain, self._edges, self._sizes, self._order)
+        return paths.best_path(self._with_masks(masks).chain, self._edges, self._sizes, self._order)
 
     def best_paths(self, masks: Masks | None, count: int) -> Paths:
         if count > 1:
@@ -247,7 +253,10 @@ class GpuLattice:
 
     @card.guarded
     def on_host(self) -> CpuLattice:
-        """The same lattice, in which each token's one feature has the card's scores for weights."""
+        """Return an equivalent `CpuLattice`, for the operations that have no GPU kernel.
+
+        Each token gets one feature of its own, whose weights are the scores computed on the GPU.
+        """
         n_tokens = self._n_tokens
         n_labels = self._layout.n_labels
         offset = self._layout.nodes.offset
@@ -256,7 +265,7 @@ class GpuLattice:
         weights = aligned_zeros(layout.size)
         weights[:offset] = card.download(self._edges.weights[:offset])
         weights[offset : table.end] = card.download(self._free.chain.scores[:, :n_labels]).ravel()
-        own = Features(np.arange(n_tokens + 1), np.arange(n_tokens, dtype=np.int32), NO_VALUES)
-        lattice = CpuLattice(self._batch._replace(nodes=own), layout, self._threads)
+        identity = Features(np.arange(n_tokens + 1), np.arange(n_tokens, dtype=np.int32), NO_VALUES)
+        lattice = CpuLattice(self._batch._replace(nodes=identity), layout, self._threads)
         lattice.load(weights)
         return lattice

@@ -1,7 +1,7 @@
-"""How Triton kernels are declared and launched.
+"""Decorators that declare and launch Triton kernels.
 
-In a kernel, test a tuple's field against None, never the tuple itself: Triton 3.6 cannot compile
-`is None` on a tuple that holds a None.
+In a kernel, compare a tuple's field with None, never the tuple itself: Triton 3.6 cannot compile
+`is None` on a tuple that contains a None.
 """
 
 import contextlib
@@ -15,19 +15,21 @@ import triton
 
 from fewlabel.runtime.numba_internals import counted_as_compiling
 
-# The interpreter keeps its state in globals, and so does the hook below.
+# Launches are serialised, because Triton's interpreter and its compile hook are global state.
 _LAUNCHING = threading.Lock()
 
 
 def blocks(size: int, block: int) -> int:
+    """Return the number of blocks needed to cover `size` elements."""
     return -(-size // block)
 
 
 class Kernel:
-    """A function that Python launches on a grid of programs, without waiting for it."""
+    """A Triton kernel. Calling it launches a grid of programs asynchronously."""
 
     def __init__(self, function: Callable[..., None]) -> None:
-        # Left to itself, Triton compiles anew for a count that is 1 or a multiple of 16.
+        # By default, Triton compiles a separate version for an integer that is 1 or a multiple of
+        # 16.
         annotations = inspect.get_annotations(function, eval_str=True)
         counts = [name for name, kind in annotations.items() if kind is int]
         self.jitted = triton.jit(function, do_not_specialize=counts)
@@ -43,12 +45,13 @@ class Kernel:
                 stack.enter_context(counted_as_compiling())
 
             hooks.jit_cache_hook = before_compiling
-            if hooks.interpret:  # The logarithm of 0 is meant.
+            if hooks.interpret:  # The kernels rely on log(0) being -inf.
                 stack.enter_context(np.errstate(divide="ignore", over="ignore"))
-            # One stage: pipelining could lift a load above the barrier that it must follow.
+            # Use one stage, because pipelining could move a load above the barrier that it must
+            # follow.
             self.jitted[grid](*arguments, num_warps=warps, num_stages=1, enable_fp_fusion=True)
 
 
 def helper[Function: Callable[..., Any]](function: Function) -> Function:
-    """A function that only kernels call."""
+    """Declare a Triton function that only kernels call."""
     return cast(Function, triton.jit(function))

@@ -1,15 +1,15 @@
-"""Single paths: the best one, and the one that full labels give. A program takes a sequence.
+"""Viterbi decoding, and the score of a fully labelled path, with one program for each sequence.
 
     best[t, j] = score[t, j] + max_i (best[t - 1, i] + transition[i, j])
 
-As on the CPU, each row is taken relative to its maximum, so precision does not fall with length.
+As on the CPU, each row's maximum is subtracted, so that precision does not fall with length.
 """
 
 import torch
 import triton.language as tl
 
 from fewlabel.lattice.gpu import card
-from fewlabel.lattice.gpu.chain import NEVER, Chain, Edges, allowed_scores, finite, transitions
+from fewlabel.lattice.gpu.chain import NEG_INF, Chain, Edges, allowed_scores, finite, transitions
 from fewlabel.lattice.gpu.launch import Kernel
 from fewlabel.lattice.gpu.tables import Sizes, bounded
 
@@ -31,37 +31,40 @@ def _viterbi(
     first, end = tl.load(chain.bounds + s), tl.load(chain.bounds + s + 1)
     lanes = tl.arange(0, sizes.tile)
     score = tl.full((), 0, tl.float64)
-    level, label = tl.full((), 0, tl.float32), tl.full((), 0, tl.int32)
+    shift, label = tl.full((), 0, tl.float32), tl.full((), 0, tl.int32)
     for k in range(end - first):
         t = first + k
-        own = tl.full((), NEVER, tl.float32)  # First alone, lest it swamp what came before.
+        # Normalise the emissions first, or a huge one would round away the path scores.
+        top_emission = tl.full((), NEG_INF, tl.float32)
         for column in range(0, sizes.width, sizes.tile):
-            own = tl.maximum(own, tl.max(allowed_scores(chain, sizes, t, column + lanes)))
-        top = tl.full((), NEVER, tl.float32)
+            top_emission = tl.maximum(
+                top_emission, tl.max(allowed_scores(chain, sizes, t, column + lanes))
+            )
+        top = tl.full((), NEG_INF, tl.float32)
         for column in range(0, sizes.width, sizes.tile):
             j = column + lanes
             reached = tl.full((sizes.tile,), 0, tl.float32)
             if k > 0:
-                reached += NEVER
+                reached += NEG_INF
                 origins = tl.full((sizes.tile,), 0, tl.int32)
                 for row in range(0, sizes.width, sizes.tile):
                     i = row + lanes
-                    before = tl.load(best + (t - 1) * sizes.width + i, i < sizes.width, NEVER)
-                    steps = (before - level)[:, None] + transitions(chain, edges, sizes, t, i, j)
-                    found, origin = tl.max(steps, 0, return_indices=True)
-                    origins = tl.where(found > reached, row + origin, origins)
-                    reached = tl.maximum(reached, found)
+                    before = tl.load(best + (t - 1) * sizes.width + i, i < sizes.width, NEG_INF)
+                    steps = (before - shift)[:, None] + transitions(chain, edges, sizes, t, i, j)
+                    best_step, origin = tl.max(steps, 0, return_indices=True)
+                    origins = tl.where(best_step > reached, row + origin, origins)
+                    reached = tl.maximum(reached, best_step)
                 tl.store(pointers + t * sizes.width + j, origins.to(tl.int16), j < sizes.width)
-            reached += allowed_scores(chain, sizes, t, j) - finite(own)
+            reached += allowed_scores(chain, sizes, t, j) - finite(top_emission)
             tl.store(best + t * sizes.width + j, reached, j < sizes.width)
             highest, lane = tl.max(reached, 0, return_indices=True)
             label = tl.where(highest > top, column + lane, label)
             top = tl.maximum(top, highest)
-        score += own.to(tl.float64) + top.to(tl.float64)
-        level = finite(top)
+        score += top_emission.to(tl.float64) + top.to(tl.float64)
+        shift = finite(top)
         tl.debug_barrier()
     tl.store(path_scores + s, score)
-    for back in range(tl.where(score > NEVER, end - first, 0)):
+    for back in range(tl.where(score > NEG_INF, end - first, 0)):
         t = end - 1 - back
         tl.store(labels + t, label)
         label = tl.load(pointers + t * sizes.width + label, t > first, 0).to(tl.int32)
@@ -70,12 +73,12 @@ def _viterbi(
 def best_path(
     chain: Chain, edges: Edges, sizes: Sizes, order: torch.Tensor
 ) -> tuple[torch.Tensor, torch.Tensor]:
-    """Each token's label and each sequence's score. Ties go to the lower label."""
+    """Return each token's best label and each sequence's score. Ties go to the lower label."""
     shape = chain.scores.shape
     best, pointers = card.empty(*shape), card.empty(*shape, dtype=torch.int16)
     labels = card.zeros(shape[0], dtype=torch.int32)
     scores = card.empty(len(order), dtype=torch.float64)
-    # With one warp, a step waits for no other.
+    # With a single warp, the barrier at each step costs almost nothing.
     _viterbi((len(order),), chain, edges, sizes, order, best, pointers, labels, scores, warps=1)
     return labels, scores
 
@@ -88,8 +91,8 @@ def _add_given(
     first, end = tl.load(chain.bounds + s), tl.load(chain.bounds + s + 1)
     sums = tl.full((_TOKENS,), 0, tl.float64)
     for start in range(0, end - first, _TOKENS):
-        place = first + start + tl.arange(0, _TOKENS)
-        t, inside = tl.minimum(place, end - 1), place < end
+        position = first + start + tl.arange(0, _TOKENS)
+        t, inside = tl.minimum(position, end - 1), position < end
         follows = inside & (t > first)
         i, j = tl.load(chain.ids + t - 1, follows, 0), tl.load(chain.ids + t)
         sums += tl.where(inside, allowed_scores(chain, sizes, t, j), 0.0).to(tl.float64)
@@ -103,7 +106,10 @@ def _add_given(
 def add_given_path(
     chain: Chain, weights: torch.Tensor, sizes: Sizes, scale: float, out: torch.Tensor
 ) -> torch.Tensor:
-    """For masks of one label each and no edge features: add `scale` there, and return log Z."""
+    """Add `scale` to `out` at each token's given label, and return each sequence's score.
+
+    The masks must allow exactly one label per token, and there must be no edge features.
+    """
     log_z = card.empty(len(chain.bounds) - 1, dtype=torch.float64)
     _add_given((len(log_z),), chain, weights, sizes, scale, out, log_z, warps=1)
     return log_z

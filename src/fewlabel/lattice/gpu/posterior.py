@@ -1,4 +1,4 @@
-"""From scaled messages to log Z, marginals and expected transitions, where they can be trusted."""
+"""Computes log Z, marginals and expected transition counts from the scaled messages."""
 
 import math
 
@@ -21,11 +21,11 @@ from fewlabel.lattice.gpu.scaled import (
 )
 from fewlabel.lattice.gpu.tables import Sizes
 
-MOST_DOUBT = tl.constexpr(cpu.MOST_DOUBT)
+MAX_FLOOR_MASS = tl.constexpr(cpu.MAX_FLOOR_MASS)
 _TOKENS = tl.constexpr(32)
-# Enough programs to fill a card. It is fixed, so that the order of sums is too.
+# Enough programs to fill a GPU. The number is fixed so that the order of summation is too.
 _PROGRAMS = 1024
-# Tensor cores round their sums down, which over a longer run would show.
+# Tensor cores round their sums towards zero, and a longer run would make that bias visible.
 _RUN = tl.constexpr(256)
 
 
@@ -33,7 +33,7 @@ _RUN = tl.constexpr(256)
 def _masses(
     messages: Messages, sizes: Sizes, t: tl.tensor, wanted: tl.tensor, j: tl.tensor
 ) -> tl.tensor:
-    """The marginals, times z."""
+    """Return the unnormalised marginals, which sum to z."""
     ahead = rows_at(messages.incoming, sizes, 2 * t + BACKWARD, wanted, j)
     return message(messages, sizes, FORWARD, t, wanted, j) * ahead
 
@@ -45,7 +45,7 @@ def _add_marginals(
     messages: Messages,
     scale: float,
     normalisers: tl.tensor,
-    shares: tl.tensor,
+    pair_weights: tl.tensor,
     out: tl.tensor,
     log_z: tl.tensor,
 ) -> None:
@@ -56,14 +56,14 @@ def _add_marginals(
     for start in range(0, end - first, _TOKENS):
         t = first + start + tl.arange(0, _TOKENS)
         z = tl.full((_TOKENS,), 0, tl.float32)
-        doubts = tl.full((_TOKENS,), 0, tl.float32)
+        floor_mass = tl.full((_TOKENS,), 0, tl.float32)
         for block in range(0, sizes.width, sizes.block):
             j = block + tl.arange(0, sizes.block)
             masses = _masses(messages, sizes, t, t < end, j)
-            raised = rows_at(messages.emissions, sizes, t, t < end, j) < 2 * FLOOR
+            clamped = rows_at(messages.emissions, sizes, t, t < end, j) < 2 * FLOOR
             z += tl.sum(masses, 1)
-            doubts += tl.sum(tl.where(raised, masses, 0.0), 1)
-        failures |= tl.where((doubts + 1 <= z * MOST_DOUBT) | (t >= end), 0, 1)
+            floor_mass += tl.sum(tl.where(clamped, masses, 0.0), 1)
+        failures |= tl.where((floor_mass + 1 <= z * MAX_FLOOR_MASS) | (t >= end), 0, 1)
         tl.store(normalisers + t, z, t < end)
         norms = tl.load(messages.norms + 2 * t + FORWARD, t < end, LIFT)
         logs += tl.log(norms.to(tl.float64) * FLOOR)
@@ -77,7 +77,7 @@ def _add_marginals(
         t = first + start + tl.arange(0, _TOKENS)
         wanted = t < tl.where(trusted, end, first)
         inverse = 1 / tl.load(normalisers + t, wanted, 1.0)
-        tl.store(shares + t, tl.where(wanted & (t + 1 < end), inverse * LIFT, 0.0), t < end)
+        tl.store(pair_weights + t, tl.where(wanted & (t + 1 < end), inverse * LIFT, 0.0), t < end)
         for block in range(0, sizes.width, sizes.block):
             j = block + tl.arange(0, sizes.block)
             marginals = _masses(messages, sizes, t, wanted, j) * inverse[:, None]
@@ -88,19 +88,22 @@ def _add_marginals(
 def add_marginals(
     bounds: torch.Tensor, sizes: Sizes, messages: Messages, scale: float, out: torch.Tensor
 ) -> tuple[torch.Tensor, torch.Tensor]:
-    """Add `scale` times the marginals to `out`, leaving out sequences that cannot be trusted.
+    """Add `scale` times the marginals to `out`, skipping sequences that may have lost precision.
 
-    Returns log Z, which is NaN for those; and each token's share in `count_transitions`.
+    Returns log Z, which is NaN for the skipped sequences, and each token's weight for
+    `count_transitions`.
     """
     log_z = card.empty(len(bounds) - 1, dtype=torch.float64)
-    normalisers, shares = card.empty(len(out)), card.empty(len(out))
-    _add_marginals((len(log_z),), bounds, sizes, messages, scale, normalisers, shares, out, log_z)
-    return log_z, shares
+    normalisers, pair_weights = card.empty(len(out)), card.empty(len(out))
+    _add_marginals(
+        (len(log_z),), bounds, sizes, messages, scale, normalisers, pair_weights, out, log_z
+    )
+    return log_z, pair_weights
 
 
 @Kernel
 def _count_transitions(
-    sizes: Sizes, messages: Messages, shares: tl.tensor, n_tokens: int, out: tl.tensor
+    sizes: Sizes, messages: Messages, pair_weights: tl.tensor, n_tokens: int, out: tl.tensor
 ) -> None:
     part = tl.program_id(0).to(tl.int64)
     i = tl.program_id(1) * sizes.block + tl.arange(0, sizes.block)
@@ -110,22 +113,22 @@ def _count_transitions(
         sums = tl.full((sizes.block, sizes.block), 0, tl.float32)
         for start in range(0, tl.minimum(n_tokens - run * _RUN, _RUN), _TOKENS):
             t = run * _RUN + start + tl.arange(0, _TOKENS).to(tl.int64)
-            share = tl.load(shares + t, t < n_tokens, 0.0)
-            before = message(messages, sizes, FORWARD, t, share > 0, i) * share[:, None]
-            after = message(messages, sizes, BACKWARD, t + 1, share > 0, j)
+            pair_weight = tl.load(pair_weights + t, t < n_tokens, 0.0)
+            before = message(messages, sizes, FORWARD, t, pair_weight > 0, i) * pair_weight[:, None]
+            after = message(messages, sizes, BACKWARD, t + 1, pair_weight > 0, j)
             sums = product(tl.trans(before), after, sums)
         counts += sums
     counts *= rows_at(messages.factors, sizes, i, i < sizes.width, j) * FLOOR
     put_rows(out, sizes, part * sizes.width + i, i < sizes.width, j, counts)
 
 
-def count_transitions(sizes: Sizes, messages: Messages, shares: torch.Tensor) -> torch.Tensor:
-    """[L, L]: p(y[t] = i, y[t + 1] = j), summed over the tokens that have a share."""
+def count_transitions(sizes: Sizes, messages: Messages, pair_weights: torch.Tensor) -> torch.Tensor:
+    """Return the [L, L] sum over t of p(y[t] = i, y[t + 1] = j), for tokens with nonzero weight."""
     side, n_labels = sizes.cover(sizes.block), sizes.n_labels.value
-    parts = min(blocks(_PROGRAMS, side**2), blocks(len(shares), _RUN.value))
+    parts = min(blocks(_PROGRAMS, side**2), blocks(len(pair_weights), _RUN.value))
     counts = card.empty(parts, sizes.width.value, sizes.width.value)
     warps = 4 if sizes.block.value <= 32 else 8
     _count_transitions(
-        (parts, side, side), sizes, messages, shares, len(shares), counts, warps=warps
+        (parts, side, side), sizes, messages, pair_weights, len(pair_weights), counts, warps=warps
     )
     return counts.sum(0)[:n_labels, :n_labels]

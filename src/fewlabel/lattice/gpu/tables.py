@@ -1,4 +1,4 @@
-"""Reading and writing rows of the weight vector, and scoring tokens with them."""
+"""Triton code that reads and writes rows of a weight table, and scores tokens with them."""
 
 from typing import NamedTuple
 
@@ -17,14 +17,16 @@ _TOKENS = tl.constexpr(16)
 
 
 class Sizes(NamedTuple):
-    """What kernels are compiled for."""
+    """The sizes that kernels are specialised for at compile time."""
 
     n_labels: tl.constexpr
     width: tl.constexpr
-    block: tl.constexpr  # The labels that a program holds at a time, for several tokens.
-    tile: tl.constexpr  # The side of the square of label pairs that it holds for one token.
+    block: tl.constexpr  # The number of labels that a program handles at once, for several tokens.
+    # The side of the square of label pairs that a program handles for one token.
+    tile: tl.constexpr
 
     def cover(self, side: tl.constexpr) -> int:
+        """Return the number of blocks of `side` labels needed to cover the padded width."""
         return blocks(self.width.value, side.value)
 
 
@@ -35,23 +37,23 @@ def sizes_for(n_labels: int) -> Sizes:
     )
 
 
-class CardTable(NamedTuple):
-    """A `Table`, with None for the parts that it lacks."""
+class GpuTable(NamedTuple):
+    """A `Table` on the GPU, with None for the parts that are empty."""
 
-    extent: torch.Tensor  # Its offset and its dense rows.
+    extent: torch.Tensor  # [2]: the table's `offset` and `dense_rows`.
     live: torch.Tensor | None
     starts: torch.Tensor | None
     labels: torch.Tensor
 
 
-class CardFeatures(NamedTuple):
+class GpuFeatures(NamedTuple):
     starts: torch.Tensor
     rows: torch.Tensor
-    amounts: torch.Tensor | None  # Their values, under a name that Triton leaves free.
+    amounts: torch.Tensor | None  # The features' values. Triton reserves the field name `values`.
 
 
-def place_table(table: Table) -> CardTable:
-    return CardTable(
+def place_table(table: Table) -> GpuTable:
+    return GpuTable(
         card.upload(np.array([table.offset, table.dense_rows], np.int64)),
         card.upload_any(table.live),
         card.upload(table.starts) if len(table.labels) else None,
@@ -59,11 +61,11 @@ def place_table(table: Table) -> CardTable:
     )
 
 
-def place_features(features: Features) -> CardFeatures | None:
+def place_features(features: Features) -> GpuFeatures | None:
     if not len(features.rows):
         return None
     starts, rows, values = features
-    return CardFeatures(card.upload(starts), card.upload(rows), card.upload_any(values))
+    return GpuFeatures(card.upload(starts), card.upload(rows), card.upload_any(values))
 
 
 @helper
@@ -73,9 +75,9 @@ def bounded(scores: tl.tensor) -> tl.tensor:
 
 @helper
 def _sparse_entries(
-    table: CardTable, sparse_rows: tl.tensor, wanted: tl.tensor
+    table: GpuTable, sparse_rows: tl.tensor, wanted: tl.tensor
 ) -> tuple[tl.tensor, tl.tensor]:
-    """Where each row's entries start, and how many it has: none if it is dense or not wanted."""
+    """Return each row's first sparse entry and entry count, which is 0 if dense or not `wanted`."""
     sparse = wanted & (sparse_rows >= 0)
     low = tl.load(table.starts + sparse_rows, sparse, 0)
     return low, (tl.load(table.starts + sparse_rows + 1, sparse, 0) - low).to(tl.int32)
@@ -84,36 +86,36 @@ def _sparse_entries(
 @helper
 def read_rows(
     weights: tl.tensor,
-    table: CardTable,
+    table: GpuTable,
     sizes: Sizes,
     rows: tl.tensor,
     wanted: tl.tensor,
     j: tl.tensor,
 ) -> tl.tensor:
-    """[rows, j], with 0 where there is no weight."""
+    """Load the [rows, j] tile of a weight table, with 0 where there is no weight."""
     origin, dense_rows = weights + tl.load(table.extent), tl.load(table.extent + 1)
-    whole = (wanted & (rows < dense_rows))[:, None] & (j < sizes.n_labels)[None, :]
-    found = tl.load(origin + rows[:, None] * sizes.n_labels + j[None, :], whole, 0.0)
+    is_dense = (wanted & (rows < dense_rows))[:, None] & (j < sizes.n_labels)[None, :]
+    tile = tl.load(origin + rows[:, None] * sizes.n_labels + j[None, :], is_dense, 0.0)
     if table.starts is not None:
         low, counts = _sparse_entries(table, rows - dense_rows, wanted)
         for k in range(tl.max(counts)):
             label = tl.load(table.labels + low + k, k < counts, -1).to(tl.int32)
             weight = tl.load(origin + dense_rows * sizes.n_labels + low + k, k < counts, 0.0)
-            found = tl.where(label[:, None] == j[None, :], weight[:, None], found)
-    return found
+            tile = tl.where(label[:, None] == j[None, :], weight[:, None], tile)
+    return tile
 
 
 @helper
-def _put(places: tl.tensor, values: tl.tensor, wanted: tl.tensor, adds: tl.constexpr) -> None:
+def _put(addresses: tl.tensor, values: tl.tensor, wanted: tl.tensor, adds: tl.constexpr) -> None:
     if adds:
-        values += tl.load(places, wanted, 0.0)
-    tl.store(places, values, wanted)
+        values += tl.load(addresses, wanted, 0.0)
+    tl.store(addresses, values, wanted)
 
 
 @helper
 def write_rows(
     out: tl.tensor,
-    table: CardTable,
+    table: GpuTable,
     sizes: Sizes,
     rows: tl.tensor,
     wanted: tl.tensor,
@@ -121,31 +123,31 @@ def write_rows(
     values: tl.tensor,
     adds: tl.constexpr,
 ) -> None:
-    """Set, or add to, the weights that distinct rows have among the labels j."""
+    """Store `values` in the [rows, j] tile of a table, or add them. The rows must be distinct."""
     origin, dense_rows = out + tl.load(table.extent), tl.load(table.extent + 1)
-    whole = (wanted & (rows < dense_rows))[:, None] & (j < sizes.n_labels)[None, :]
+    is_dense = (wanted & (rows < dense_rows))[:, None] & (j < sizes.n_labels)[None, :]
     kept = values
     if table.live is not None:
         words = table.live + rows[:, None] * (sizes.width // 16) + (j // 16)[None, :]
-        bits = tl.load(words, whole, 0).to(tl.int32) >> (j % 16)[None, :]
+        bits = tl.load(words, is_dense, 0).to(tl.int32) >> (j % 16)[None, :]
         kept = tl.where((bits & 1) == 1, values, 0.0)
-    _put(origin + rows[:, None] * sizes.n_labels + j[None, :], kept, whole, adds)
+    _put(origin + rows[:, None] * sizes.n_labels + j[None, :], kept, is_dense, adds)
     if table.starts is not None:
         low, counts = _sparse_entries(table, rows - dense_rows, wanted)
         lowest, highest = tl.min(j), tl.max(j)
         for k in range(tl.max(counts)):
             label = tl.load(table.labels + low + k, k < counts, -1).to(tl.int32)
             value = tl.sum(tl.where(label[:, None] == j[None, :], values, 0.0), 1)
-            places = origin + dense_rows * sizes.n_labels + low + k
-            _put(places, value, (label >= lowest) & (label <= highest), adds)
+            addresses = origin + dense_rows * sizes.n_labels + low + k
+            _put(addresses, value, (label >= lowest) & (label <= highest), adds)
 
 
 @Kernel
 def _score(
     weights: tl.tensor,
-    table: CardTable,
+    table: GpuTable,
     sizes: Sizes,
-    features: CardFeatures,
+    features: GpuFeatures,
     n_tokens: int,
     out: tl.tensor,
 ) -> None:
@@ -154,7 +156,7 @@ def _score(
     low = tl.load(features.starts + t, t < n_tokens, 0)
     counts = (tl.load(features.starts + t + 1, t < n_tokens, 0) - low).to(tl.int32)
     scores = tl.full((_TOKENS, sizes.block), 0, tl.float32)
-    for k in tl.range(tl.max(counts), loop_unroll_factor=4):  # Several loads in flight.
+    for k in tl.range(tl.max(counts), loop_unroll_factor=4):  # Unrolled to overlap the loads.
         rows = tl.load(features.rows + low + k, k < counts, 0).to(tl.int64)
         part = read_rows(weights, table, sizes, rows, k < counts, j)
         if features.amounts is not None:
@@ -165,8 +167,8 @@ def _score(
 
 
 def score_tokens(
-    weights: torch.Tensor, table: CardTable, sizes: Sizes, features: CardFeatures, out: torch.Tensor
+    weights: torch.Tensor, table: GpuTable, sizes: Sizes, features: GpuFeatures, out: torch.Tensor
 ) -> None:
-    """out[t, j] = sum of value * weight[row, j] over the features of token t."""
+    """Set out[t, j] to the sum of value * weight[row, j] over the features of token t."""
     grid = (blocks(len(out), _TOKENS.value), sizes.cover(sizes.block))
     _score(grid, weights, table, sizes, features, len(out), out)
