@@ -22,7 +22,7 @@ from fewlabel.project.options import SessionOptions
 from fewlabel.project.session import Session
 from fewlabel.project.store import ConflictError, NotSavedError
 from fewlabel.rules import safe_regex as rule_regex
-from fewlabel.text.judgements import Answer, Piece, add_up
+from fewlabel.text.judgements import Answer, Piece, merge_answers
 from fewlabel.web.views.passages import document_view, question_view
 from fewlabel.web.views.progress import progress_view
 
@@ -95,7 +95,7 @@ def test_answers_add_up_as_painting_characters_does(given_answers):
             covered, "O"
         )
         painted |= {at: span for span in answer.spans for at in range(span.start, span.end)}
-    pieces = add_up(answer._replace(id=k) for k, answer in enumerate(given_answers))
+    pieces = merge_answers(answer._replace(id=k) for k, answer in enumerate(given_answers))
     assert {
         at: piece if piece.label else "O"
         for piece in pieces

@@ -87,7 +87,7 @@ def test_one_long_sequence_reaches_the_optimum():
 
 
 def test_lbfgs_finishes_when_ascent_fails(sentences, model, monkeypatch):
-    monkeypatch.setattr(ascent, "_BOLDNESS", 1e4)
+    monkeypatch.setattr(ascent, "_STEP_FACTOR", 1e4)
     rescued = train(sentences)
     assert "duality gap" not in rescued.report["stopped"]
     assert rescued.report["objective"] == pytest.approx(model.report["objective"], rel=1e-3)

@@ -12,7 +12,7 @@ from fewlabel.active.loop import STRATEGIES, Loop
 from fewlabel.active.pool import FINE, Source
 from fewlabel.active.questions import WORD, Question
 from fewlabel.formats.arguments import Data
-from fewlabel.formats.labelled import labelled_items, read_labelled, require_reading_acts
+from fewlabel.formats.labelled import labelled_items, read_labelled, require_reading_options_apply
 from fewlabel.formats.reading import Reading
 from fewlabel.rules.files import RuleSet, Sources, load_word_rules
 from fewlabel.rules.hits import type_named
@@ -151,7 +151,7 @@ def simulate(
     _require_ranges(step, start, rounds, context, seed)
     how, repairs, is_auto = Reading(**reading), Repairs(), strategy == "auto"
     train, test = labelled_items(train, None), labelled_items(test, None)
-    require_reading_acts([*train, *test], how)
+    require_reading_options_apply([*train, *test], how)
     given = None if rules is None else load_word_rules(rules, how.encoding)
     options = TrainOptions(encoder=encoder, threads=threads, seed=seed)
     data, notes = read_labelled(train, None, how, repairs), Repairs()

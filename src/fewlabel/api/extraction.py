@@ -14,9 +14,9 @@ from fewlabel.formats.reading import Reading
 from fewlabel.formats.reading_options import require_options_apply
 from fewlabel.runtime.errors import InputError
 from fewlabel.runtime.files import PathLike
-from fewlabel.runtime.inputs import peeking, protecting_inputs
+from fewlabel.runtime.inputs import protecting_inputs, untracked_reads
 from fewlabel.text.documents import Repairs
-lazy from fewlabel.distributed.extraction import Archive, Extraction
+lazy from fewlabel.distributed.extraction import ClusterRun, Extraction
 
 
 @protecting_inputs()
@@ -47,7 +47,7 @@ def extract(
     reading = Reading(**reading_options)
     require_not_input(output, *inputs, reading.label_map)
     require_options_apply(inputs, reading)
-    with peeking():
+    with untracked_reads():
         if output and os.path.isfile(output) and is_model_file(output):
             raise InputError(f"{output} is a model and would be lost; write elsewhere")
 
@@ -76,6 +76,6 @@ def extract(
         write(documents, target.write)
     else:
         job = Extraction(reading, [once] if isinstance(once, str) else sorted(once), split, fixed)
-        with Archive(scheduler, model, output, threads) as archive:
+        with ClusterRun(scheduler, model, output, threads) as archive:
             write(archive.extract(inputs, job, report), target.write_lines)
     repairs.report()

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from fewlabel.crf.expectation import Shares
+from fewlabel.crf.expectation import GoalProportions
 from fewlabel.crf.model import Model, require_tagger
 from fewlabel.crf.parameters import Parameters
 from fewlabel.features.clusters import learn_clusters
 from fewlabel.formats.arguments import Data
-from fewlabel.formats.labelled import labelled_items, read_labelled, require_reading_acts
+from fewlabel.formats.labelled import labelled_items, read_labelled, require_reading_options_apply
 from fewlabel.formats.reading import Reading
 from fewlabel.formats.unlabelled import read_unlabelled
 from fewlabel.rules import checking, suggesting
@@ -60,7 +60,7 @@ def _model_shares(
         main = each._replace(targets=[checking.main_target(each)])
         targets += goals.constraint_goals(model, main, places, "l2")
     matched = [k for k, goal in enumerate(targets) if goal.size]
-    shares = Shares([targets[k] for k in matched], len(tokens), len(model.labels))
+    shares = GoalProportions([targets[k] for k in matched], len(tokens), len(model.labels))
     return zip(matched, shares.measure(model.lattice(model.batch(tokens))).tolist(), strict=True)
 
 
@@ -111,7 +111,7 @@ def suggest_rules(
     else:
         data = labelled_items(data, None)
         # `text_column` may be meant for the unlabelled text, so it is not checked here.
-        require_reading_acts(data, replace(reading, text_column=None))
+        require_reading_options_apply(data, replace(reading, text_column=None))
     repairs = Repairs()
     corpora = [
         None

@@ -14,7 +14,7 @@ from fewlabel.classify.features import Featuriser
 from fewlabel.classify.svm import Linear, scores_of
 from fewlabel.classify.voting import majority
 from fewlabel.crf.loading import reporting_damage
-from fewlabel.crf.model_file import is_texts
+from fewlabel.crf.model_file import is_string_list
 from fewlabel.features.encoder import TextEncoder
 from fewlabel.formats.arguments import texts_and_gaps
 from fewlabel.formats.models import container
@@ -194,7 +194,7 @@ def classifier_of(data: U8, name: str) -> Classifier:
             type(classes) is list
             and all(isinstance(each, str | int | float) for each in classes)
             and 0 < len(classes) <= MAX_CLASSES
-            and is_texts(lines),
+            and is_string_list(lines),
             "bad classes",
         )
         require(

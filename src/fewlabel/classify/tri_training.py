@@ -101,8 +101,10 @@ class TriTrainingClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
 
     def _validate_rows(self, X: Any, reset: bool) -> Any:
         """Validate X. Raw texts and data frames pass through unchanged, for a pipeline to read."""
-        is_texts = isinstance(X, list | tuple | np.ndarray) and len(X) and isinstance(X[0], str)
-        if is_texts or hasattr(X, "iloc"):
+        is_string_list = (
+            isinstance(X, list | tuple | np.ndarray) and len(X) and isinstance(X[0], str)
+        )
+        if is_string_list or hasattr(X, "iloc"):
             return validate_data(self, X, reset=reset, skip_check_array=True)
         return validate_data(
             self,

@@ -10,7 +10,7 @@ from fewlabel.formats.reading import Reading
 from fewlabel.runtime.files import is_standard_output, require_writable, write_all
 lazy from fewlabel.crf.model import load_tagger
 lazy from fewlabel.crf.tagging import GridTagger, tag_files
-lazy from fewlabel.distributed.extraction import Archive, Tagging
+lazy from fewlabel.distributed.extraction import ClusterRun, Tagging
 lazy from fewlabel.formats.overwriting import require_not_input
 lazy from fewlabel.formats.own_outputs import marking_output
 lazy from fewlabel.formats.tokens.tagged import Style
@@ -80,5 +80,5 @@ def tag(
         if scheduler is None:
             write_all(tag_files(tagger, inputs, reading, threads), output)
             return
-        with Archive(scheduler, loaded, output, threads) as archive:
+        with ClusterRun(scheduler, loaded, output, threads) as archive:
             write_all(archive.tag(inputs, Tagging(reading, style, tagger.paths, fixed)), output)

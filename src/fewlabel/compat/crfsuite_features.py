@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fewlabel.lattice.layout import SPARE, dense_table, sparse_table, thrifty_table
+from fewlabel.lattice.layout import DENSE_BUDGET, compact_table, dense_table, sparse_table
 from fewlabel.lattice.types import Table
 from fewlabel.runtime.arrays import F64, I64
 from fewlabel.training.features import Indexed
@@ -47,7 +47,7 @@ def crfsuite_tables(
     kept = (totals >= min_freq - 1e-6) | from_vector[indexed.nodes.firsts][seen // n_labels]
     if not settings["feature.possible_states"] or min_freq > 0:
         dense_size = n_rows * n_labels if n_labels <= 32 else 0
-        return edges, thrifty_table(
-            n_rows, n_labels, seen[kept], max(SPARE, min(dense_size, _MAX_DENSE_WEIGHTS))
+        return edges, compact_table(
+            n_rows, n_labels, seen[kept], max(DENSE_BUDGET, min(dense_size, _MAX_DENSE_WEIGHTS))
         )
     return edges, dense_table(n_rows, n_labels, dead_cells=seen[~kept])

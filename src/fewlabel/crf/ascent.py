@@ -23,7 +23,7 @@ from fewlabel.runtime.threads import run_shards
 VECTORS = 3  # The number of vectors as long as the weights.
 _UNIFORM_PASSES = 2  # The first passes visit every group once.
 _UNIFORM_SHARE = 0.2  # Later, this share of visits is uniform. The rest follow the duality gap.
-_BOLDNESS = 1.2
+_STEP_FACTOR = 1.2
 _PATIENCE = 8  # Passes without a smaller gap before the step factor and momentum are halved.
 _MAX_SETBACKS = 3
 _MAX_WARM_START_SHIFT = 0.4
@@ -93,7 +93,7 @@ class _Ascent:
         self._gap_factor = _PARTIAL_GAP_FACTOR if data.gold.ids.max() >= n_labels else 1
         root = math.sqrt(self._cost * self._curvature)
         self.momentum = _MOMENTUM * max(0, 1 - root) / (1 + root)
-        self.step_factor = _BOLDNESS
+        self.step_factor = _STEP_FACTOR
         self.penalty = self.centre_gap = 0.0
         if data.prior is not None:
             self._centre_on(data.prior)

@@ -16,7 +16,7 @@ from fewlabel.formats.labelled import (
     is_documents,
     labelled_items,
     read_annotated,
-    require_reading_acts,
+    require_reading_options_apply,
 )
 from fewlabel.formats.reading import Reading
 from fewlabel.formats.tokens.columns import ColumnFile, grid_corpus
@@ -147,7 +147,7 @@ def evaluate(
         label_map=label_map,
     )
     items = labelled_items(gold, labels)
-    require_reading_acts(items, reading)
+    require_reading_options_apply(items, reading)
     are_documents = [labels is None and is_documents(item, reading) for item in items]
     if any(are_documents):
         if not all(are_documents):

@@ -37,7 +37,7 @@ class Goal(NamedTuple):
         return sum(len(tokens) for tokens, _ in self.parts)
 
 
-class Shares:
+class GoalProportions:
     """Computes the goals' expected proportions, and the `Direction` that gives their gradient."""
 
     def __init__(self, goals: Sequence[Goal], n_tokens: int, n_labels: int) -> None:
@@ -158,7 +158,10 @@ class Expectations:
         self.table = goal_table(goals)  # This includes the goals with no tokens.
         goals = [goal for goal in goals if goal.size]
         self._lattice, self._entropy = lattice, entropy
-        self._shares, self._targets = Shares(goals, n_tokens, n_labels), Targets(goal_table(goals))
+        self._shares, self._targets = (
+            GoalProportions(goals, n_tokens, n_labels),
+            Targets(goal_table(goals)),
+        )
 
     def measure(self, weights: DeviceVector) -> F64:
         """Load `weights`, and return the expected proportion of each goal that has tokens."""

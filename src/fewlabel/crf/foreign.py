@@ -13,13 +13,13 @@ from fewlabel.formats.models.container import require
 from fewlabel.formats.models.crfpp_model import CrfppModel
 from fewlabel.formats.models.crfsuite_model import Cells, CrfsuiteModel
 from fewlabel.lattice.layout import (
+    DENSE_BUDGET,
     MAX_LABELS,
-    SPARE,
+    compact_table,
     dense_table,
     make_layout,
     nonzero_cells,
     put_cells,
-    thrifty_table,
 )
 from fewlabel.runtime.arrays import I64, aligned_zeros, offsets
 from fewlabel.runtime.errors import InputError
@@ -116,7 +116,7 @@ def to_crfpp(model: Parameters, order: I64) -> CrfppModel:
 
 def from_crfsuite(model: CrfsuiteModel) -> Parameters:
     n_labels, scheme = len(model.labels), _scheme_of(model.labels)
-    nodes = thrifty_table(model.attributes.size, n_labels, model.states.cells, SPARE)
+    nodes = compact_table(model.attributes.size, n_labels, model.states.cells, DENSE_BUDGET)
     layout = make_layout(dense_table(n_labels, n_labels), nodes)
     weights = aligned_zeros(layout.size)
     put_cells(layout.nodes, weights, *model.states)

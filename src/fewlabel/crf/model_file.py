@@ -81,7 +81,7 @@ def _read_side(arrays: Arrays, side: str, n_labels: int) -> tuple[Vocabulary, Ta
     return Vocabulary(keys, Strings(names, name_starts)), table
 
 
-def is_texts(value: Any) -> bool:
+def is_string_list(value: Any) -> bool:
     return isinstance(value, list) and all(isinstance(each, str) for each in value)
 
 
@@ -91,11 +91,12 @@ def from_bytes(data: U8, name: str) -> tuple[Parameters, dict[str, Any]]:
         raise InputError(f"{name}: this model classifies whole texts; use `fewlabel classify`")
     labels, lists = description["labels"], description["word_lists"]
     require(
-        is_texts(labels) and 0 < len(set(labels)) == len(labels) <= MAX_LABELS,
+        is_string_list(labels) and 0 < len(set(labels)) == len(labels) <= MAX_LABELS,
         "its labels are invalid",
     )
     require(
-        all(map(is_texts, [description["template"], *lists.values()])), "its template is invalid"
+        all(map(is_string_list, [description["template"], *lists.values()])),
+        "its template is invalid",
     )
     scheme, constrained = SCHEMES[description["scheme"]], bool(description["constrained"])
     lines = [parse_line(line, f"{name}, its template") for line in description["template"]]
@@ -118,7 +119,7 @@ def from_bytes(data: U8, name: str) -> tuple[Parameters, dict[str, Any]]:
         )
         model = replace(model, encoder=Encoder(str(encoder), str(identity), projection))
     tokeniser = Tokeniser(**description["tokeniser"])
-    are_strings = is_texts(tokeniser.words) and is_texts(tokeniser.glue)
+    are_strings = is_string_list(tokeniser.words) and is_string_list(tokeniser.glue)
     require(
         are_strings and all(len(context) == 3 for context in tokeniser.glue),
         "its tokeniser settings are invalid",

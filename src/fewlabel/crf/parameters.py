@@ -13,7 +13,7 @@ from fewlabel.features.encoder import Encoder, with_vectors
 from fewlabel.features.expansion import Expander
 from fewlabel.features.template import Template
 from fewlabel.features.vocabulary import Vocabulary
-from fewlabel.lattice.layout import make_layout, nonzero_cells, put_cells, thrifty_table
+from fewlabel.lattice.layout import compact_table, make_layout, nonzero_cells, put_cells
 from fewlabel.lattice.types import Batch, Lattice, Layout, Table
 from fewlabel.runtime.arrays import F32, I32, I64, Flags, aligned_zeros
 from fewlabel.runtime.errors import InputError
@@ -93,8 +93,8 @@ class Parameters:
         node_rows, node_cells = _drop_empty_rows(node_cells, n_labels, 0)
         edge_rows, edge_cells = _drop_empty_rows(edge_cells, n_labels**2, 1)
         layout = make_layout(
-            thrifty_table(len(edge_rows) * n_labels, n_labels, edge_cells),
-            thrifty_table(len(node_rows), n_labels, node_cells),
+            compact_table(len(edge_rows) * n_labels, n_labels, edge_cells),
+            compact_table(len(node_rows), n_labels, node_cells),
             legal_moves(self.scheme, self.labels, self.constrained),
         )
         weights = aligned_zeros(layout.size)

@@ -9,7 +9,7 @@ from dataclasses import replace
 from fewlabel.distributed.connection import connect
 from fewlabel.distributed.data import DistributedData
 from fewlabel.distributed.shard import Shard
-from fewlabel.distributed.slicing import share_out, training_slices
+from fewlabel.distributed.slicing import divide_by_size, training_slices
 from fewlabel.distributed.worker_shards import WorkerShards
 from fewlabel.formats.arguments import is_path, paths_and_texts
 from fewlabel.rules.files import RuleSet
@@ -50,8 +50,8 @@ def _shares(inputs: Inputs, count: int) -> list[Inputs]:
             raw_documents=[own for own, is_found in unlabelled if is_found],
         )
         for labelled, unlabelled in zip(
-            share_out(slices, count, lambda own: own),
-            share_out(raw_slices, count, lambda pair: pair[0]),
+            divide_by_size(slices, count, lambda own: own),
+            divide_by_size(raw_slices, count, lambda pair: pair[0]),
             strict=True,
         )
     ]

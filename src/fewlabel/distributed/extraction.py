@@ -24,9 +24,9 @@ from fewlabel.distributed.connection import (
     reported,
     unpacked,
 )
-from fewlabel.distributed.slicing import SLICE_BYTES, cut_file, size_of, whole
+from fewlabel.distributed.slicing import SLICE_BYTES, cut_file, slice_size, whole
 from fewlabel.formats.annotations.json_lines import write_lines
-from fewlabel.formats.annotations.records import own_record
+from fewlabel.formats.annotations.records import fewlabel_record
 from fewlabel.formats.files import list_files, read_listed
 from fewlabel.formats.reading import Reading
 from fewlabel.formats.source import Slice, require_readable
@@ -57,7 +57,7 @@ class Extraction:
         found = Extractor.of(model.parameters, self.once, self.split, self.fixed).stream(
             documents, 1
         )
-        lines = b"".join(write_lines(found, own_record))
+        lines = b"".join(write_lines(found, fewlabel_record))
         repairs.report()
         return lines, errors
 
@@ -85,7 +85,7 @@ def _grouped(slices: Iterable[tuple[Slice, str]]) -> Iterator[Part]:
     size = 0
     for pair in slices:
         part.append(pair)
-        size += size_of(pair[0])
+        size += slice_size(pair[0])
         if size >= SLICE_BYTES or len(part) >= _FILES_A_PART:
             yield part
             part, size = [], 0
@@ -93,7 +93,7 @@ def _grouped(slices: Iterable[tuple[Slice, str]]) -> Iterator[Part]:
         yield part
 
 
-class Archive:
+class ClusterRun:
     """One run over files. Finished parts are kept beside the output until that is complete."""
 
     def __init__(
@@ -201,7 +201,7 @@ class Archive:
         by_file = itertools.groupby(self._results(job, parts), key=lambda pair: pair[0][0][1])
         return joined_files((done[0] for _, done in own) for _, own in by_file)
 
-    def __enter__(self) -> Archive:
+    def __enter__(self) -> ClusterRun:
         self._stack = contextlib.ExitStack()
         self._client = self._stack.enter_context(connect(self._scheduler))
         return self

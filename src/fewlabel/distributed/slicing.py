@@ -30,7 +30,7 @@ def whole(path: PathLike) -> Slice:
     return Slice(os.path.abspath(path), os.fspath(path), 0, sys.maxsize, 1)
 
 
-def size_of(piece: Slice) -> int:
+def slice_size(piece: Slice) -> int:
     """Return a slice's size in bytes. That of a whole gzip file is an estimate."""
     if piece.end < sys.maxsize:
         return piece.end - piece.start
@@ -47,8 +47,8 @@ def cut_file(path: PathLike, reading: Reading, columns: bool, size: int) -> Iter
     piece = whole(path)
     is_lines = not columns and detect(path, reading, "documents").is_splittable
     if piece.path.lower().endswith(".gz"):
-        size = max(size, size_of(piece) // _MOST_ZIPPED_SLICES)
-    if not (columns or is_lines) or size_of(piece) < 1.5 * size:
+        size = max(size, slice_size(piece) // _MOST_ZIPPED_SLICES)
+    if not (columns or is_lines) or slice_size(piece) < 1.5 * size:
         yield piece
         return
     start = at = 0
@@ -83,7 +83,7 @@ def training_slices(
             require_readable(path)
             files.append((path, False))
     size = max(
-        1 << 12, sum(size_of(whole(path)) for path, _ in files) // (shares * _SLICES_PER_SHARE)
+        1 << 12, sum(slice_size(whole(path)) for path, _ in files) // (shares * _SLICES_PER_SHARE)
     )
     for path, is_in_folder in files:
         columns = not is_in_folder and (
@@ -96,7 +96,7 @@ def training_slices(
             )
 
 
-def share_out[Item](
+def divide_by_size[Item](
     items: Iterable[Item], shares: int, slice_of: Callable[[Item], Slice]
 ) -> list[list[Item]]:
     """Divide items into shares of about equal size, giving each to the smallest so far."""
@@ -104,5 +104,5 @@ def share_out[Item](
     for item in items:
         least = sizes.index(min(sizes))
         groups[least].append(item)
-        sizes[least] += size_of(slice_of(item)) + 1
+        sizes[least] += slice_size(slice_of(item)) + 1
     return groups

@@ -9,7 +9,7 @@ import numpy as np
 
 from fewlabel.runtime.arrays import F32, I64, owners
 from fewlabel.runtime.errors import InputError, quote
-from fewlabel.text.folding import fold_all, for_many
+from fewlabel.text.folding import batched_transform, fold_all
 from fewlabel.text.tokens import MAX_VALUE, Column
 
 _DIGIT = re.compile(r"\d")
@@ -49,7 +49,7 @@ def _squeeze(pattern: str) -> str:
     return _REPEAT.sub(r"\1", pattern)
 
 
-_patterns = for_many(lambda text: text.translate(_CLASSES))
+_patterns = batched_transform(lambda text: text.translate(_CLASSES))
 
 
 def _share(text: str, is_counted: Callable[[str], bool], parts: int) -> str:
@@ -66,7 +66,7 @@ def _space_before(text: str) -> list[str]:
 PLAIN_TRANSFORMS: dict[str, Callable[[Sequence[str]], list[str]]] = {
     "fold": fold_all,
     "lower": lambda texts: list(map(str.lower, texts)),
-    "digits": for_many(functools.partial(_DIGIT.sub, "0")),
+    "digits": batched_transform(functools.partial(_DIGIT.sub, "0")),
     "pattern": _patterns,
     "shape": lambda texts: list(map(_squeeze, _patterns(texts))),
     "strip": lambda texts: list(map(str.strip, texts)),

@@ -132,13 +132,15 @@ FORMATS: tuple[Format, ...] = (
     *map(_columns, ("tabs", "spaces", "csv", "crfpp", "crfsuite", "mallet")),
     _json(
         "jsonl",
-        lambda out: json_lines.write_lines(out.documents, records.own_record),
+        lambda out: json_lines.write_lines(out.documents, records.fewlabel_record),
         ".jsonl",
         ".ndjson",
         recognise={"classes": lambda start: start.lines[0].startswith('{"')},
         write_records=lambda batch: json_lines.encoded_lines(batch),
     ),
-    _json("json", lambda out: json_lines.write_array(out.documents, records.own_record), ".json"),
+    _json(
+        "json", lambda out: json_lines.write_array(out.documents, records.fewlabel_record), ".json"
+    ),
     _json("doccano", lambda out: json_lines.write_lines(out.documents, records.doccano_record)),
     _json("prodigy", lambda out: json_lines.write_lines(out.documents, records.prodigy_record)),
     _json(

@@ -104,7 +104,7 @@ def labelled_items(data: Data, labels: Iterable[Sequence[str]] | None) -> list[A
     return require_sequences(items)
 
 
-def require_reading_acts(items: Sequence[Any], reading: Reading) -> None:
+def require_reading_options_apply(items: Sequence[Any], reading: Reading) -> None:
     """Refuse a reading option, such as `text_column`, that would affect none of these items."""
     if not any(isinstance(item, dict) for item in items):  # A dict obeys the options of JSON files.
         require_options_apply(list(filter(is_path, items)), reading, columns=True)

@@ -10,7 +10,7 @@ from fewlabel.formats.own_outputs import is_own_output
 from fewlabel.formats.source import read_bytes
 from fewlabel.runtime.errors import InputError
 from fewlabel.runtime.files import PathLike, require_distinct
-from fewlabel.runtime.inputs import output_identity, overwrite_error, peeking
+from fewlabel.runtime.inputs import output_identity, overwrite_error, untracked_reads
 from fewlabel.runtime.paths import file_identity
 from fewlabel.text.documents import Document
 from fewlabel.text.strings import as_array
@@ -20,7 +20,7 @@ def _may_be_replaced(path: str) -> bool:
     """Return whether a file is empty, or is a result or model from an earlier run."""
     if not os.path.getsize(path) or is_own_output(path):
         return True
-    with peeking():
+    with untracked_reads():
         return container.is_container(as_array(next(read_bytes(path), b"")))
 
 

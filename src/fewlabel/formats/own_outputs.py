@@ -21,7 +21,7 @@ from fewlabel.formats.reading import Reading
 from fewlabel.formats.source import GZIP, read_bytes, read_utf8
 from fewlabel.formats.tables import sheets
 from fewlabel.runtime.files import PathLike
-from fewlabel.runtime.inputs import is_standard_output, output_identity, peeking
+from fewlabel.runtime.inputs import is_standard_output, output_identity, untracked_reads
 lazy from fewlabel.formats.tables.excel_file import excel_sheets
 
 _ATTRIBUTE = "user.fewlabel.output"
@@ -122,7 +122,7 @@ def is_own_output(path: PathLike) -> bool:
     if is_marked(name):
         return True
     try:
-        with peeking():
+        with untracked_reads():
             return _has_own_content(name)
     except Exception:  # A damaged file is not ours, and its reader will say what is wrong.
         return False

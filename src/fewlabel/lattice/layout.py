@@ -25,7 +25,7 @@ from fewlabel.runtime.arrays import (
 MAX_LABELS = 2000
 # A table may always have this many weights in dense rows. That takes a few megabytes, and makes the
 # common features fast.
-SPARE = 1 << 21
+DENSE_BUDGET = 1 << 21
 
 _NO_LABELS = np.empty(0, np.uint16)
 _NO_ROWS = np.zeros(1, np.int64)
@@ -59,7 +59,7 @@ def sparse_table(n_rows: int, n_labels: int, cells: I64, dense_rows: int) -> Tab
     return Table(0, n_labels, dense_rows, _pack_bits(present), starts, labels.astype(np.uint16))
 
 
-def thrifty_table(n_rows: int, n_labels: int, cells: I64, spare: int = 0) -> Table:
+def compact_table(n_rows: int, n_labels: int, cells: I64, spare: int = 0) -> Table:
     """Return a sparse table that stores its first, most used, rows densely within a budget.
 
     The budget is twice the number of cells, or `spare` weights if that is more. The first L rows

@@ -35,7 +35,7 @@ from fewlabel.runtime.errors import InputError
 from fewlabel.runtime.files import PathLike
 from fewlabel.text.alignment import place_spans
 from fewlabel.text.documents import Document, Repairs, batches
-from fewlabel.text.judgements import EDIT, IMPORT, Answer, Piece, add_up, gaps_in
+from fewlabel.text.judgements import EDIT, IMPORT, Answer, Piece, gaps_in, merge_answers
 from fewlabel.text.tokeniser import Tokeniser
 
 _DROPPED_KEYS = (GUESSED, EXPORTED, "tokens", "scheme", "columns")
@@ -189,7 +189,7 @@ class _PendingImport:
         ]:
             resulting = {
                 piece
-                for piece in add_up([answer, *on_page])
+                for piece in merge_answers([answer, *on_page])
                 if piece.label
                 and any(a < piece.end and piece.start < b for a, b in answer.stretches)
             }

@@ -39,7 +39,7 @@ def protecting_inputs() -> Iterator[None]:
         yield
 
 
-def peeking() -> contextlib.AbstractContextManager[None]:
+def untracked_reads() -> contextlib.AbstractContextManager[None]:
     """Suspend tracking, so that a file opened only to detect its type is not an input."""
     return _using(None)
 

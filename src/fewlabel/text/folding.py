@@ -37,7 +37,7 @@ def fold(text: str) -> str:
     return _LATE_TONE.sub(lambda match: _MOVES.get(match[0], match[0]), text)
 
 
-def for_many(change: Callable[[str], str]) -> Callable[[Sequence[str]], list[str]]:
+def batched_transform(change: Callable[[str], str]) -> Callable[[Sequence[str]], list[str]]:
     """Turn a character-level string function into one that maps a list of texts in one call."""
 
     def change_all(texts: Sequence[str]) -> list[str]:
@@ -47,4 +47,4 @@ def for_many(change: Callable[[str], str]) -> Callable[[Sequence[str]], list[str
     return change_all
 
 
-fold_all = for_many(fold)
+fold_all = batched_transform(fold)

@@ -68,7 +68,7 @@ def word_rule(word: str, label: str) -> str:
     return f"{name} {_WORD_RULE_PERCENT}%: {_quoted(word)}"
 
 
-def add_up(answers: Iterable[Answer]) -> list[Piece]:
+def merge_answers(answers: Iterable[Answer]) -> list[Piece]:
     """Merge one document's answers into a sorted list of pieces that do not overlap.
 
     A later answer overrides an earlier one, and any answer overrides an import. If a later answer

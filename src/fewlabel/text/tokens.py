@@ -132,7 +132,7 @@ class Tokens:
         return Tokens(bounds, columns, lambda token: place(int(tokens[token])), attributes)
 
 
-def spread_sample(bounds: I64, max_tokens: int) -> I64:
+def even_sample(bounds: I64, max_tokens: int) -> I64:
     """Return the indices of evenly spaced sequences that have about `max_tokens` tokens in all."""
     fraction = min(1, max_tokens / max(1, int(bounds[-1] - bounds[0])))
     return np.flatnonzero(np.diff(np.floor(np.arange(len(bounds)) * fraction)))
@@ -149,7 +149,7 @@ class Corpus:
         return (
             self
             if len(self.tokens) <= max_tokens
-            else self.take(spread_sample(self.tokens.bounds, max_tokens))
+            else self.take(even_sample(self.tokens.bounds, max_tokens))
         )
 
     def take(self, chosen: I64) -> Corpus:

@@ -19,10 +19,10 @@ from fewlabel.rules.syntax import NOTHING, Rule, parse_rules
 from fewlabel.runtime.arrays import I32, I64, offsets, ranges
 from fewlabel.runtime.errors import quote
 from fewlabel.text.alignment import cover
-from fewlabel.text.judgements import IMPORT, Answer, add_up
+from fewlabel.text.judgements import IMPORT, Answer, merge_answers
 from fewlabel.text.schemes import EITHER, SCHEMES, UNKNOWN, Scheme
 from fewlabel.text.tokeniser import Segments, Tokeniser
-from fewlabel.text.tokens import Column, Corpus, Tokens, spread_sample
+from fewlabel.text.tokens import Column, Corpus, Tokens, even_sample
 from fewlabel.training.labels import known_part
 from fewlabel.training.spec import ModelSpec
 from fewlabel.training.training_set import TrainingSet
@@ -55,7 +55,7 @@ def project_segments(project: Project, tokeniser: Tokeniser) -> Segments:
 
 
 def project_clusters(spec: ModelSpec, text: Tokens, seed: int) -> ModelSpec:
-    return with_clusters(spec, [text.take(spread_sample(text.bounds, _CLUSTERED_TOKENS))], seed)
+    return with_clusters(spec, [text.take(even_sample(text.bounds, _CLUSTERED_TOKENS))], seed)
 
 
 def find_matches(tokens: Tokens, rules: Sequence[Rule]) -> tuple[I64, I64]:
@@ -97,7 +97,7 @@ class TokenAnswers:
         """Write into `ids` what all of one document's answers add up to."""
         low, high = segments.documents[document : document + 2]
         ids[low:high] = self.unknown
-        pieces, numbers, bounds = add_up(answers), self._numbers, segments.bounds
+        pieces, numbers, bounds = merge_answers(answers), self._numbers, segments.bounds
         placed = zip(cover(segments, document, pieces) if pieces else [], pieces, strict=True)
         for (first, end), piece in sorted(placed, key=lambda pair: pair[1].label is not None):
             if piece.label is None or not self._scheme.has_spans:

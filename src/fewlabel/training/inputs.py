@@ -13,7 +13,12 @@ from fewlabel.features.template import Template, parse_template, preset_template
 from fewlabel.formats.annotations.project import Project, is_project, read_project
 from fewlabel.formats.annotations.unopened import NOTE as UNOPENED
 from fewlabel.formats.arguments import Data, as_list, given_text, paths_and_texts
-from fewlabel.formats.labelled import Labelled, labelled_items, read_labelled, require_reading_acts
+from fewlabel.formats.labelled import (
+    Labelled,
+    labelled_items,
+    read_labelled,
+    require_reading_options_apply,
+)
 from fewlabel.rules.files import (
     RuleSet,
     load_rules,
@@ -209,7 +214,7 @@ def _require_reading_applies(options: TrainOptions, labelled: list[Any]) -> None
     raw = [] if options.unlabelled is None else paths_and_texts(options.unlabelled)
     items = [*labelled, *([] if options.dev is None else as_list(options.dev))]
     items += [item for item in raw if not isinstance(item, str)]
-    require_reading_acts(items, options.reading)
+    require_reading_options_apply(items, options.reading)
 
 
 def read_text(inputs: Inputs, spec: ModelSpec | None = None, is_share: bool = False) -> Text:

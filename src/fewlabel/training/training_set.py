@@ -16,7 +16,7 @@ from fewlabel.rules.syntax import NOTHING
 from fewlabel.runtime.arrays import F32, F64, I64, Flags
 from fewlabel.runtime.errors import InputError
 from fewlabel.text.schemes import UNKNOWN
-from fewlabel.text.tokens import Column, Corpus, Tokens, spread_sample
+from fewlabel.text.tokens import Column, Corpus, Tokens, even_sample
 from fewlabel.training.features import Indexed, blank_model, index_features
 from fewlabel.training.fit import Fitter
 from fewlabel.training.label_counts import CountedText, LabelCounts
@@ -82,7 +82,7 @@ class TrainingSet:
         """Keep the labelled sequences, and about this many raw tokens, sampled evenly."""
         if raw_tokens >= self.counts.raw_tokens:
             return self
-        raw: I64 = spread_sample(self.batch.bounds[self.n_labelled :], raw_tokens)
+        raw: I64 = even_sample(self.batch.bounds[self.n_labelled :], raw_tokens)
         chosen = np.concatenate((np.arange(self.n_labelled), self.n_labelled + raw))
         tokens = self.tokens.take(chosen)
         return replace(

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fewlabel.crf.parameters import Parameters, legal_moves
-from fewlabel.lattice.layout import SPARE, dense_table, make_layout, thrifty_table
+from fewlabel.lattice.layout import DENSE_BUDGET, compact_table, dense_table, make_layout
 from fewlabel.lattice.types import Batch, Features, Masks, Table
 from fewlabel.runtime.arrays import I64, Integers, owners, ranges
 
@@ -77,8 +77,8 @@ def observed_tables(batch: Batch, gold: Masks, shape: Shape) -> tuple[Table, Tab
         seen = cells_at(batch.edges, *labelled_pairs(batch.bounds, gold, n_labels), square)
         edge_cells = np.concatenate((edge_cells, square + distinct(seen)))
     return (
-        thrifty_table((n_edges + 1) * n_labels, n_labels, edge_cells, SPARE),
-        thrifty_table(n_nodes, n_labels, node_cells, SPARE),
+        compact_table((n_edges + 1) * n_labels, n_labels, edge_cells, DENSE_BUDGET),
+        compact_table(n_nodes, n_labels, node_cells, DENSE_BUDGET),
     )
 
 

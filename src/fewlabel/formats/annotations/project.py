@@ -18,7 +18,7 @@ from typing import Any
 from fewlabel.runtime.errors import InputError
 from fewlabel.runtime.files import PathLike
 from fewlabel.text.documents import Document, Span
-from fewlabel.text.judgements import Answer, Piece, add_up, gaps_in, spans_in
+from fewlabel.text.judgements import Answer, Piece, gaps_in, merge_answers, spans_in
 
 FILE = "project.sqlite"
 VERSION = 1
@@ -126,7 +126,9 @@ class Project:
         answers = defaultdict(list)
         for answer in self.answers.values():
             answers[answer.document].append(answer)
-        known = {number: pieces for number, rows in answers.items() if (pieces := add_up(rows))}
+        known = {
+            number: pieces for number, rows in answers.items() if (pieces := merge_answers(rows))
+        }
         if not self.has_classes:
             return known
         by_text = {self.documents[number].text: pieces for number, pieces in known.items()}

@@ -245,7 +245,7 @@ def _span_record(span: Span) -> dict[str, Any]:
     return record
 
 
-def own_record(document: Document) -> dict[str, Any]:
+def fewlabel_record(document: Document) -> dict[str, Any]:
     """Return a document as a record of fewlabel's own JSON Lines."""
     record = {"id": document.id, **document.extra, "text": document.text}
     if document.spans is not None:
@@ -258,14 +258,14 @@ def own_record(document: Document) -> dict[str, Any]:
 
 
 def doccano_record(document: Document) -> dict[str, Any]:
-    record = own_record(document)
+    record = fewlabel_record(document)
     if record.pop("spans", None) is not None:
         record["label"] = [list(span[:3]) for span in document.spans or ()]
     return record
 
 
 def prodigy_record(document: Document) -> dict[str, Any]:
-    record = own_record(document)
+    record = fewlabel_record(document)
     if document.spans is not None and not is_guessed(document):
         record["answer"] = "accept"
     if record.get("tokens") and not isinstance(record["tokens"][0], dict):
@@ -285,7 +285,7 @@ def is_guessed(document: Document) -> bool:
 
 def label_studio_record(document: Document) -> dict[str, Any]:
     """Return a Label Studio task. A model's spans are predictions, so they count as unfinished."""
-    data = {k: v for k, v in own_record(document).items() if k not in ("spans", GUESSED)}
+    data = {k: v for k, v in fewlabel_record(document).items() if k not in ("spans", GUESSED)}
     if document.spans is None:
         return {"data": data}
     results = [

@@ -16,7 +16,7 @@ from fewlabel.project.learner import Learner
 from fewlabel.project.session import Session
 from fewlabel.rules.syntax import NOTHING
 from fewlabel.runtime.errors import InputError
-from fewlabel.text.judgements import CHECK, QUESTION, WORD, Answer, Piece, add_up
+from fewlabel.text.judgements import CHECK, QUESTION, WORD, Answer, Piece, merge_answers
 from fewlabel.text.spans import find_spans
 from fewlabel.web.views import View
 
@@ -58,7 +58,7 @@ def _passage(session: Session, document: int, low: int, high: int, guess: bool) 
     known = learner.loop.label_ids[low:high] < learner.loop.unknown
     taken, spans = known.copy(), list[View]()
     for source, candidates in (
-        ("answer", as_tokens(add_up(session.answers_of.get(document, ())))),
+        ("answer", as_tokens(merge_answers(session.answers_of.get(document, ())))),
         ("import", as_tokens(session.project.guesses.get(document, [])) if guess else []),
         ("model", _predicted_spans(learner, low, high) if guess else []),
     ):
