@@ -8,7 +8,7 @@ import typer
 from samples import as_columns, as_documents, as_lines, make_sentences
 
 from fewlabel import InputError
-from fewlabel.cli.commands import app
+from fewlabel.cli.commands import make_app
 from fewlabel.cli.train import summarise
 from fewlabel.optimize.control import Stopped
 from fewlabel.project.opening import open_project
@@ -27,7 +27,7 @@ def commands_of(group, prefix=""):
             yield prefix + name, {each.name: each for each in command.params}
 
 
-COMMANDS = dict(commands_of(typer.main.get_command(app)))
+COMMANDS = dict(commands_of(typer.main.get_command(make_app())))
 
 
 def listed(command, option):
@@ -42,7 +42,7 @@ def call(tmp_path, monkeypatch, write, model, sentences):
     write("a.tsv", as_columns(sentences[:20]))
     write("a.jsonl", as_lines(as_documents(make_sentences(5, seed=1))))
     write("a.csv", "text,kind\ngood,A\nbad,B\n")
-    return lambda line: app(line.split(), standalone_mode=False)
+    return lambda line: make_app()(line.split(), standalone_mode=False)
 
 
 def test_a_shared_option_has_one_default_in_every_command():

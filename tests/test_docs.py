@@ -10,7 +10,7 @@ import typer
 from samples import as_columns, as_documents, as_lines, make_questions, make_sentences
 
 import fewlabel
-from fewlabel.cli.commands import app
+from fewlabel.cli.commands import make_app
 from fewlabel.formats.reading import Reading
 from fewlabel.runtime.options import declared_options
 from fewlabel.training.options import TrainOptions
@@ -114,7 +114,7 @@ def test_links_lead_somewhere(page):
     ],
 )
 def test_options_have_the_same_names_and_defaults_in_python(command, function):
-    found = typer.main.get_command(app)
+    found = typer.main.get_command(make_app())
     for word in command.split():
         found = found.commands[word]
     keywords = (

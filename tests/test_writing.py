@@ -17,7 +17,7 @@ from samples import TEMPLATE
 import fewlabel
 from fewlabel import Document, InputError, Span
 from fewlabel.cli import crf_learn, crf_test
-from fewlabel.cli.main import app
+from fewlabel.cli.commands import make_app
 from fewlabel.compat import pycrfsuite
 from fewlabel.formats.tables import excel_writer
 from fewlabel.runtime import files
@@ -32,7 +32,7 @@ def command(line):
     """Run a command in this process."""
     program, *arguments = line.split()
     if program not in ("crf_learn", "crf_test"):
-        return app(line.split(), standalone_mode=False)
+        return make_app()(line.split(), standalone_mode=False)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(sys, "argv", [program, *arguments])
         return crf_learn._learn() if program == "crf_learn" else crf_test._test()

@@ -116,7 +116,7 @@ def annotate(
     held_out = read_test(test, store.project, reading) if test else None
     log.info("Reading the text…")
     session = Session(
-        store, SessionOptions(strategy, context, encoder, held_out is None, threads or 0, seed)
+        store, SessionOptions(strategy, context, encoder, held_out is None, threads, seed)
     )
     curve = Curve(session, held_out)
     threading.Thread(target=curve.keep_updated, daemon=True).start()

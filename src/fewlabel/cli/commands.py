@@ -1,11 +1,13 @@
 """The Typer application that holds every command of the `fewlabel` program."""
 
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
 import fewlabel
-from fewlabel.cli import (
+from fewlabel.runtime.inputs import protecting_inputs
+lazy from fewlabel.cli import (
     annotate,
     classify,
     convert,
@@ -21,34 +23,28 @@ from fewlabel.cli import (
     tag,
     train,
 )
-from fewlabel.runtime.inputs import protecting_inputs
 
 # Other commands may not overwrite a file that they have read. Servers are exempt, because they run
 # for days and their temporary files come and go.
 _SERVERS = ("annotate", "serve")
 
-# Help is plain text, because importing Rich would take longer than all the rest of `--help`.
-app = typer.Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+# Each is behind a lambda, so that running one command loads no other.
+_COMMANDS: frozendict[str, Callable[[], Callable[..., None] | typer.Typer]] = frozendict(
+    demo=lambda: demo.demo,
+    train=lambda: train.train,
+    tag=lambda: tag.tag,
+    extract=lambda: extract.extract,
+    eval=lambda: evaluate.evaluate,
+    score=lambda: score.score,
+    inspect=lambda: inspect.inspect,
+    rules=lambda: rules.app,
+    annotate=lambda: annotate.annotate,
+    simulate=lambda: simulate.simulate,
+    classify=lambda: classify.app,
+    serve=lambda: serve.serve,
+    convert=lambda: convert.convert,
+    presets=lambda: presets.presets,
 )
-app.command("demo")(demo.demo)
-app.command("train")(train.train)
-app.command("tag")(tag.tag)
-app.command("extract")(extract.extract)
-app.command("eval")(evaluate.evaluate)
-app.command("score")(score.score)
-app.command("inspect")(inspect.inspect)
-app.add_typer(rules.app, name="rules")
-app.command("annotate")(annotate.annotate)
-app.command("simulate")(simulate.simulate)
-app.add_typer(classify.app, name="classify")
-app.command("serve")(serve.serve)
-app.command("convert")(convert.convert)
-app.command("presets")(presets.presets)
 
 
 def _show_version(wanted: bool) -> None:
@@ -57,7 +53,6 @@ def _show_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _options(
     context: typer.Context,
     version: Annotated[
@@ -70,3 +65,22 @@ def _options(
     """
     if context.invoked_subcommand not in _SERVERS:
         context.with_resource(protecting_inputs())
+
+
+def make_app(wanted: str | None = None) -> typer.Typer:
+    """Return the application with just the `wanted` command, or with all if none has that name."""
+    # Help is plain text, because importing Rich would take longer than all the rest of `--help`.
+    app = typer.Typer(
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+        callback=_options,
+    )
+    for name in [wanted] if wanted in _COMMANDS else _COMMANDS:
+        if isinstance(command := _COMMANDS[name](), typer.Typer):
+            app.add_typer(command, name=name)
+        else:
+            app.command(name)(command)
+    return app

@@ -19,11 +19,11 @@ from fewlabel.formats.annotations.json_lines import encoded, json_records
 from fewlabel.formats.annotations.records import RecordReader
 from fewlabel.formats.arguments import is_missing
 from fewlabel.formats.files import read_documents
+from fewlabel.formats.headers import plain_name
 from fewlabel.formats.pieces import whole_lines
 from fewlabel.formats.reading import Reading
 from fewlabel.formats.source import STANDARD_INPUT, name_of, read_utf8
 from fewlabel.formats.tables import sheets
-from fewlabel.formats.tables.rows import plain_name
 from fewlabel.runtime.errors import InputError, quote
 from fewlabel.runtime.files import PathLike, is_standard_output, require_writable, write_all
 from fewlabel.text.documents import Document, Repairs

@@ -11,7 +11,7 @@ class SessionOptions(NamedTuple):
     context: int = CONTEXT
     encoder: PathLike | None = None
     checks: bool = True  # Whether to hold out random sentences to score the model on.
-    threads: int = 0
+    threads: int | None = None
     seed: int = 0
 
     @property

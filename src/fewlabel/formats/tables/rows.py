@@ -7,8 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from fewlabel.formats.csv_rows import choose_delimiter, read_rows
-from fewlabel.formats.headers import MAX_NAME_LENGTH, is_data, named_columns
-from fewlabel.formats.headers import plain_name as plain_name
+from fewlabel.formats.headers import MAX_NAME_LENGTH, is_data, named_columns, plain_name
 from fewlabel.formats.pieces import whole_lines
 from fewlabel.formats.reading import Reading
 from fewlabel.formats.source import name_of, read_utf8
