@@ -1,4 +1,7 @@
-"""The text that questions are drawn from, with its features built once for every retraining."""
+"""The active-learning pool: the corpus from which tokens are chosen for annotation.
+
+Its features are built once, and reused each time that the model is retrained.
+"""
 
 import abc
 import functools

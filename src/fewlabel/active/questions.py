@@ -1,4 +1,6 @@
-"""The types for a question, and for the state that a strategy chooses questions from."""
+"""Data types for active learning: a question to put to an annotator, and the state that a query
+strategy chooses questions from.
+"""
 
 from collections.abc import Collection
 from typing import NamedTuple

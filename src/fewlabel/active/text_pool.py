@@ -1,6 +1,6 @@
-"""The pool of a class project: whole texts to ask about, and the classifier's SVM to rank them.
+"""The active-learning pool for classification: whole texts, ranked by the classifier's SVM.
 
-The question loop works on lattices, so each text is presented as a sequence of one token.
+The active-learning loop works on lattices, so each text is presented as a sequence of one token.
 """
 
 from collections.abc import Sequence

@@ -1,1 +1,1 @@
-"""Public functions that join several packages, such as `fewlabel.train` and `fewlabel.load`."""
+"""The high-level Python API: `fewlabel.train`, `load`, `extract` and the tools for rules."""

@@ -1,7 +1,7 @@
-"""Lets a firm rule set a text's class outright when it has too few matches to be learned.
+"""Lets a reliable rule override the classifier, if the rule matched too few texts to be learned.
 
-A firm rule is one that claims to be right at least 90% of the time. Rule k is feature k of the
-texts.
+A firm rule is one that claims to be right at least 90% of the time. In the feature arrays, the
+feature numbered k marks the texts that rule k matches.
 """
 
 from collections.abc import Sequence

@@ -1,9 +1,9 @@
 """Trains one-against-all linear SVMs, for all classes in the same passes over the texts.
 
 The method is LIBLINEAR's dual coordinate descent for the squared hinge loss (Hsieh et al., 2008),
-with a feature's weights for all classes in one SIMD vector. A text's vector is the scales of its
-features, normalised to length 1, followed by its dense features. docs/benchmarks.md compares it
-with scikit-learn's `LinearSVC`.
+with a feature's weights for all classes in one SIMD vector. A text's vector has an IDF-like scale
+for each of its features, normalised to length 1, followed by its dense features.
+docs/benchmarks.md compares it with scikit-learn's `LinearSVC`.
 """
 
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""The commands that help to write rules: `fewlabel rules check`, `suggest` and `pack`."""
+"""The `fewlabel rules` commands: check rules on a text, suggest some, or print a bundled set."""
 
 from pathlib import Path
 from typing import Annotated, Any

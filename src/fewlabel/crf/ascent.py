@@ -1,4 +1,5 @@
-"""Accelerated stochastic dual coordinate ascent, the fastest solver without edge features.
+"""Accelerated stochastic dual coordinate ascent, the fastest solver for models whose transition
+weights do not depend on the input.
 
 Each pass works on a better-conditioned problem, with a proximal term that pulls the weights towards
 a centre. That keeps the dual steps long for any C, and supplies the strong convexity that L1 lacks.

@@ -1,8 +1,8 @@
 """Objective terms for unlabelled text: generalized expectation and entropy regularisation.
 
 Generalized expectation (Mann and McCallum, 2008) penalises label proportions that miss their
-targets. Entropy regularisation (Jiao et al., 2006) penalises uncertain predictions. The gradient of
-their sum is the covariance of the feature counts with a single `Direction`.
+targets. Entropy regularisation (Jiao et al., 2006) penalises uncertain predictions. One covariance
+pass of the lattice gives the gradient of their sum, however many targets there are.
 """
 
 from collections.abc import Sequence

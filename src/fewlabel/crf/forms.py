@@ -1,4 +1,6 @@
-"""Decoding constraints for forms: fixed or rejected spans, and fields that occur at most once."""
+"""Constrained decoding for extraction: spans that the user has fixed or rejected, and types that a
+document has at most once.
+"""
 
 from collections.abc import Collection, Sequence
 

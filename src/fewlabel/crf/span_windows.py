@@ -1,4 +1,8 @@
-"""Expresses a span as windows of label masks, so that the lattice can give its probability."""
+"""Computes a span's confidence: the probability that its tokens have exactly its labels.
+
+A window is a run of tokens with the labels allowed at each. It covers the span and, where the label
+scheme needs it, a neighbour that shows where the span ends.
+"""
 
 from collections.abc import Sequence
 

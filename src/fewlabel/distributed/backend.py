@@ -1,4 +1,7 @@
-"""The training backend for `--scheduler`: every worker runs the local backend's steps."""
+"""Reads and indexes a training corpus on a Dask cluster, for `train --scheduler`.
+
+Each worker runs the functions that `training.data.LocalBackend` runs, on its share of the files.
+"""
 
 import contextlib
 import functools

@@ -1,6 +1,6 @@
-"""Recognising fewlabel's own results, so that a folder search does not take them for documents.
+"""Recognising fewlabel's own output files, so that a folder search does not read them as input.
 
-Tables, pages and JSON are known by their content. Token columns, brat folders and pictures look
+Tables, HTML and JSON are known by their content. Token columns, brat folders and plots look
 like anyone's, so on Linux results are also marked with an extended attribute. A result that a
 person has since labelled counts as an input again.
 """

@@ -1,4 +1,4 @@
-"""Regrouping blocks of text from a file into whole lines, or whole sequences of tokens.
+"""Re-cuts the chunks read from a file at line or sequence ends, so that each can be parsed alone.
 
 In a file of token columns, an empty line ends each sequence.
 """

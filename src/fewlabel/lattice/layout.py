@@ -1,4 +1,6 @@
-"""Builds weight layouts and label masks, and reads and writes individual weights.
+"""Maps (feature, label) pairs to places in the weight array, and builds masks of allowed labels.
+
+A `Table` has a row of weights for each feature.
 
 A cell is one (row, label) pair of a `Table`, numbered `row * L + label` for L labels.
 """

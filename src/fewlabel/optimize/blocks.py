@@ -1,4 +1,6 @@
-"""L-BFGS vectors with a block-diagonal preconditioner that is re-estimated during the run.
+"""L-BFGS's vector operations with a block-diagonal preconditioner, for badly scaled features.
+
+A block is the weights of one such feature. Its Hessian is measured again during the run.
 
 The device's kernels support only a diagonal preconditioner, which is set to 0 for the weights in
 blocks. Those weights are few, so their part of each step is computed here, on the host in float64.

@@ -1,1 +1,1 @@
-"""Annotation projects: the store, imports and exports, and the session behind the page."""
+"""The back end of the annotation page: a project's database, imports, exports and retraining."""

@@ -1,4 +1,5 @@
-"""Matches imported rows to the rows of a classification project, and reads each row's class.
+"""Importing a table of texts into a classification project: which of the project's texts each
+imported row stands for, and which class the row gives it.
 
 Every row is a document, even if its text repeats another's, so that an export gives them all back.
 """

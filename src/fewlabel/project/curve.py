@@ -1,9 +1,9 @@
 """Computes a project's learning curve: the model's F1 against the number of answers.
 
-The curve is scored on a test file or on random checks. The questions that the model chose are
-harder than ordinary text, so they are never used. Each point is a new model, trained on the first
-N answers without the checked sentences. All points are therefore scored on the same checks, and
-changing an answer changes every later point.
+The curve is scored on a test file, or on checks: random sentences that the annotator labels whole.
+The questions that the model chose are harder than ordinary text, so they are never used. Each point
+is a new model, trained on the first N answers without the checked sentences. All points are
+therefore scored on the same checks, and changing an answer changes every later point.
 """
 
 import time

@@ -1,1 +1,1 @@
-"""The rule language: its syntax, matching, bundled packs, checking and suggesting."""
+"""A pattern language for labelling text by rules: its parser, matcher and bundled rule sets."""

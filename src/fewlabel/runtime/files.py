@@ -1,4 +1,6 @@
-"""Safe output. Files are written atomically and privately, and never over an input or a project."""
+"""Safe output: files are written atomically, readable by their owner alone, and never over an input
+or an annotation project's database.
+"""
 
 import contextlib
 import gzip

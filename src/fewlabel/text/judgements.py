@@ -1,4 +1,4 @@
-"""An annotator's answers about ranges of text, and how they merge into a document's labels."""
+"""An annotator's answers, each of which labels some ranges of a document, and how they merge."""
 
 import bisect
 from collections.abc import Iterable, Sequence

@@ -1,4 +1,8 @@
-"""A person's answers as supervision: from stretches of a project's text to masks on its tokens."""
+"""Turns the annotations made on the annotation page into training labels.
+
+An answer labels a range of characters, and leaves the rest of its document unknown. Each token gets
+a mask: the set of labels that the answers allow it.
+"""
 
 import functools
 import itertools

@@ -1,4 +1,6 @@
-"""The interface behind which a training text is held, in this process or on a cluster."""
+"""The interface through which training methods use a corpus, whether it is in this process or split
+over a cluster.
+"""
 
 from collections.abc import Sequence
 from typing import Protocol

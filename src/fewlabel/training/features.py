@@ -1,4 +1,4 @@
-"""Numbering the features of a training text, and making a model that lacks only its weights."""
+"""Builds the feature vocabulary of a training corpus, and an untrained model that uses it."""
 
 from collections.abc import Callable
 from typing import NamedTuple

@@ -1,4 +1,7 @@
-"""Making a trained model obey the firm rules that its training text could not teach it."""
+"""Sets a trained model's weights so that it follows rules that were too rare to be learned.
+
+This applies to firm rules, which claim to be right at least 90% of the time.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace

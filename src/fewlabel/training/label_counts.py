@@ -1,4 +1,4 @@
-"""The first pass over a training text: which labels it has, and where the rules match in it."""
+"""The first pass over a training corpus: which labels it has, and where the user's rules match."""
 
 from dataclasses import replace
 from typing import NamedTuple

@@ -1,7 +1,7 @@
-"""The sources of supervision: labels, rules, and a model's own view of raw text.
+"""One class for each kind of training signal: labels, rules, pseudo-labels and entropy.
 
-Each is a small value with one method, `term`, which gives its part of the objective on a training
-set: masks for the likelihood to fit, or a further loss. A cluster sends the value to its workers.
+Each has one method, `term`, which gives its part of the objective on a training set: label masks
+for the likelihood to fit, or a further loss. Instances are small, so a cluster can send them.
 """
 
 from dataclasses import dataclass

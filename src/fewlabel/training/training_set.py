@@ -1,4 +1,4 @@
-"""A text held in this process as feature arrays, with its labels and its rule matches."""
+"""A training corpus in memory, as feature arrays with its labels and its rule matches."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace

@@ -1,4 +1,8 @@
-"""Labelling raw text in part, from the firm rules and from what looks like no entity."""
+"""Weak labels for an unlabelled corpus, from the rules that claim to be at least 90% right.
+
+Matched tokens get the rule's label. Tokens with no capital and no link to a match get O, and the
+rest stay unknown.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple

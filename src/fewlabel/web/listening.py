@@ -1,4 +1,4 @@
-"""Starts a server: reads its token, opens its socket, and runs its application under Uvicorn."""
+"""Starts a server: reads its access token, opens its socket, and runs it under Uvicorn."""
 
 import os
 import socket

@@ -1,1 +1,1 @@
-"""Formats of annotated documents: JSON from fewlabel and other tools, brat, TREC and projects."""
+"""Formats of documents with labelled spans: annotation tools' exports, and our own database."""

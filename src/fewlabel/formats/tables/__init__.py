@@ -1,1 +1,1 @@
-"""Readers and writers for CSV and Excel files that have a text or a result in each row."""
+"""Reading and writing CSV and Excel files, with a text or an extracted entity in each row."""

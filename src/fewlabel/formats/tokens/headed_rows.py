@@ -1,4 +1,4 @@
-"""Cutting token columns into a grid when their header shows that some must be moved or left out."""
+"""Parses a file of token columns whose header shows that columns must be reordered or dropped."""
 
 from dataclasses import replace
 

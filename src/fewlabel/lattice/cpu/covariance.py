@@ -1,4 +1,7 @@
-"""The covariance of feature counts with a `Direction`: the gradient of its expected value.
+"""The gradient for generalized expectation and entropy regularisation, on the CPU.
+
+A `Direction` gives a value to each label and transition of a path. The gradient of the path's
+expected value is its covariance with the feature counts, which one extra pass computes.
 
 The posterior is a Markov chain with transitions q[t, i, j] = p(y[t] = j | y[t - 1] = i). Let
 d[t, i, j] be the direction's value on that transition. A backward pass computes the expected sum of

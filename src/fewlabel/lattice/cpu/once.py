@@ -1,4 +1,4 @@
-"""Viterbi decoding of a record in which certain span types may occur at most once.
+"""Viterbi decoding of a document's sequences together, with at most one span of certain types.
 
 A state is a label together with a bit set of the limited types that have occurred so far.
 """

@@ -1,4 +1,6 @@
-"""The covariance pass on the GPU. See `lattice.cpu.covariance` for the recurrences.
+"""The gradient for generalized expectation and entropy regularisation, on the GPU.
+
+See `lattice.cpu.covariance` for the recurrences.
 
 It always uses the log-space posterior from `exact`.
 """
