@@ -42,7 +42,7 @@ def test_the_saved_spans_are_those_on_the_screen(start, visit, write, tmp_path):
     text = "gặp Lê Văn An Bình ở nhà"
     guess = {"start": 4, "end": 18, "label": "PER", "score": 0.9}
     path = write("a.jsonl", as_lines([{"text": text, "spans": [guess]}]))
-    page = visit(start("annotate", "p", path, "--context", "1"))
+    page = visit(server := start("annotate", "p", path, "--context", "1"))
     expect(marks(page)).to_have_text(["Lê Văn An Bình"])
     press(page, "ArrowUp", "ArrowRight")
     expect(marks(page)).to_have_text(["Lê Văn An Bình"])
@@ -50,6 +50,26 @@ def test_the_saved_spans_are_those_on_the_screen(start, visit, write, tmp_path):
     expect(marks(page)).to_have_count(0)
     press(page, "Enter")
     assert saved_spans(tmp_path / "p") == [[]]
+
+    # A guess that grows while marks are unsaved adds no words to them.
+    def import_guess(start, end):
+        spans = [guess | {"start": start, "end": end}]
+        other = visit(server)
+        click(other, "[data-tab=files]")
+        upload(other, write("b.jsonl", as_lines([{"text": "bắt Vũ Thị Mai về", "spans": spans}])))
+        other.close()
+
+    server.api("undo", id=server.api("history")["rows"][0]["id"], who="a")
+    server.api("undo_import")
+    import_guess(0, 3)
+    page.reload()
+    expect(page.locator("#question")).to_be_visible()
+    press(page, "1", "ArrowDown")
+    passage = page.inner_html(".passage")
+    import_guess(0, 17)
+    page.reload()
+    expect(page.locator("#question")).to_be_visible()
+    assert page.inner_html(".passage") == passage
 
 
 def test_a_tab_writes_only_into_the_project_that_it_shows(start, visit, write, tmp_path):
@@ -116,6 +136,19 @@ def test_a_second_click_or_a_held_key_does_nothing(asking):
     )
     press(page, "Enter")
     assert len(server.api("history")["rows"]) == 3
+
+    # Two quick clicks that the browser counts apart, as it does if the pointer moves.
+    page.evaluate(
+        """async () => {
+          const click = () => document.querySelectorAll(".controls button")[1]
+            .dispatchEvent(new MouseEvent("click", { detail: 1 }));
+          const second = new Promise((resolve) => setTimeout(() => resolve(click()), 450));
+          click();
+          await second;
+        }"""
+    )
+    expect(page.locator("body[aria-busy]")).to_have_count(0)
+    assert len(server.api("history")["rows"]) == 4
 
 
 def test_marks_stay_and_an_undo_shows_what_it_took_back(asking, tmp_path):

@@ -17,11 +17,12 @@ export async function documentScreen({ document: number, page = null, at = 0, fr
   const draft = findDraft(place);
   const seen = draft?.seen ?? view.revision;
   const editor = new Editor(view, whole, () => {
-    if (editor.isChanged) keepDraft({ ...place, seen, ...editor.result() });
+    if (editor.isChanged) keepDraft({ ...place, seen, ...editor.draft() });
     notify(null); // Close any notice, because its buttons refer to the marks before this change.
     draw();
   });
   if (draft) editor.restore(draft);
+  editor.isChanged = Boolean(draft);
   let isNew = true;
 
   const reopen = (changes = {}) => () =>

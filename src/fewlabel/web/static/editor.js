@@ -35,8 +35,14 @@ export class Editor {
     for (let token = first; token < end; token++) this.covered.add(token);
   }
 
-  // Restore marks that `result` returned earlier.
-  restore({ stretches, spans }) {
+  // Return the marks and the selection, for `restore`.
+  draft() {
+    return { ...this.result(), selection: this.characters(this.chosen.first, this.chosen.end) };
+  }
+
+  // Restore a draft or an answer. It covers exactly what it did, whatever the model guesses now.
+  restore({ stretches, spans, selection }) {
+    this.covered.clear();
     const runs = stretches.map((stretch) => tokensOf(this.passage, stretch));
     this.spans = this.spans.filter((span) => !runs.some((run) => overlaps(span, ...run)));
     for (const span of spans) {
@@ -44,8 +50,10 @@ export class Editor {
       if (first < end) this.spans.push({ first, end, label: span[2], source: "answer" });
     }
     for (const run of runs) this.cover(...run);
-    const { first } = this.chosen;
-    this.chosen = this.spanAt(first) ?? { first, end: first + 1, label: null };
+    const [first, end] = selection ? tokensOf(this.passage, selection) : [this.chosen.first, this.chosen.first + 1];
+    const span = this.spanAt(first);
+    const isSelected = span && (!selection || (span.first === first && span.end === end));
+    this.chosen = isSelected ? span : { first, end, label: null };
   }
 
   dropOtherGuesses() {

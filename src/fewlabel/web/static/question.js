@@ -62,7 +62,7 @@ export async function questionScreen({ view, check = false } = {}) {
   const draft = findDraft(place);
   const seen = draft?.seen ?? view.revision;
   const editor = makeEditor(view, () => {
-    if (editor.isChanged && !classes) keepDraft({ ...place, seen, ...editor.result() });
+    if (editor.isChanged && !classes) keepDraft({ ...place, seen, ...editor.draft() });
     notify(null); // Close any notice, because its buttons refer to the marks before this change.
     draw();
   });

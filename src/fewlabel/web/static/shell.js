@@ -4,6 +4,8 @@ import { element, fill, hueOf, request } from "./common.js";
 import { say } from "./words.js";
 
 const PAUSE_MS = 250;
+const DOUBLE_CLICK_MS = 500;
+let clickedAt = -Infinity;
 
 export const newKey = () => [...crypto.getRandomValues(new Uint32Array(4))].join("-");
 
@@ -28,16 +30,18 @@ export function button(text, key, action, properties = {}) {
   const onclick = (event) => {
     if (event.detail) event.currentTarget.blur(); // Otherwise Enter would press it again.
     // Ignore a double-click's second click, which may land on a new button in the same place.
-    if (event.detail < 2) attempt(() => action(event));
+    if (event.detail > 1) return;
+    if (event.detail && !isBusy) clickedAt = performance.now();
+    attempt(() => action(event));
   };
   return element("button", { type: "button", onclick, ...properties }, key && element("kbd", {}, key), text);
 }
 
 let noticeTimer;
 
-export function notify(text, { danger = false, choices = [] } = {}) {
+export function notify(text, { danger = false, stays = danger, choices = [] } = {}) {
   const notice = document.querySelector("#notice");
-  const buttons = danger && !choices.length ? [button(say("close"), null, () => notify(null))] : choices;
+  const buttons = stays && !choices.length ? [button(say("close"), null, () => notify(null))] : choices;
   clearTimeout(noticeTimer);
   fill(notice, element("span", { class: "grow" }, text), buttons);
   notice.className = danger ? "danger" : "";
@@ -52,7 +56,9 @@ export function report(error) {
 }
 
 // Await this at the end of an action, so that a key pressed twice does not also act on the next screen.
-export const pauseInput = () => new Promise((resolve) => setTimeout(resolve, PAUSE_MS));
+// After a click the pause is longer, because a browser counts two clicks apart if the pointer moves between them.
+export const pauseInput = () =>
+  new Promise((resolve) => setTimeout(resolve, Math.max(PAUSE_MS, clickedAt + DOUBLE_CLICK_MS - performance.now())));
 
 export let isBusy = false;
 
