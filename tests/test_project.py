@@ -23,6 +23,7 @@ from fewlabel.project.session import Session
 from fewlabel.project.store import ConflictError, NotSavedError
 from fewlabel.rules import safe_regex as rule_regex
 from fewlabel.text.judgements import Answer, Piece, merge_answers
+from fewlabel.web.views.lists import answer_row
 from fewlabel.web.views.passages import document_view, question_view
 from fewlabel.web.views.progress import progress_view
 
@@ -536,6 +537,47 @@ def test_every_row_comes_back_and_corrections_are_taken(opened, write, tmp_path,
     assert all("exported_label" not in each.extra for each in session.project.documents)
 
 
+@pytest.mark.parametrize("name", ["annotations.xlsx", "predictions.xlsx"])
+def test_an_emptied_class_is_removed_and_a_new_one_is_named(opened, write, tmp_path, name):
+    source, sheet = write("a.csv", ROWS), tmp_path / name
+    session = opened(source, classify=True)
+    give(session, 1, "good")  # Its second answer.
+    before = classes(session)
+    exported(session, sheet)
+    for row in (1, 2):  # Row 2 has only the class of row 0, whose text is the same.
+        edit(sheet, row, label=None)
+    edit(sheet, 6, label="bda")
+    found = session.import_files([sheet], Reading())
+    assert (found.corrected, found.cleared, found.new_types) == (1, 1, ["bda"])
+    assert ["the same text" in note for note in found.notes] == [True]
+    after = ["good", None, "good", None, None, None, "bda"]
+    assert classes(session) == after
+    session = opened(source)
+    assert classes(session) == after
+    session.undo_import()
+    assert classes(session) == before
+
+    session.import_files([sheet], Reading())
+    exported(session, second := tmp_path / "annotations.xlsx")
+    edit(second, 1, label="bad")  # The class that the row had at first.
+    session.import_files([second], Reading())
+    assert classes(session)[1] == "bad"
+
+    exported(session, sheet)
+    for row in range(7):
+        edit(sheet, row, label=None)
+    found = session.import_files([sheet], Reading())
+    assert found.cleared == 0 and "no class was removed" in found.notes[0]
+
+
+def test_the_text_between_stretches_is_not_shown_as_answered(opened, write):
+    session = opened(write("a.txt", "nộp 500 đồng do Q trả"), labels=["PER"])
+    answer = Answer("edit", 0, (4, 17), [(4, 7), (13, 17)], [Piece(16, 17, "PER")])
+    runs = answer_row(session.project, answer)["runs"]
+    assert [run for run in runs if run[1] is not None] == [["500", ""], ["do ", ""], ["Q", "PER"]]
+    assert "".join(text for text, _ in runs) == "nộp 500 đồng do Q trả"
+
+
 def test_other_files_correct_rows_or_add_them(opened, write):
     session = opened(write("a.csv", ROWS), classify=True)
     give(session, 5, "good")
@@ -577,7 +619,7 @@ def test_a_slow_rule_never_shuts_a_project(opened, write, monkeypatch):
     session.store.change_rules([], [slow, "X: [Nam]"], given=False)
     with pytest.raises(fewlabel.InputError, match="too long"):
         session.import_files([path], Reading())
-    session.store.save_import(list(fewlabel.read(path)), {}, {}, ["X"], [])
+    session.store.save_import(list(fewlabel.read(path)), {}, {}, ["X"], [], {})
     assert opened().project.rule_lines() == ["X: [Nam]"]
 
 

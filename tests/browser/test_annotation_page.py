@@ -242,7 +242,7 @@ def test_text_stays_text_in_every_language(start, visit, write):
 def test_no_token_shows_nothing_and_a_stopped_server_is_reported(start, visit, write):
     server = start("annotate", "p", write("a.txt", "gặp Nam ở Huế"), "--labels", "PER")
     page = visit(server, server.root)
-    expect(page.locator("#notice")).to_contain_text("token")
+    expect(page.locator("#notice")).to_contain_text("address changes each time")
     assert "Nam" not in page.content()
     page.goto(server.address)
     expect(page.locator("#question")).to_be_visible()
@@ -252,7 +252,7 @@ def test_no_token_shows_nothing_and_a_stopped_server_is_reported(start, visit, w
     expect(page.locator("mark.chosen")).to_have_attribute("data-label", "PER")
 
 
-def test_classes(start, visit, write):
+def test_classes(start, visit, write, tmp_path):
     truth, names = dict(make_questions(300, seed=0)), ["LOC", "HUM", "NUM"]
     page = visit(
         start(
@@ -270,3 +270,8 @@ def test_classes(start, visit, write):
     expect(page.locator("#answers")).to_have_text("24")
     model = fewlabel.load(download(page, "project.model"))
     assert fewlabel.evaluate_classifier(model, make_questions(100, seed=1)).accuracy > 0.9
+
+    text = next(each.text for each in fewlabel.read(tmp_path / "p") if "label" in each.extra)
+    path = write("b.jsonl", as_lines([{"text": text, "label": "DESK"}]))
+    page.set_input_files("input[type=file]", path)
+    expect(page.locator("#notice:not(.danger)")).to_contain_text("corrected: 1. New classes: DESK.")

@@ -17,16 +17,22 @@ _NOT_CELLS = (EXPORTED, GUESSED, "sheet")
 
 
 def as_document(text: Text) -> Document:
-    """Return a row as a document whose one span is its class. A model's guess has a score."""
+    """Return a row as a document whose one span is its class. A model's guess has a score.
+
+    If the row's class was emptied in an exported sheet, `spans` is empty and not None.
+    """
     guess, confirmed = text.label if is_prediction(text) else None, settled(text)
-    label = confirmed.label
+    label, spans = confirmed.label, None
     if EXPORTED in text.extra:
         exported = class_name(text.extra[EXPORTED], text)
         given = class_name(text.extra.get("given"), text)
         edits = [each for each in (given, text.label) if each and each != exported]
-        label = edits[0] if edits else label
-    name = label or guess
-    spans = [Span(0, len(text.text), name, score=None if label else 1)] if name else None
+        if edits:
+            label = edits[0]
+        elif exported and not text.label:
+            label, spans = None, list[Span]()
+    if name := label or guess:
+        spans = [Span(0, len(text.text), name, score=None if label else 1)]
     return Document(text.text, text.id, spans, extra=confirmed.extra, file=text.file, row=text.row)
 
 

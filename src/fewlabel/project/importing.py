@@ -40,15 +40,19 @@ from fewlabel.text.tokeniser import Tokeniser
 
 _DROPPED_KEYS = (GUESSED, EXPORTED, "tokens", "scheme", "columns")
 _ENTITY_SHEET_COLUMNS = {"label", "start", "end", "context"}
+_CHANGED_SINCE = "rows whose class has been changed in the project since; the change stands"
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class Imported(NamedTuple):
-    """The numbers of things that an import added, and its warnings."""
+    """What an import added and changed, and its warnings."""
 
     documents: int
     answers: int
     guesses: int
+    corrected: int  # Rows whose class was changed.
+    cleared: int  # Rows whose class was removed.
+    new_types: list[str]
     notes: list[str]
 
 
@@ -125,6 +129,7 @@ class _PendingImport:
         self.repairs, self.types = Repairs(), list(project.types)
         self.documents = list(project.documents)  # The project's, and then the new ones.
         self.guesses, self.answers = dict[int, list[Piece]](), dict[str, Answer]()
+        self.removed = dict[str, Answer]()
         self._numbers = {document.text: k for k, document in enumerate(project.documents)}
         self._saved_answers = defaultdict[int, list[Answer]](list)
         for answer in project.answers.values():
@@ -205,28 +210,53 @@ class _PendingImport:
         answer = Answer(IMPORT, number, whole, [whole], [Piece(*whole, label)])
         is_exported = EXPORTED in row.extra
         was_given = number in self._classes or (number, label) in self._earlier_classes
-        if is_exported and was_given and str(row.extra[EXPORTED]).strip() == label:
-            return  # Nobody has edited this row since the export.
+        is_edited = is_exported and str(row.extra[EXPORTED]).strip() != label
+        if is_exported and was_given and not is_edited:
+            return
         if number not in self._classes:
-            self._add_answer(answer, row)
+            if not is_edited:
+                self._add_answer(answer, row)
+            elif not self._store.with_key(key := _digest([answer, file_key])):
+                self.answers[key] = answer
         elif label == self._classes[number][0].label:
             return
         elif not is_exported and (number, label) in self._earlier_classes:
-            self.repairs.note(
-                "rows whose class has been changed in the project since; the change stands",
-                row.place,
-            )
+            self.repairs.note(_CHANGED_SINCE, row.place)
         elif not self._store.with_key(key := _digest([answer, file_key])):
             self.answers[key] = answer._replace(kind=EDIT)
-            self.repairs.note("classes that were corrected", row.place)
+
+    def _clear_classes(self, rows: dict[int, Document], file_key: str) -> None:
+        """Remove the classes that were emptied in an exported sheet. `rows` is by number."""
+        for number, row in rows.items():
+            if self._classes[number][0].label != str(row.extra[EXPORTED]).strip():
+                self.repairs.note(_CHANGED_SINCE, row.place)
+            elif not self._store.with_key(_digest([number, 0, file_key])):
+                for k, answer in enumerate(self._saved_answers[number]):
+                    self.removed[_digest([number, k, file_key])] = answer
+        labelled = {
+            self.documents[answer.document].text
+            for answer in (*self._project.answers.values(), *self.answers.values())
+            if answer.spans and answer.document not in rows
+        }
+        for number, row in rows.items():
+            if self.documents[number].text in labelled:
+                self.repairs.note(
+                    "emptied rows that take the class of another row with the same text; empty "
+                    "that row too",
+                    row.place,
+                )
 
     def add(self, documents: Sequence[Document]) -> None:
         """Add the documents of one file or folder."""
         documents, classes = self._with_text(documents), self._project.has_classes
         # A sheet's corrections are taken once, however often it is imported.
         file_key = _digest([(each.spans, str(each.extra)) for each in documents]) if classes else ""
+        emptied = dict[int, Document]()
         for number, document in zip(self._number_documents(documents), documents, strict=True):
             if document.spans is None:
+                continue
+            if classes and not document.spans:
+                emptied |= {number: document} if number in self._classes else {}
                 continue
             spans = self._spans(document)
             if is_guessed(document):
@@ -236,6 +266,13 @@ class _PendingImport:
                 self._add_class(number, document, spans[0].label, file_key)
             else:
                 self._add_answer(_imported_answer(number, document, spans), document)
+        if emptied and any(each.spans for each in documents):
+            self._clear_classes(emptied, file_key)
+        elif emptied:  # A deleted column must not remove every answer.
+            self.repairs.note(
+                "sheets whose column `label` is missing or all empty; no class was removed",
+                documents[0].place,
+            )
 
 
 def import_files(
@@ -273,6 +310,15 @@ def import_files(
     require_small_pool(len(every) if project.has_classes else sum(_token_counts(every, tokeniser)))
     rules = rule_set(project.rule_lines(of_words=False)).rules
     Matcher(rules).require_quick_on([each.text for each in new])
-    store.save_import(new, pending.guesses, pending.answers, pending.types, names)
+    new_types = pending.types[len(project.types) :]
+    store.save_import(new, pending.guesses, pending.answers, pending.types, names, pending.removed)
     notes = [note.replace(folder, "") for note in (*notes, *pending.repairs.messages())]
-    return Imported(len(new), len(pending.answers), len(pending.guesses), notes)
+    return Imported(
+        documents=len(new),
+        answers=len(pending.answers),
+        guesses=len(pending.guesses),
+        corrected=sum(answer.kind == EDIT for answer in pending.answers.values()),
+        cleared=len({answer.document for answer in pending.removed.values()}),
+        new_types=new_types,
+        notes=notes,
+    )

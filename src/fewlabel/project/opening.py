@@ -66,6 +66,13 @@ def open_project(
                 f"Added {count(imported.documents, 'document')}; {imported.answers:,} came with "
                 f"answers, and {imported.guesses:,} with guesses."
             )
+            if imported.corrected:
+                log.info(f"Corrected the class of {count(imported.corrected, 'row')}.")
+            if imported.cleared:
+                log.info(f"Removed the class of {count(imported.cleared, 'row')}.")
+            if imported.new_types:
+                kind = "classes" if project.has_classes else "types"
+                log.info(f"New {kind}: {', '.join(imported.new_types)}.")
     except BaseException:
         store.close()
         raise

@@ -215,8 +215,12 @@ class Store:
         answers: dict[str, Answer],
         types: Sequence[str],
         names: Sequence[str],
+        removed: dict[str, Answer],
     ) -> None:
-        """Save an import in one transaction. `documents` are new, and `names` are its files."""
+        """Save an import in one transaction. `documents` are new, and `names` are its files.
+
+        `answers` are added and `removed` are taken away, each under its key.
+        """
         project, dump = self.project, json.JSONEncoder(default=str).encode
         replaced = [
             (k, project.guesses.get(k, []))
@@ -238,8 +242,12 @@ class Store:
             database.executemany("INSERT INTO documents VALUES (?, ?, ?, ?, '[]')", rows)
             self._update_guesses(guesses.items())
             saved = [self._insert(key, answer) for key, answer in answers.items()]
-            if documents or saved or replaced:
-                ids, key = [answer.id for answer in saved], secrets.token_hex(8)
+            removals = [
+                self._insert(key, Answer(REMOVAL, old.document, old.asked), old.id)
+                for key, old in removed.items()
+            ]
+            if documents or saved or removals or replaced:
+                ids, key = [answer.id for answer in saved + removals], secrets.token_hex(8)
                 last = {_LAST_IMPORT: LastImport(len(project.documents), ids, key, names, replaced)}
                 self._insert_settings(last)
         project.types = all_types
@@ -247,6 +255,8 @@ class Store:
         project.guesses |= guesses
         project.settings |= last
         project.answers |= {answer.id: answer for answer in saved}
+        for old in removed.values():
+            project.answers.pop(old.id, None)
 
     @property
     def last_import(self) -> LastImport | None:

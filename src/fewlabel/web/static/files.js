@@ -13,7 +13,13 @@ export function importCard(then) {
     await shell.refresh();
     await then();
     const summary = say("imported", imported.documents, imported.answers, imported.guesses);
-    notify([summary, ...imported.notes].join("\n"), { danger: imported.notes.length > 0 });
+    const { corrected, cleared, new_types: newTypes, notes } = imported;
+    const details = [
+      corrected && say("corrected", corrected),
+      cleared && say("cleared", cleared),
+      newTypes.length && say(shell.progress.classes ? "newClasses" : "newTypes", newTypes.join(", ")),
+      ...notes].filter(Boolean);
+    notify([summary, ...details].join("\n"), { danger: notes.length > 0, stays: details.length > 0 });
   }
 
   // Ask for confirmation. The request carries the import's key, so the server undoes no other import.

@@ -1,7 +1,7 @@
 """The views that list things: earlier answers, documents, rules, and a rule's matches."""
 
 import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from fewlabel.project.session import Session
 from fewlabel.rules.matching import Matcher
 from fewlabel.rules.syntax import NOTHING
 from fewlabel.text.folding import fold
-from fewlabel.text.judgements import Answer, Piece
+from fewlabel.text.judgements import EDIT, Answer, Piece, Stretch
 from fewlabel.web.views import View
 
 _PAGE_ROWS = 50
@@ -23,18 +23,22 @@ _UNIT = r"[^\W\p{Han}]+|\X"  # A word, or a character with its accents.
 _MAX_SNIPPET_LENGTH = 320
 
 
-def _snippet(text: str, start: int, end: int, spans: list[Piece]) -> list[list[Any]]:
-    """Return a range of text with some context, as runs of [text, label].
+def _snippet(text: str, stretches: Sequence[Stretch], spans: list[Piece]) -> list[list[Any]]:
+    """Return stretches of text with some context, as runs of [text, label].
 
-    The label is a span's type, "" for other text in the range, or None for the context.
+    The label is a span's type, "" for other text in a stretch, or None for the text around them.
     """
-    end, reach = max(start, min(end, start + _MAX_SNIPPET_LENGTH)), 20 * _CONTEXT_UNITS
+    start = stretches[0][0]
+    end, reach = min(stretches[-1][1], start + _MAX_SNIPPET_LENGTH), 20 * _CONTEXT_UNITS
     before = regex.findall(_UNIT, text[max(0, start - reach) : start])[-_CONTEXT_UNITS:]
     runs: list[list[Any]] = [["".join(before), None]]
-    for span in (*(each for each in spans if each.start < end), Piece(end, end, "")):
-        runs.append([text[start : span.start], ""])
-        runs.append([text[span.start : span.end][:_MAX_SNIPPET_LENGTH], span.label])
-        start = max(start, span.end)
+    for piece in Answer(EDIT, 0, (start, end), stretches, spans).pieces():
+        runs.append([text[start : min(piece.start, end)], None])
+        if piece.start >= end:
+            start = max(start, end)
+            break
+        start = piece.end if piece.label else min(piece.end, end)
+        runs.append([text[piece.start : start][:_MAX_SNIPPET_LENGTH], piece.label or ""])
     after = regex.findall(_UNIT, text[start : start + reach])[:_CONTEXT_UNITS]
     runs.append(["".join(after), None])
     return [run for run in runs if run[0]]
@@ -61,7 +65,7 @@ def answer_row(project: Project, answer: Answer) -> View:
         "document": answer.document,
         "at": stretches[0][0],
         "name": str(document.id),
-        "runs": _snippet(document.text, stretches[0][0], stretches[-1][1], spans),
+        "runs": _snippet(document.text, stretches, spans),
     }
 
 
@@ -114,7 +118,7 @@ def hits_view(session: Session, line: str) -> View:
         start, end = documents.characters_of(firsts[k], ends[k])
         document, label = session.project.documents[number], rules[0].label
         spans = [] if label == NOTHING else [Piece(start, end, label)]
-        runs = _snippet(document.text, start, end, spans)
+        runs = _snippet(document.text, [(start, end)], spans)
         rows.append({"document": number, "at": start, "name": str(document.id), "runs": runs})
     return {"hits": len(firsts), "rows": rows}
 
