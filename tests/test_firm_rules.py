@@ -74,3 +74,15 @@ def test_only_the_users_own_rules_are_named_when_they_match_nothing(caplog):
     model = fewlabel.train(rules=[NUMBER, "vi-legal"], unlabelled=RAW)
     assert "the rules:1: 'SSN" in caplog.text and "vi-legal:" not in caplog.text
     assert model.report["labels"] == len(model.labels)
+
+
+def test_a_regular_expression_over_several_tokens_is_explained(caplog):
+    fewlabel.train(rules=RULES + "SSN: [/\\d{3}-\\d{2}/]\n", unlabelled=RAW)
+    assert "'000-00' is 3 tokens" in caplog.text and "apply it as written" not in caplog.text
+
+
+@pytest.mark.parametrize("kind", ["LOC", "PRE"])
+def test_a_rule_that_the_labels_contradict_is_named(kind, caplog):
+    fewlabel.train(FEW, rules=f"{kind}: ông [<Capital>+]\nLOC: ở [<Capital>+]\n")
+    (message,) = caplog.messages
+    assert message.startswith(f"the rules:1: '{kind}: ") and "have another label" in message

@@ -5,9 +5,9 @@ import os
 from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 
-from fewlabel.crf.loading import is_model_file
 from fewlabel.crf.model import Model
 from fewlabel.formats.arguments import as_list
+from fewlabel.formats.model_paths import is_model_file
 from fewlabel.formats.outputs import Output
 from fewlabel.formats.overwriting import require_not_input
 from fewlabel.formats.reading import Reading

@@ -17,6 +17,7 @@ from fewlabel.crf.loading import reporting_damage
 from fewlabel.crf.model_file import is_string_list
 from fewlabel.features.encoder import TextEncoder
 from fewlabel.formats.arguments import texts_and_gaps
+from fewlabel.formats.model_paths import require_model_path
 from fewlabel.formats.models import container
 from fewlabel.formats.models.container import require
 from fewlabel.formats.texts import Text, class_string, settled
@@ -168,6 +169,7 @@ class Classifier:
         return container.to_bytes(description, arrays)
 
     def save(self, path: PathLike) -> None:
+        require_model_path(path)
         with write_atomically(path) as file:
             file.write(self.to_bytes())
 

@@ -11,8 +11,8 @@ from fewlabel.formats.reading import Reading
 lazy from fewlabel.api.data_report import describe_data
 lazy from fewlabel.api.loading import any_model_of
 lazy from fewlabel.crf.inspection import describe_model
-lazy from fewlabel.crf.loading import is_model_file
 lazy from fewlabel.crf.model import Model
+lazy from fewlabel.formats.model_paths import is_model_file
 lazy from fewlabel.formats.models.container import is_container
 lazy from fewlabel.formats.source import read_array
 

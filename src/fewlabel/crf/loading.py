@@ -1,31 +1,15 @@
 """Loads a model file in any supported format: fewlabel's, CRF++'s or CRFsuite's."""
 
 import contextlib
-import os
 from collections.abc import Iterator
 from typing import Any
 
 from fewlabel.crf import foreign, model_file
 from fewlabel.crf.parameters import Parameters
 from fewlabel.formats.models import container, crfpp_model, crfsuite_model
-from fewlabel.formats.source import RAW, read_bytes
+from fewlabel.formats.source import RAW
 from fewlabel.runtime.arrays import U8
 from fewlabel.runtime.errors import InputError, quote
-from fewlabel.runtime.files import PathLike
-from fewlabel.text.strings import as_array
-
-_KINDS = (
-    container.is_container,
-    crfsuite_model.is_model,
-    crfpp_model.is_binary,
-    crfpp_model.is_text,
-)
-
-
-def is_model_file(path: PathLike) -> bool:
-    """Return whether a file starts like a model. False for a pipe, which cannot be read twice."""
-    start = as_array(next(read_bytes(path), b"") if os.path.isfile(path) else b"")
-    return any(is_kind(start) for is_kind in _KINDS)
 
 
 @contextlib.contextmanager

@@ -18,6 +18,7 @@ from fewlabel.crf.loading import read_parameters
 from fewlabel.crf.parameters import Parameters
 from fewlabel.formats.arguments import as_list, as_text, is_missing, require_list, require_sequences
 from fewlabel.formats.documents.highlights import Entities
+from fewlabel.formats.model_paths import require_model_path
 from fewlabel.formats.reading import Reading
 from fewlabel.formats.source import name_of, read_array
 from fewlabel.formats.tokens.objects import read_tokens
@@ -99,6 +100,7 @@ class Model:
         return _unpickle, (model_file.to_bytes(self.parameters, self.report),)
 
     def save(self, path: PathLike) -> None:
+        require_model_path(path)
         with write_atomically(path) as file:
             file.write(model_file.to_bytes(self.parameters, self.report))
 

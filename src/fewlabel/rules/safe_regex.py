@@ -102,6 +102,11 @@ def _example(pattern: Any, alphabet: str) -> str:
     return text[:_TRIAL_LENGTH]
 
 
+def example_match(pattern: str) -> str:
+    """Return a short string that a regular expression is likely to match."""
+    return _example(_parser.parse(pattern), f"aA0{pattern} -")
+
+
 def _repeats(pattern: Any, alphabet: str, prefix: str = "") -> Iterator[tuple[str, str]]:
     """Yield, for each repeat in a pattern, text that leads up to it and text that it repeats."""
     for k, (operation, argument) in enumerate(pattern):

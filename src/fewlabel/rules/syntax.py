@@ -202,8 +202,8 @@ def _read_rule(text: str, place: str, names: dict[str, Node]) -> Rule:
             rule = rule._replace(penalty=word)
         else:
             raise InputError(
-                f"{place}: {quote(word)} is no strength; write 80%, 10-30%, =50%, x2, kl or l2, "
-                "and put a type that has spaces in quotes"
+                f"{place}: {quote(word)} follows the type, but is no strength. If the type has "
+                "spaces, put it in quotes; a strength is like 80%, 10-30%, =50%, x2, kl or l2"
             )
     if not 0 <= rule.low <= rule.high <= 1 or "|" in label:
         raise InputError(f"{place}: give one type, and shares from 0% to 100% with the lower first")

@@ -6,6 +6,7 @@ Readers report each file with `note_input`, and writers with `note_output`. Insi
 
 import contextlib
 import sys
+from collections import deque
 from collections.abc import Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -21,6 +22,7 @@ class _FilesUsed:
 
 
 _used = ContextVar[_FilesUsed | None]("files used", default=None)
+_read_lately = deque[int](maxlen=100_000)
 
 
 @contextlib.contextmanager
@@ -61,8 +63,16 @@ def overwrite_error(output: PathLike | None) -> OverwriteError:
     return OverwriteError(f"{name} is also an input and would be lost; write elsewhere")
 
 
+def was_read(path: PathLike) -> bool:
+    """Return whether this process has read a file lately, in any command or call."""
+    return file_identity(path) in _read_lately
+
+
 def note_input(path: PathLike) -> None:
-    if (used := _used.get()) and (file := file_identity(sys.stdin if path == "-" else path)):
+    if not (file := file_identity(sys.stdin if path == "-" else path)):
+        return
+    _read_lately.append(file)
+    if used := _used.get():
         # Record it first, so that writing is refused even if the error below is caught.
         used.inputs.add(file)
         if file in used.outputs:

@@ -22,7 +22,6 @@ from fewlabel.formats.labelled import (
 from fewlabel.rules.files import (
     RuleSet,
     load_rules,
-    pack_names,
     rule_sources,
     with_project_rules,
 )
@@ -50,10 +49,13 @@ class Inputs:
     projects: Sequence[Project]
     rules: RuleSet | None
     has_labels: bool
-    has_own_rules: bool  # Whether some come from neither a pack nor a project.
     template: Template | None
     init: Model | None
     raw_documents: Sequence[PathLike] = ()  # Files from folders; a bad one is only reported.
+
+    @property
+    def project_rules(self) -> set[str]:
+        return {line for project in self.projects for line in project.rule_lines()}
 
     @property
     def project_labels(self) -> list[str]:
@@ -159,7 +161,6 @@ def gather_inputs(options: TrainOptions) -> Inputs:
         projects,
         rules,
         has_labels,
-        any(source not in pack_names() for source in given_rules or ()),
         _read_template(options),
         init,
     )

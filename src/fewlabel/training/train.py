@@ -14,7 +14,7 @@ from fewlabel.runtime.jit import stopwatch
 from fewlabel.training.data import Backend
 from fewlabel.training.fit import Fitter
 from fewlabel.training.inputs import Inputs, Text, read_dev
-from fewlabel.training.label_counts import LabelCounts, report_unmatched
+from fewlabel.training.label_counts import LabelCounts
 from fewlabel.training.methods import Trainer
 from fewlabel.training.options import SELF_TRAINING_LIMIT
 from fewlabel.training.rule_features import RULES, with_rules
@@ -23,6 +23,7 @@ from fewlabel.training.supervision import Labels
 lazy from fewlabel.training.answers import project_clusters
 lazy from fewlabel.training.encoder import train_with_encoder
 lazy from fewlabel.training.firm_rules import with_untaught_rules
+lazy from fewlabel.training.rule_warnings import warn_about_rules
 lazy from fewlabel.training.word_clusters import CLUSTERS, clusters_help, with_clusters
 
 # Much raw text gives millions of features a weight below this, which is dropped.
@@ -39,7 +40,7 @@ def train(inputs: Inputs, backend: Backend) -> Model:
     fitter = Fitter(options, text.spec.c, device, read_dev(options, text.spec))
     counts = backend.count(rules, _raw_limit(inputs))
     if rules:
-        report_unmatched(counts, rules, inputs.has_own_rules)
+        warn_about_rules(rules, counts, text.spec.tokeniser, inputs.project_rules)
 
     # Build the features.
     spec = _with_learned_features(inputs, text, counts, fitter)
