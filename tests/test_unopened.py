@@ -131,3 +131,31 @@ def test_training_takes_them_as_raw_text(is_shuffled, caplog):
     model = fewlabel.train(list(map(doccano, export)))
     assert "raw text" in model.report["used"] and "taken as raw text" in caplog.text
     assert fewlabel.evaluate(model, test).f1 >= fewlabel.evaluate(fewlabel.train(done), test).f1
+
+
+@pytest.mark.parametrize(("name", "to"), [("a.tsv", "auto"), ("a.jsonl", "auto"), ("a", "brat")])
+def test_convert_leaves_unopened_texts_unlabelled(tmp_path, caplog, name, to):
+    export, target = tmp_path / "export.jsonl", tmp_path / name
+    export.write_text(lines(map(doccano, [*labelled(30, 0, empty=0), *unopened(170, 1)])))
+    fewlabel.convert(export, target, to)
+    assert caplog.text.count("taken as raw text: 170") == 1
+    if to == "brat":
+        assert [len(list(target.glob(f"*.{end}"))) for end in ("txt", "ann")] == [200, 30]
+    elif name == "a.tsv":
+        assert target.read_text().count("\t?\n") == 170 * 8
+    else:
+        keys = [list(json.loads(line)) for line in target.read_text().splitlines()]
+        assert keys == [["id", "text", "spans"]] * 30 + [["id", "text"]] * 170
+
+
+def test_read_streams_until_the_first_empty_text(tmp_path):
+    export = tmp_path / "export.jsonl"
+    export.write_text(lines(map(doccano, labelled(3, 0, empty=0))) + "not JSON\n")
+    assert next(fewlabel.read(export)).spans
+
+
+def test_a_models_empty_results_stay_empty(tmp_path):
+    span = {"start": 0, "end": 1, "label": "A", "text": "a", "score": 0.9}
+    records = [{"id": k, "file": "f", "text": "a b", "spans": [span] * (k < 9)} for k in range(99)]
+    (tmp_path / "found.jsonl").write_text(lines(records))
+    assert all(each.spans is not None for each in fewlabel.read(tmp_path / "found.jsonl"))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 
 from fewlabel.crf.model import Model
-from fewlabel.formats.arguments import as_list
+from fewlabel.formats.arguments import as_paths
 from fewlabel.formats.model_paths import is_model_file
 from fewlabel.formats.outputs import Output
 from fewlabel.formats.overwriting import require_not_input
@@ -41,7 +41,7 @@ def extract(
     unless `on_error` is given: it is then called with the error, and the other files are read.
     """
     target = Output(output, to, per, predicted=True)
-    inputs = as_list(paths)
+    inputs = as_paths(paths)
     repairs = Repairs()
     failures = list[bool]()
     reading = Reading(**reading_options)

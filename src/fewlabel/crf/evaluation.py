@@ -132,8 +132,8 @@ def evaluate(
 ) -> Scores:
     """Tag labelled data, in any form that `train` accepts, and return its scores.
 
-    Documents are scored by exact offsets whatever the `mode`, and predictions in their unlabelled
-    ranges are ignored.
+    `mode` is for token columns. Documents are scored by exact offsets, and predictions in their
+    unlabelled ranges are ignored.
     """
     require_choice("the mode", mode, MODES)
     require_tagger(model)
@@ -154,6 +154,11 @@ def evaluate(
             raise InputError(
                 "found both annotated documents and token columns, which are scored differently; "
                 "score each kind by itself"
+            )
+        if mode == "strict":
+            raise InputError(
+                "--mode strict is for token columns; leave it out, as documents are always scored "
+                "by exact offsets"
             )
         return _evaluate_documents(parameters, items, reading, thread_count(threads))
     if items and labels is None and all(map(is_path, items)):

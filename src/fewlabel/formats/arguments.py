@@ -13,7 +13,7 @@ or starts like a path. Among texts, `.`, `-` and `/` are texts.
 
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -101,6 +101,43 @@ def as_list(data: Data, what: str = "texts") -> list[Any]:
         return [data]
     require_list(data, what, takes_records=True)
     return list(data)
+
+
+def as_paths(data: Data) -> list[PathLike]:
+    """Return an argument that holds one path or several as a list."""
+    items = as_list(data, "paths")
+    for number, item in enumerate(items):
+        if not is_path(item):
+            raise InputError(f"item {number} is {_described(item)}; give paths of files or folders")
+    return items
+
+
+def _as_document(item: Any, number: int) -> Document:
+    if not isinstance(item, Document):
+        raise InputError(
+            f"item {number} is {_described(item)}; give documents, as `read` and `extract_files` "
+            "yield them, or make each with Document(text, id, spans)"
+        )
+    return item
+
+
+def checked_documents(documents: Iterable[Any]) -> Iterable[Document]:
+    """Refuse an item that is not a `Document`: in a list at once, and in a stream when it comes."""
+    require_list(documents, "documents")
+    checked = (_as_document(item, number) for number, item in enumerate(documents))
+    return list(checked) if isinstance(documents, Sequence) else checked
+
+
+def require_one_kind(items: Sequence[Any]) -> None:
+    """Refuse labelled data that starts with a document or path, and goes on with something else."""
+    fits = (is_path(item) or isinstance(item, Document | dict) for item in items)
+    if next(fits, False):
+        for number, is_fit in enumerate(fits, 1):
+            if not is_fit:
+                raise InputError(
+                    f"item {number} is {_described(items[number])}, but those before it are "
+                    "documents or paths; remove it, or give a document in its place"
+                )
 
 
 def require_sequences(sequences: Iterable[Any], what: str = "tokens") -> list[Any]:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 
 from fewlabel.formats.annotations.project import is_project, read_project
+from fewlabel.formats.arguments import as_paths
 from fewlabel.formats.detect import detect, folder_endings, format_endings, require_format
 from fewlabel.formats.folders import FolderSearch
 from fewlabel.formats.interface import DocumentsOrErrors, InputFile
@@ -49,7 +50,7 @@ def list_files(
 
     `exclude` is the file that is being written, which a folder search passes over.
     """
-    paths = list(paths)
+    paths = as_paths(paths)
     search = FolderSearch(paths, folder_endings(), on_error, exclude)
     for given in paths:
         if not os.path.isdir(given) or is_project(given):
@@ -71,7 +72,7 @@ def read_listed(
     reading: Reading,
     repairs: Repairs,
     annotations: bool,
-    on_error: ErrorHandler,
+    on_error: ErrorHandler = _raise,
 ) -> Iterator[Document]:
     """Yield the documents in the files that `list_files` has found."""
     require_format(reading.format, "documents")

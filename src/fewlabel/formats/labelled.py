@@ -16,9 +16,10 @@ from fewlabel.formats.arguments import (
     is_path,
     require_found,
     require_list,
+    require_one_kind,
     require_sequences,
 )
-from fewlabel.formats.detect import holds_documents
+from fewlabel.formats.detect import detect, holds_documents
 from fewlabel.formats.files import read_documents
 from fewlabel.formats.reading import Reading
 from fewlabel.formats.reading_options import require_options_apply
@@ -97,6 +98,7 @@ def labelled_items(data: Data, labels: Iterable[Sequence[str]] | None) -> list[A
     items = as_list(data, "sequences of tokens")
     if labels is None:
         require_found(items, ', or give a text with its spans, as {"text": …, "spans": […]}')
+        require_one_kind(items)
     else:
         require_list(labels, "sequences of labels")
         if items and all(isinstance(item, os.PathLike) or item is data for item in items):
@@ -110,6 +112,14 @@ def require_reading_options_apply(items: Sequence[Any], reading: Reading) -> Non
         require_options_apply(list(filter(is_path, items)), reading, columns=True)
 
 
+def _workbook_advice(items: Sequence[Any], reading: Reading) -> str:
+    """Return what to add to an error, if one of the items is an Excel file."""
+    names = (detect(item, reading, "labelled").name for item in items if is_path(item))
+    return ". If the workbook has a token and its label in each row, save it as CSV" * (
+        "xlsx" in names
+    )
+
+
 def read_annotated(items: Sequence[Any], reading: Reading, repairs: Repairs) -> Labelled:
     """Read paths, records and documents, and set apart those that no person has labelled."""
     reader = RecordReader(reading, repairs)
@@ -117,14 +127,19 @@ def read_annotated(items: Sequence[Any], reading: Reading, repairs: Repairs) -> 
     for number, item in enumerate(items):
         if is_path(item):
             group = in_projects if is_project(item) else exported
-            group += read_documents([item], reading, repairs)
+            try:
+                group += read_documents([item], reading, repairs)
+            except InputError as error:
+                if os.path.isfile(item) and (advice := _workbook_advice([item], reading)):
+                    raise type(error)(f"{error}{advice}") from None
+                raise
         else:
             exported.append(
                 item if isinstance(item, Document) else reader.read(item, None, None, number)
             )
     for k, document in enumerate(exported):
         if document.spans is None or document.extra.get(GUESSED):
-            repairs.note("documents that nobody has labelled, raw text or left out", document.place)
+            repairs.note("documents with no labels, not used as labelled data", document.place)
             exported[k] = replace(document, spans=None)
     # A project records which texts were answered, so only exports can hide unopened ones.
     documents = [*mark_unopened(exported, repairs), *in_projects]
@@ -132,6 +147,7 @@ def read_annotated(items: Sequence[Any], reading: Reading, repairs: Repairs) -> 
         place = documents[0].place if documents else items[0]
         raise NothingFoundError(
             f'{place}: found no labelled document; each needs "spans", or an .ann file beside it'
+            + _workbook_advice(items, reading)
         )
     raw = [each for each in documents if each.spans is None and each.text.strip()]
     return Labelled([], labelled, raw)

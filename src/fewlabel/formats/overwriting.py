@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from fewlabel.formats.annotations.project import is_project
 from fewlabel.formats.folders import every_file
 from fewlabel.formats.models import container
-from fewlabel.formats.own_outputs import is_own_output
+from fewlabel.formats.own_outputs import is_edited, is_own_output
 from fewlabel.formats.source import read_bytes
 from fewlabel.runtime.errors import InputError
 from fewlabel.runtime.files import PathLike, require_distinct
@@ -17,9 +17,11 @@ from fewlabel.text.strings import as_array
 
 
 def _may_be_replaced(path: str) -> bool:
-    """Return whether a file is empty, or is a result or model from an earlier run."""
-    if not os.path.getsize(path) or is_own_output(path):
+    """Return whether a file is empty, or is a model or an unedited result from an earlier run."""
+    if not os.path.getsize(path):
         return True
+    if is_own_output(path):
+        return not is_edited(path)
     with untracked_reads():
         return container.is_container(as_array(next(read_bytes(path), b"")))
 
@@ -37,6 +39,11 @@ def require_not_input(output: PathLike | None, *inputs: PathLike | None) -> None
         require_distinct(output, path, pair if ending.lower() in (".ann", ".txt") else None)
         for file in every_file(path) if os.path.isdir(path) and not is_project(path) else ():
             if file_identity(file) == target and not _may_be_replaced(file):
+                if is_own_output(file):
+                    raise InputError(
+                        f"{file} has changed since fewlabel wrote it, and the changes would be "
+                        "lost; write elsewhere, or delete it first"
+                    )
                 raise InputError(
                     f"{file} is also an input, as it lies in {path}, and would be lost; write "
                     "elsewhere"

@@ -6,6 +6,7 @@ person has since labelled counts as an input again.
 """
 
 import contextlib
+import itertools
 import os
 import sys
 from collections.abc import Iterator, Sequence
@@ -25,6 +26,7 @@ from fewlabel.runtime.inputs import is_standard_output, output_identity, untrack
 lazy from fewlabel.formats.tables.excel_file import excel_sheets
 
 _ATTRIBUTE = "user.fewlabel.output"
+_SHARED_TEXTS = "xl/sharedStrings.xml"
 _PAGE_START = PAGE_HEAD[: PAGE_HEAD.index("<style>")].encode()
 _CSV_STARTS = ("\ufeffdocument,file,row".encode(), "\ufeffid,text,label,score,given".encode())
 _JSON_STARTS = (b'{"id": ', b'{"data": {"id": ')
@@ -114,6 +116,33 @@ def _has_own_content(path: str) -> bool:
         format = format_by_ending(path, "documents")
         return not (format and format.name == "docx") and _is_result_workbook(path)
     return start.startswith(_PAGE_START)
+
+
+def _looks_edited(path: str) -> bool:
+    """Return whether a table has columns added, or a spreadsheet program has saved a workbook."""
+    if not zipfile.is_zipfile(path):
+        start = next(read_bytes(path), b"")
+        return start.startswith(f"\ufeff{','.join(sheets.ENTITY_HEADS)},".encode())
+    with zipfile.ZipFile(path) as archive:
+        # fewlabel writes each text in its cell. Spreadsheet programs move them to a shared table.
+        if _SHARED_TEXTS in archive.namelist():
+            with archive.open(_SHARED_TEXTS) as part:
+                if b"<si" in part.read(1 << 12):
+                    return True
+    headers = (cells for _, rows in excel_sheets(path) for _, cells in itertools.islice(rows, 1))
+    return any(
+        _leading_cells(cells) == sheets.ENTITY_HEADS and len(cells) > len(sheets.ENTITY_HEADS)
+        for cells in headers
+    )
+
+
+def is_edited(path: str) -> bool:
+    """Return whether a result is known to have changed since fewlabel wrote it."""
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError):
+            return os.getxattr(path, _ATTRIBUTE) != _stamp(path)
+    with untracked_reads():
+        return _looks_edited(path)
 
 
 def is_own_output(path: PathLike) -> bool:

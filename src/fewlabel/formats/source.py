@@ -33,6 +33,8 @@ _SAMPLE_BYTES = 1 << 14
 MAX_BYTES = 1_000_000_000
 RAW = "raw"  # The name of the encoding that leaves bytes undecoded, as CRF++ does.
 _BYTES = webencodings.Encoding("bytes", codecs.lookup("latin-1"))
+# How the names of single-byte encodings start. These decode any bytes, so they hide mistakes.
+_SINGLE_BYTE = ("windows-", "iso-8859-", "koi8-", "ibm866", "macintosh", "x-mac-")
 GZIP = b"\x1f\x8b"
 
 
@@ -110,6 +112,23 @@ def read_bytes(path: PathLike) -> Iterator[bytes]:
             ) from None
 
 
+def _refusing_utf8(blocks: Iterator[bytes], name: str, encoding: str) -> Iterator[bytes]:
+    """Yield the same blocks, unless the first that is not ASCII is UTF-8 with no BOM."""
+    for block in blocks:
+        if not block.isascii():
+            with contextlib.suppress(UnicodeDecodeError):
+                text = codecs.getincrementaldecoder("utf-8")().decode(block)
+                if not text.isascii() and not text.startswith("\ufeff"):
+                    raise InputError(
+                        f"{name}: this file is UTF-8, and --encoding {encoding} would garble it; "
+                        "save the other files as UTF-8, or give them in a run of their own"
+                    )
+            yield block
+            break
+        yield block
+    yield from blocks
+
+
 def read_utf8(
     path: PathLike, encoding: str | None = None, untouched: bool = False
 ) -> Iterator[bytes]:
@@ -128,6 +147,8 @@ def read_utf8(
     line_ends = io.IncrementalNewlineDecoder(None, translate=not untouched)
     line = first_line(path)
     blocks = read_bytes(path)
+    if encoding and encoding != RAW and webencodings.lookup(encoding).name.startswith(_SINGLE_BYTE):
+        blocks = _refusing_utf8(blocks, name_of(path), encoding)
     block = b"start"
     while block:
         block = next(blocks, b"")
@@ -136,8 +157,9 @@ def read_utf8(
         except UnicodeDecodeError as error:
             line += error.object[: error.start].count(b"\n")
             raise InputError(
-                f"{name_of(path)}:{line}: these bytes are not {error.encoding}; name the file's "
-                "encoding with --encoding (such as gb18030 or windows-1258), or save it as UTF-8"
+                f"{name_of(path)}:{line}: these bytes are not {error.encoding}; save the file as "
+                "UTF-8, or name its encoding with --encoding (such as windows-1252, windows-1258 "
+                "or gb18030), which applies to every file"
             ) from None
         if "\0" in text:
             line += text.count("\n", 0, text.index("\0"))

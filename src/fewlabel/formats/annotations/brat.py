@@ -3,6 +3,7 @@
 In brat's format, the spans of `name.txt` are listed in `name.ann`.
 """
 
+import codecs
 import itertools
 import re
 from collections.abc import Iterable, Iterator
@@ -12,20 +13,40 @@ from pathlib import Path
 from fewlabel.formats.annotations import offsets
 from fewlabel.formats.interface import DocumentsOrErrors, InputFile
 from fewlabel.formats.reading import Reading
-from fewlabel.formats.source import STANDARD_INPUT, ending_of, name_of, read_text
+from fewlabel.formats.source import STANDARD_INPUT, ending_of, name_of, read_bytes, read_text
 from fewlabel.runtime.errors import InputError, quote
 from fewlabel.text.documents import Document, Repairs, Span
 from fewlabel.text.strings import encode
 
 _SPAN_LINE = re.compile(r"T\S*\s+(\S+) (\d{1,12} \d{1,12}(?:;\d{1,12} \d{1,12})*)(?:\s(.*))?")
 _UNSAFE = re.compile(r"[^\w.-]+|^\.+")
+_BOM = "\ufeff"
+
+
+def _counts_bom(text: str, lines: Iterable[str]) -> bool:
+    """Return whether the spans in these lines fit `text` only with a byte order mark before it.
+
+    brat counts the mark as a character, and some other tools do not.
+    """
+    spans = [match for match in map(_SPAN_LINE.fullmatch, lines) if match and match[3]]
+
+    def fits(whole: str) -> bool:
+        return all(
+            whole[int(span[2].split()[0]) : int(span[2].split()[-1])].split() == span[3].split()
+            for span in spans
+            if ";" not in span[2]
+        )
+
+    return not fits(text) and fits(_BOM + text)
 
 
 def _with_annotations(
-    document: Document, path: Path, reading: Reading, repairs: Repairs
+    document: Document, path: Path, reading: Reading, repairs: Repairs, has_bom: bool
 ) -> Document:
-    spans = []
-    for number, line in enumerate(read_text(path, reading.encoding).split("\n"), 1):
+    spans, lines = [], read_text(path, reading.encoding).split("\n")
+    if has_bom and _counts_bom(document.text, lines):
+        document = replace(document, text=_BOM + document.text)
+    for number, line in enumerate(lines, 1):
         place = f"{path}:{number}"
         if match := _SPAN_LINE.fullmatch(line):
             parts = [tuple(map(int, part.split())) for part in match[2].split(";")]
@@ -59,7 +80,8 @@ def read_text_file(file: InputFile) -> DocumentsOrErrors:
     document = Document(text, document_id, file=name_of(path))
     spans_file = Path(path).with_suffix(".ann")
     if file.annotations and path != STANDARD_INPUT and spans_file.is_file():
-        document = _with_annotations(document, spans_file, file.reading, file.repairs)
+        has_bom = next(read_bytes(path), b"").startswith(codecs.BOM_UTF8)
+        document = _with_annotations(document, spans_file, file.reading, file.repairs, has_bom)
     yield document
 
 
@@ -78,11 +100,15 @@ def files_of(documents: Iterable[Document], repairs: Repairs) -> Iterator[tuple[
         name = _UNSAFE.sub("_", str(document.id).removesuffix(".txt"))[:60] or "_"
         used[name.casefold()] = used.get(name.casefold(), 0) + 1
         name += f"~{used[name.casefold()]}" if used[name.casefold()] > 1 else ""
-        yield f"{name}.txt", encode(document.text)
+        text = document.text
+        lines = [_span_line(k, span, text) for k, span in enumerate(document.spans or (), 1)]
+        # Reading drops the first mark, unless the spans show that it belongs to the text.
+        if text.startswith(_BOM) and not _counts_bom(text[1:], "".join(lines).split("\n")):
+            text = _BOM + text
+        yield f"{name}.txt", encode(text)
         if document.unknown:
             repairs.note(
                 "documents with unjudged stretches, which brat cannot mark", document.place
             )
         if document.spans is not None:
-            lines = (_span_line(k, span, document.text) for k, span in enumerate(document.spans, 1))
             yield f"{name}.ann", encode("".join(lines))

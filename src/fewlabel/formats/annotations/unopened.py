@@ -11,10 +11,11 @@ import itertools
 import math
 import os
 import re
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
+from fewlabel.formats.annotations.records import GUESSED
 from fewlabel.formats.tokens.column_detection import UNSPACED
 from fewlabel.text.documents import Document, Repairs
 
@@ -31,6 +32,7 @@ _SHORTEST_RUN, _SHORTEST_CERTAIN_RUN = 3, 20
 _LEAST_SCATTERED, _SCATTERED_SHARE = 40, 0.33
 _LEAST_EXPECTED_HITS = 8
 _SAMPLE_CHARACTERS = 100_000
+_REMEMBERED = 1000  # Labelled texts that a stream keeps, to compare its empty ones with.
 _WORD = re.compile(rf"[^\W{UNSPACED}]+|\S")
 
 type Cues = tuple[str, ...]
@@ -216,3 +218,21 @@ def mark_unopened(documents: Sequence[Document], repairs: Repairs) -> list[Docum
             marked[k] = replace(documents[k], spans=None)
             repairs.note(NOTE, documents[k].place)
     return marked
+
+
+def marking_unopened(documents: Iterable[Document], repairs: Repairs) -> Iterator[Document]:
+    """Yield the documents as `mark_unopened` returns them, streaming until the first empty one."""
+    rest, held = iter(documents), list[Document]()
+    earlier = deque[Document](maxlen=_REMEMBERED)
+    for document in rest:
+        if document.spans is not None and not document.extra.get(GUESSED):
+            if _is_empty(document):
+                held = [document, *rest]
+                break
+            earlier.append(document)
+        yield document
+    judged = [k for k, each in enumerate(held) if not each.extra.get(GUESSED)]
+    marked = mark_unopened([*earlier, *(held[k] for k in judged)], repairs)[len(earlier) :]
+    for k, document in zip(judged, marked, strict=True):
+        held[k] = document
+    yield from held

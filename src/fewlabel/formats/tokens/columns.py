@@ -12,12 +12,18 @@ import numpy as np
 from fewlabel.formats.pieces import last_sequence_end, whole_sequences
 from fewlabel.formats.reading import Reading
 from fewlabel.formats.source import Slice, first_line, gather, name_of, read_utf8
+from fewlabel.formats.tables.sheets import ENTITY_HEADS
 from fewlabel.formats.tokens import attribute_rows
 from fewlabel.formats.tokens import grid as grids
 from fewlabel.formats.tokens.csv_columns import csv_to_tabs, find_delimiter
 from fewlabel.formats.tokens.grid import Grid, cut_grid
 from fewlabel.formats.tokens.headed_rows import cut_headed, without_header
-from fewlabel.formats.tokens.header import Header, are_span_labels, find_header
+from fewlabel.formats.tokens.header import (
+    Header,
+    are_span_labels,
+    describe_unknown_header,
+    find_header,
+)
 from fewlabel.runtime.errors import InputError, count, log, quote, require_choice
 from fewlabel.runtime.files import PathLike
 from fewlabel.text.tokens import Corpus, Tokens
@@ -54,13 +60,21 @@ class ColumnFile:
         whole = replace(path, start=0, end=sys.maxsize, line=1) if isinstance(path, Slice) else path
         self._blocks = read_utf8(whole, reading.encoding)
         self._sample = self._peek(_SAMPLE_BYTES)[:_SAMPLE_BYTES].decode(errors="ignore")
+        if re.findall(r"\w+", self._sample[:200])[: len(ENTITY_HEADS)] == ENTITY_HEADS:
+            raise InputError(
+                f"{self.name}:1: this is a table of entities, not token columns, and it lacks the "
+                "text around them; give the annotated documents, or convert those to a .tsv file"
+            )
         self.format, delimiter = self._detect_format()
         if delimiter:
             self._blocks = csv_to_tabs(self._blocks, delimiter, self.name)
         self.header: Header | None = None
+        self._unknown_header: str | None = None
         separator, markup = FORMATS[self.format]
         if markup == grids.DOCUMENT_MARKS:
             self.header = find_header(self._peek(1), self.name, reading, separator == grids.BLANKS)
+            if not self.header:
+                self._unknown_header = describe_unknown_header(self._peek(1), self.name)
         if self.header and self._line == 1:
             log.info(f"{self.name}:{self.header.line}: {self.header.describe()}")
         if isinstance(path, Slice):
@@ -130,6 +144,8 @@ class ColumnFile:
 
     def require_named(self, label: bool) -> None:
         """Refuse a header that names no column of tokens, or none of labels if `label` is set."""
+        if label and self._unknown_header:
+            raise InputError(self._unknown_header)
         header = self.header
         if header and (not header.inputs or (label and header.label is None)):
             lacking = "label" if header.inputs else "token"

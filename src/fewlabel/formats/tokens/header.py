@@ -88,6 +88,12 @@ def _find_column(names: Sequence[str], wanted: str | None) -> int | None:
     return next((column for _, column in matches), None)
 
 
+def _named_label(names: Sequence[str], reading: Reading) -> int | None:
+    """Return the column of labels, if the user gave its name and not its number."""
+    wanted = reading.label_column
+    return None if not wanted or wanted.isdecimal() else _find_column(names, wanted)
+
+
 def _with_role(roles: Sequence[Role], *wanted: Role) -> list[int]:
     """Return the columns that have the first wanted role, or if none does the next, and so on."""
     by_role = ([k for k, role in enumerate(roles) if role is each] for each in wanted)
@@ -101,6 +107,10 @@ def _find_roles(names: Sequence[str], below: Rows, reading: Reading) -> list[Rol
         roles = [Role.UNKNOWN if role is Role.TOKEN else role for role in roles]
         roles[token] = Role.TOKEN
     tokens, unknown = _with_role(roles, Role.TOKEN, Role.TEXT), _with_role(roles, Role.UNKNOWN)
+    named_label = _named_label(names, reading)
+    if not tokens and named_label in unknown:
+        roles[named_label] = Role.LABEL
+        unknown.remove(named_label)
     labels = _with_role(roles, Role.GOLD, Role.LABEL)
     span_columns = [k for k in range(len(names)) if are_span_labels(set(_column(below, k)) - {""})]
     if any(SPAN_LABEL.fullmatch(names[k]) for k in span_columns):
@@ -108,10 +118,12 @@ def _find_roles(names: Sequence[str], below: Rows, reading: Reading) -> list[Rol
     # If only the token or only the label has a familiar name, span labels below show the other.
     if (
         not tokens
-        and set(labels) & set(span_columns)
+        and set(labels) & {*span_columns, named_label}
         and (unclaimed := set(unknown) - set(span_columns))
     ):
-        tokens = [min(unclaimed)]
+        numbers = {k for k in unclaimed if "".join(_column(below, k)).isdecimal()}
+        tokens = [min(unclaimed - numbers or unclaimed)]
+        roles = [Role.NUMBER if k in numbers and k < tokens[0] else r for k, r in enumerate(roles)]
         roles[tokens[0]] = Role.TOKEN
     if tokens and not labels and (unclaimed := set(unknown) & set(span_columns)):
         labels = [max(unclaimed)]
@@ -210,8 +222,9 @@ def find_header(start: bytes, name: str, reading: Reading, by_blanks: bool) -> H
     lines = [line[:2000].decode(errors="replace") for line in raw]
     filled = [k for k, line in enumerate(lines) if line.strip() and "-DOCSTART-" not in line]
     for rank, at in enumerate(filled[: MAX_TITLE_LINES + 1]):
-        named = map(role_of, (*lines[at].split("\t"), *lines[at].split()))
-        if _KEY_ROLES.isdisjoint(named) and not reading.text_column:
+        cells = (*lines[at].split("\t"), *lines[at].split())
+        is_named = reading.text_column or _named_label(cells, reading) is not None
+        if _KEY_ROLES.isdisjoint(map(role_of, cells)) and not is_named:
             continue
         rest = [lines[k] for k in filled[rank + 1 :] if lines[k] != lines[at]]
         separator = _find_separator(lines[at], rest, by_blanks)
@@ -247,4 +260,29 @@ def find_header(start: bytes, name: str, reading: Reading, by_blanks: bool) -> H
             counters,
             len(above),
         )
+    return None
+
+
+def describe_unknown_header(start: bytes, name: str) -> str | None:
+    """Return a message if the first row has a word above a column of span labels, or else None."""
+    lines = [
+        line[:2000].decode(errors="replace") for line in start.split(b"\n", _SAMPLE_LINES)[:-1]
+    ]
+    filled = [k for k, line in enumerate(lines) if line.strip() and "-DOCSTART-" not in line]
+    if len(filled) < 3:
+        return None
+    names, *below = (split_cells(lines[k], "\t") for k in filled)
+    for column, cell in reversed(list(enumerate(names))):
+        labels = set(_column(below, column)) - {cell}
+        if labels and all(map(SPAN_LABEL.fullmatch, labels)):
+            is_typo = not re.match(r"[^\W\d_]{2}", cell) or any(
+                label[2:] and bare_name(cell) in (bare_name(label), bare_name(label[2:]))
+                for label in labels
+            )
+            if is_typo or cell in _column(below[:1], column):
+                return None
+            return (
+                f"{name}:{filled[0] + 1}: this line looks like a header, but its names are not "
+                f"known; pass --label-column {quote(cell)}, or name the columns token and label"
+            )
     return None
