@@ -63,7 +63,7 @@ bench-gpu: .venv-gpu/stamp
 	touch $@
 
 .venv-gpu/stamp: pyproject.toml .venv-gpu/pyvenv.cfg
-	$(GPU_BIN)/pip install --quiet "$(TORCH)" --editable ".[dev,gpu,encoder]"
+	$(GPU_BIN)/pip install --quiet --no-compile "$(TORCH)" --editable ".[dev,gpu,encoder]"
 	touch $@
 
 .peers/stamp: benchmarks/peers/requirements.txt
@@ -73,5 +73,5 @@ bench-gpu: .venv-gpu/stamp
 		--override-channels --channel conda-forge python=3.13 pip; \
 	else echo "The peers need Python 3.13. Put python3.13 on the PATH, or name it in PEERS_PYTHON," \
 		"or install micromamba or conda, with which make fetches it." >&2; exit 1; fi
-	.peers/bin/python -m pip install --quiet --requirement $<
+	.peers/bin/python -m pip install --quiet --no-compile --requirement $<
 	touch $@

@@ -26,7 +26,7 @@ def cluster():
 def test_a_worker_that_is_stopped_for_a_while_is_waited_for(cluster):
     with connection.connect(cluster.scheduler_address) as client:
         residents = WorkerShards(client)
-        residents.settle([str])
+        residents.create([str])
         (worker,) = cluster.workers.values()
         os.kill(worker.pid, signal.SIGSTOP)
         threading.Timer(7, os.kill, (worker.pid, signal.SIGCONT)).start()
