@@ -122,6 +122,16 @@ def test_texts_that_were_opened_in_a_random_order(seed):
     assert raw_positions(labelled(400, seed, empty=0.7)) == []
 
 
+@pytest.mark.parametrize("empty", [0.4, 0.6])
+def test_empty_texts_that_often_look_like_the_others_still_teach(empty):
+    rng, lookalikes = random.Random(0), iter(unopened(600, 1))
+    documents = [
+        next(lookalikes) if not each.spans and rng.random() < 0.3 else each
+        for each in labelled(600, 0, empty)
+    ]
+    assert raw_positions(documents) == []
+
+
 @pytest.mark.parametrize("is_shuffled", [False, True])
 def test_training_takes_them_as_raw_text(is_shuffled, caplog):
     done, test = labelled(60, 0), labelled(100, 2)

@@ -29,7 +29,7 @@ _APPROVAL = "annotation_approver"
 # longer than independence predicts, and the words must agree unless the run is far beyond it.
 _UNLIKELY, _IMPOSSIBLE = 1e-3, 1e-12
 _SHORTEST_RUN, _SHORTEST_CERTAIN_RUN = 3, 20
-_LEAST_SCATTERED, _SCATTERED_SHARE = 40, 0.33
+_LEAST_SCATTERED = 40
 _LEAST_EXPECTED_HITS = 8
 _SAMPLE_CHARACTERS = 100_000
 _REMEMBERED = 1000  # Labelled texts that a stream keeps, to compare its empty ones with.
@@ -177,10 +177,13 @@ def _scattered(documents: Sequence[Document], trusted: Sequence[int]) -> list[in
     """Return the empty texts among `trusted`, if they are many and seem full of entities."""
     empty = [k for k in trusted if _is_empty(documents[k])]
     filled = [documents[k] for k in trusted if documents[k].spans]
-    if not filled or len(empty) < max(_LEAST_SCATTERED, len(filled) / 2):
+    if not filled or len(empty) < max(_LEAST_SCATTERED, len(filled)):
         return []
     share = _EntityCounter(filled).share([documents[k] for k in empty])
-    return empty if share is not None and share > _SCATTERED_SHARE else []
+    # Informal text looks a third full even when it is empty. The more the empty texts outnumber
+    # the others, the more harm it does to trust them wrongly.
+    least = 0.4 if len(empty) > 2 * len(filled) else 0.6
+    return empty if share is not None and share > least else []
 
 
 def _unopened(documents: Sequence[Document]) -> list[int]:
