@@ -69,10 +69,11 @@ def flag_of(name: str) -> str:
 @functools.cache
 def declared_options(cls: type) -> dict[str, Declared]:
     """Return the options among the fields of a dataclass, by name, inherited ones first."""
-    options = {}
+    # `field.type` would be a string where annotations are postponed with `from __future__`.
+    hints, options = typing.get_type_hints(cls, include_extras=True), {}
     for field in dataclasses.fields(cls):
-        if typing.get_origin(field.type) is typing.Annotated:
-            hint, option = typing.get_args(field.type)
+        if typing.get_origin(hints[field.name]) is typing.Annotated:
+            hint, option = typing.get_args(hints[field.name])
             kinds = (kind for kind in (bool, int, float) if kind in (hint, *typing.get_args(hint)))
             options[field.name] = Declared(field.name, next(kinds, str), field.default, option)
     return options
